@@ -29,12 +29,12 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException, HydraException, InstantiationException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 import neuro.errors
 import sim.errors
-from whisker.cli import folders
+from whisker.cli import folders, jobs
 from whisker.cli.help import help_page
 from whisker.cli.overrides import admitted, check_choices, explain, key_of, quoted, readable
 from whisker.errors import InputError
@@ -116,7 +116,7 @@ class Command:
                     return
                 overrides = admitted(overrides, compose) if args.multirun else overrides
                 cfg = compose(overrides)
-                if args.multirun or cfg.hydra.mode == RunMode.MULTIRUN:
+                if args.multirun or cfg.hydra.mode == RunMode.MULTIRUN or jobs.KEY in cfg:
                     self._sweep(app, name, overrides, cfg)
                 else:
                     self._job(_for_task(cfg))
@@ -154,7 +154,10 @@ class Command:
         with folders.claimed(_wanted(cfg) or default, self.name, same_sweep, SWEEP) as out:
             given = [*overrides, "hydra.mode=MULTIRUN", f"hydra.sweep.dir={quoted(out)}"]
             try:
-                app.multirun(name, self._sweep_job, given)
+                if jobs.KEY in cfg:
+                    jobs.multirun(app, name, self._sweep_job, given, out / SWEEP)
+                else:
+                    app.multirun(name, self._sweep_job, given)
             except ValueError as error:
                 if "No trials are completed" not in str(error):  # Optuna's words
                     raise
@@ -168,6 +171,8 @@ class Command:
         job = HydraConfig.get()
         out = Path(job.sweep.dir) / str(job.sweep.subdir)
         cfg.out = str(out)
+        with open_dict(cfg):
+            cfg.pop(jobs.KEY, None)  # a job's settings do not depend on which other jobs there are
         try:
             return self._job(cfg, cpu_seconds())
         except Exception as error:

@@ -8,6 +8,8 @@ from typing import Any
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
 
+_ENDLESS = 2**62
+
 
 def limited(batches: int, limit: float | None, name: str) -> int:
     """Lightning's ``limit_*_batches``: a whole number counts batches, and a float is a share of them."""
@@ -22,13 +24,17 @@ def limited(batches: int, limit: float | None, name: str) -> int:
 
 @dataclass(frozen=True)
 class Course:
-    """A run's length in optimiser steps. A step takes ``accumulate`` batches of ``batch_size`` examples."""
+    """A run's length in optimiser steps. A step takes ``accumulate`` batches of ``batch_size`` examples.
+
+    With a ``budget`` of CPU seconds, the run ends when that is spent, and ``steps`` is only an upper limit.
+    """
 
     batch_size: int
     accumulate: int
     steps_per_epoch: int
     steps: int
     validate_every: int = 1
+    budget: float | None = None
 
     @classmethod
     def plan(cls, examples: int, step_size: int, world_size: int, trainer: Mapping[str, Any]) -> "Course":
@@ -47,15 +53,31 @@ class Course:
             )
         batches = limited(examples // step_size * accumulate, trainer.get("limit_train_batches"), "limit_train_batches")
         steps_per_epoch = math.ceil(batches / accumulate)
-        ends = [
-            whole_number(f"trainer.{name}", trainer[name]) * steps
+        ends = {
+            name: whole_number(f"trainer.{name}", trainer[name]) * steps
             for name, steps in (("max_epochs", steps_per_epoch), ("max_steps", 1))
             if trainer.get(name) not in (None, -1)
-        ]
+        }
+        budget = None
+        if trainer.get("cpu_minutes") is not None:
+            budget = 60 * number("trainer.cpu_minutes", trainer["cpu_minutes"], 0.001, 1e7)
+            ends["max_epochs"] = _ENDLESS
         if not ends:
-            raise InputError("Set trainer.max_epochs or trainer.max_steps: the schedule must know the run's length.")
+            raise InputError(
+                "Set trainer.max_epochs, trainer.max_steps or trainer.cpu_minutes: the schedule must know the run's "
+                "length."
+            )
         every = whole_number("trainer.check_val_every_n_epoch", trainer.get("check_val_every_n_epoch", 1))
-        return cls(step_size // accumulate, accumulate, steps_per_epoch, min(ends), every)
+        return cls(step_size // accumulate, accumulate, steps_per_epoch, min(ends.values()), every, budget)
+
+    def is_over(self, step: int, cpu_seconds: float) -> bool:
+        return step >= self.steps or (self.budget is not None and step > 0 and cpu_seconds >= self.budget)
+
+    def expected_steps(self, step: int, cpu_seconds: float) -> int:
+        """The run's length, if the rest of its budget goes at the pace of the first ``step`` steps."""
+        if self.budget is None:
+            return self.steps
+        return min(self.steps, math.ceil((step + 1) * max(self.budget / cpu_seconds, 1)))
 
     def epoch_of(self, step: int) -> int:
         """The epoch, counted from 1, that the first ``step`` steps reach into."""

@@ -247,13 +247,14 @@ def _start_folder(out: Path, source: Path, config: Config, record: Record, data:
 def _introduce(record: Record, learner: Learner, placement: Placement) -> None:
     course, step = learner.course, learner.history.step
     recipe = f"experiment={record.experiment}" if record.experiment else "default recipe"
+    length = f"{course.budget / 60:g} CPU minutes" if course.budget else f"{course.epoch_of(course.steps)} epochs"
     log.info(
         f"{record.model}, size={record.size}, {recipe}"
         f": {record.parameters:,} parameters, {learner.data.counts['train']:,} training examples, "
-        f"{course.epoch_of(course.steps)} epochs, on {record.devices} x {placement.accelerator} in {record.precision}"
+        f"{length}, on {record.devices} x {placement.accelerator} in {record.precision}"
     )
     if step:
-        log.info(f"Carrying on after step {step:,} of {course.steps:,}")
+        log.info(f"Carrying on after step {step:,}" + ("" if course.budget else f" of {course.steps:,}"))
 
 
 def _train(trainer: Trainer, learner: Learner, stops: Stops) -> None:

@@ -2,6 +2,7 @@
 
 A run's place is a single number, its optimiser steps. The epoch, the next batch, the learning rate and dropout's
 random numbers all follow from it, so a resumed run takes exactly the steps that an uninterrupted one would have.
+Under a budget of CPU time, the rate and the end follow from the time spent as well.
 """
 
 import math
@@ -94,12 +95,21 @@ class Learner(LightningModule):
 
     @property
     def is_done(self) -> bool:
-        scores = self.history.column(self.recipe.chosen_by)
-        return self.history.step >= self.course.steps or self.recipe.schedule.is_over(scores)
+        return self._is_at_end or self.recipe.schedule.is_over(self.history.column(self.recipe.chosen_by))
+
+    @property
+    def _is_at_end(self) -> bool:
+        return self.course.is_over(self.history.step, self.history.cpu_seconds)
 
     def cpu_seconds(self) -> float:
         """Of all processes, and of the run's earlier sittings. Every process must call this."""
-        return self._cpu_earlier + self._over_processes([sum(os.times()[:4]) - self._cpu_before], "SUM")[0]
+        return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
+
+    def _own_cpu_seconds(self) -> float:
+        return sum(os.times()[:4]) - self._cpu_before
+
+    def _expected_steps(self) -> int:
+        return self.course.expected_steps(self.history.step, self.history.cpu_seconds)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = self.recipe.optimizer([weight for weight in self.parameters() if weight.requires_grad])
@@ -137,7 +147,8 @@ class Learner(LightningModule):
         self._state = None
         self._saved_at = time.monotonic()
         shown = self.recipe.show_progress and self.share.rank == 0
-        self._bar = progress_bar("Training", self.course.steps, shown, done=self.history.step)
+        self.history.cpu_seconds = self.cpu_seconds()
+        self._bar = progress_bar("Training", self._expected_steps(), shown, done=self.history.step)
 
     def on_train_epoch_start(self) -> None:
         self.train()
@@ -146,7 +157,7 @@ class Learner(LightningModule):
         if batch_idx % self.course.accumulate:
             return
         step, optimizer = self.history.step, self.trainer.optimizers[0]
-        factor = self.recipe.schedule.factor(step, self.course.steps, self.history.column(self.recipe.chosen_by))
+        factor = self.recipe.schedule.factor(step, self._expected_steps(), self.history.column(self.recipe.chosen_by))
         optimizer.param_groups[0]["lr"] = factor * optimizer.defaults["lr"]
         seed = int(np.random.SeedSequence([self.recipe.seed, step, self.share.rank]).generate_state(1)[0])
         (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
@@ -166,9 +177,10 @@ class Learner(LightningModule):
         history.step += 1
         # One exchange a step, so that all processes stop, save or fail together.
         due = time.monotonic() - self._saved_at >= self.recipe.checkpoint_seconds
-        loss, due_anywhere, stopping = self._over_processes(
-            [self._step_loss.item(), due, bool(self._stops.pending)], "SUM"
+        loss, due_anywhere, stopping, spent = self._over_processes(
+            [self._step_loss.item(), due, bool(self._stops.pending), self._own_cpu_seconds()], "SUM"
         )
+        history.cpu_seconds = self._cpu_earlier + spent
         if not math.isfinite(loss):
             self._diverged("training loss", batch)
         if history.step % self.recipe.log_every == 0:
@@ -176,8 +188,10 @@ class Learner(LightningModule):
             if self.journal:
                 self.journal.batch(history.step, history.losses[-1][1])
         self._bar.set_postfix_str(f"loss {loss / self.share.world_size:.2f}", refresh=False)
+        self._bar.total = history.step if self._is_at_end else self._expected_steps()
         self._bar.update()
-        ends_epoch = history.step % self.course.steps_per_epoch == 0 or history.step == self.course.steps
+        self.trainer.should_stop |= self._is_at_end
+        ends_epoch = history.step % self.course.steps_per_epoch == 0 or self._is_at_end
         if (due_anywhere or stopping) and not ends_epoch:
             self._check_weights()
             self._save()
@@ -228,7 +242,6 @@ class Learner(LightningModule):
         metric = self._metrics["train"]
         with metric.sync_context():
             sums = {name: torch.as_tensor(total).clone() for name, total in metric.metric_state.items()}
-        self.history.cpu_seconds = self.cpu_seconds()
         if self.journal:
             learned = {"weights": self.state_dict(), "optimizer": self.trainer.optimizers[0].state_dict()["state"]}
             place = {"history": asdict(self.history), "train_sums": sums}

@@ -28,11 +28,11 @@ _PASSED = (
     *("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm", "max_time", "sync_batchnorm"),
     *("deterministic", "benchmark", "detect_anomaly", "profiler", "enable_model_summary", "num_sanity_val_steps"),
 )
-# These have Lightning's meaning, but the run works them out, as it keeps its own place in the data.
+# The run works these out, as it keeps its own place in the data. All but cpu_minutes have Lightning's meaning.
 _INTERPRETED = (
     *("accelerator", "devices", "num_nodes", "strategy", "precision", "callbacks", "max_epochs", "max_steps"),
     *("limit_train_batches", "limit_val_batches", "limit_test_batches", "check_val_every_n_epoch", "fast_dev_run"),
-    *("log_every_n_steps", "enable_progress_bar"),
+    *("log_every_n_steps", "enable_progress_bar", "cpu_minutes"),
 )
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 

@@ -1,0 +1,6 @@
+# @package _global_
+# The dataset of the study in docs/results.md: the paper's sweeps, on a folder of meshes named by objects.root.
+defaults:
+  - override /objects: meshes
+
+groups: {train: 10, val: 1, dev: 8, test: 3}

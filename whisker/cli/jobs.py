@@ -1,0 +1,42 @@
+"""A multirun that is not one grid: a recipe lists several under ``jobs``, and they share a folder and a launcher."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode, TaskFunction
+from omegaconf import DictConfig, OmegaConf
+
+from whisker.errors import InputError
+from whisker.files import write_text
+
+KEY = "jobs"
+
+
+def listed(app: Hydra, cfg: DictConfig) -> list[list[str]]:
+    """Each job's options: those of the command line, then one point of one of the recipe's grids."""
+    grids: Any = OmegaConf.to_container(cfg[KEY]) if OmegaConf.is_list(cfg[KEY]) else None
+    if not grids or not all(isinstance(grid, list) and all(isinstance(each, str) for each in grid) for grid in grids):
+        raise InputError(f"{KEY} must be a list of lists of options, as in conf/train/experiment/study.yaml.")
+    parse = OverridesParser.create(config_loader=app.config_loader).parse_overrides
+    given, grids = parse(list(cfg.hydra.overrides.task)), [parse(grid) for grid in grids]
+    if clash := {each.key_or_group for each in given} & {each.key_or_group for grid in grids for each in grid}:
+        raise InputError(f"The recipe chooses {min(clash)} for its jobs. Leave it off, or write your own recipe.")
+    return [job for grid in grids for job in BasicSweeper.split_arguments([*given, *grid], None)[0]]
+
+
+def multirun(app: Hydra, name: str, task: TaskFunction, overrides: list[str], record: Path) -> None:
+    """As `Hydra.multirun`, over the `listed` jobs. The multirun's own config goes to ``record``."""
+    cfg = app.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=True)
+    jobs = listed(app, cfg)
+    for job in jobs:  # a mistake in the last job must not wait for the others
+        app.config_loader.load_sweep_config(cfg, job)
+    write_text(record, OmegaConf.to_yaml(cfg))
+    context = HydraContext(app.config_loader, Callbacks(cfg))
+    launcher = Plugins.instance().instantiate_launcher(context, task, cfg)
+    for result in launcher.launch(jobs, initial_job_idx=0):
+        result.return_value  # noqa: B018  (it raises the error of a job that failed)
