@@ -16,7 +16,8 @@ import sim.objects as objects
 from sim import Engine, Mechanics, Mesh, Motion, RodEngine, SimulationError, measured_mechanics, rat_array
 from sim.array import Floats
 from sim.errors import OverlapError
-from sim.sweeps import SweepProtocol, pad_points, seeded, unit_mesh
+from sim.mesh import unit_mesh
+from sim.sweeps import SweepProtocol, pad_points, seeded
 
 PROTOCOL = SweepProtocol()
 MECHANICS = measured_mechanics(rat_array())

@@ -17,9 +17,10 @@ from scipy.spatial.transform import Rotation
 import sim
 from benchmarks.scenes import FORCE, MOMENT, amplitudes, correlations
 from sim.array import Floats
+from sim.mesh import unit_mesh
 from sim.objects import ObjectSet, meshes, shapes
 from sim.protocol import Rig, seeded
-from sim.sweeps import pad_points, unit_mesh
+from sim.sweeps import pad_points
 
 RATE = 1000
 MUJOCO_REFINES = (1, 2, 4, 8, 16)

@@ -21,8 +21,8 @@ from .objects.apparatus import pole as pole
 from .objects.apparatus import wall as wall
 from .paper_whiskers import paper_mechanics as paper_mechanics
 from .rod.engine import RodEngine as RodEngine
-from .scene import simulate as simulate
-from .scene import whisk as whisk
+from .simulation import simulate as simulate
+from .simulation import whisk as whisk
 from .sweeps import SweepProtocol as SweepProtocol
 from .tracking import Tracked as Tracked
 from .tracking_table import angles_from_table as angles_from_table

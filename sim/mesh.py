@@ -114,6 +114,11 @@ class Mesh:
         return vertices, faces[~sliver]
 
 
+def unit_mesh(mesh: Mesh) -> Mesh:
+    """The mesh centred on its bounding box, with a longest side of 1."""
+    return Mesh((mesh.vertices - mesh.bounds.mean(axis=0)) / mesh.extents.max(), mesh.faces)
+
+
 def _checked(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     try:
         vertices, faces = np.array(vertices, dtype=np.float64, order="C"), np.asarray(faces)

@@ -19,7 +19,6 @@ from sim.array import Floats, WhiskerArray, rat_array
 from sim.engine import Trace
 from sim.errors import InputError
 from sim.mechanics import LINK_LENGTH
-from sim.mesh import Mesh
 from sim.motion import Motion
 from sim.protocol import Protocol, Rig, seeded
 from sim.whisking import along
@@ -187,11 +186,6 @@ def _middle_and_length(array: WhiskerArray) -> tuple[Floats, float]:
     points = np.concatenate([array.centreline(w, array.length[w : w + 1] / 2) for w in range(len(array))])
     points[:, 0] *= array.sides
     return points.mean(axis=0), float(array.length.mean())
-
-
-def unit_mesh(mesh: Mesh) -> Mesh:
-    """The mesh centred on its bounding box, with a longest side of 1."""
-    return Mesh((mesh.vertices - mesh.bounds.mean(axis=0)) / mesh.extents.max(), mesh.faces)
 
 
 def pad_points(array: WhiskerArray) -> Floats:

@@ -23,7 +23,7 @@ from sim.motion import Motion
 from sim.objects.apparatus import APPARATUS
 from sim.objects.items import file_digest
 from sim.protocol import Rig
-from sim.scene import with_defaults
+from sim.simulation import with_defaults
 from sim.trial_table import NOTHING, Placement, Trial, trials_from_table
 from sim.whisking import AIR, APPROACHES, RHYTHM, Bout
 
@@ -54,8 +54,8 @@ class TrialProtocol(WhiskingProtocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Experiment:
-    """Trials under a protocol, on one rig. ``seed`` decides the whisking wherever the protocol gives a range."""
+class TrialRunner:
+    """Runs a protocol's trials on one rig. ``seed`` decides the whisking wherever the protocol gives a range."""
 
     protocol: TrialProtocol
     rig: Rig
@@ -171,5 +171,5 @@ def run_trials(
     """Each trial of a table with its `sim.Bout`, in order. ``options`` are those of ``protocol=trials``."""
     array, engine, mechanics = with_defaults(array, engine, mechanics)
     protocol = TrialProtocol.for_array(array, table=table, **options)
-    experiment = Experiment(protocol, Rig(array, mechanics, engine), seed)
-    return ((trial, experiment.run(trial)) for trial in experiment.trials())
+    runner = TrialRunner(protocol, Rig(array, mechanics, engine), seed)
+    return ((trial, runner.run(trial)) for trial in runner.trials())

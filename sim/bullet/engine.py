@@ -9,8 +9,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from sim.bullet.paths import Path
 from sim.bullet.pieces import Pieces, cached_pieces
+from sim.bullet.trajectory import Trajectory
 from sim.bullet.whisker import Schedule, WhiskerRun
 from sim.bullet.world import MAX_LINKS, World
 from sim.engine import Engine, Trace, check_run
@@ -70,7 +70,7 @@ class _Planner:
         self.mechanics, self.motion, self.samples = mechanics, motion, samples
         self.reach = body.size * motion.scale * math.sqrt(3) / 2
         centre = np.multiply(body.centre, motion.scale)
-        self.object_path = cache(partial(Path.through, motion.times, motion.object_poses, point=centre))
+        self.object_path = cache(partial(Trajectory.through, motion.times, motion.object_poses, point=centre))
 
     def schedule(self, whisker: int, refine: int) -> Schedule:
         chain = self.mechanics.chains[whisker]
@@ -85,7 +85,7 @@ class _Planner:
             raise InputError(f"This takes PyBullet over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
         still = np.tile(STILL, (len(motion.times), 1))
         poses = still if motion.follicle_poses is None else motion.follicle_poses[:, whisker]
-        follicle = Path.through(motion.times, poses + np.append(nodes[0], np.zeros(4)), steps)
+        follicle = Trajectory.through(motion.times, poses + np.append(nodes[0], np.zeros(4)), steps)
         path = self.object_path(steps)
         travel = path.travel(self.reach) + follicle.travel(np.linalg.norm(nodes - nodes[0], axis=1).max())
         return Schedule(motion.duration / steps, per_sample, path, follicle, np.append(0, np.cumsum(travel)))

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sim.array import Floats
-from sim.bullet.paths import Path
 from sim.bullet.springs import Springs
+from sim.bullet.trajectory import Trajectory
 from sim.bullet.world import LOOKOUT, Contact, Multibody, World
 from sim.engine import SENSED_LINKS, Trace
 from sim.errors import OverlapError, SimulationError
@@ -38,8 +38,8 @@ class Schedule:
 
     step: float
     per_sample: int
-    object: Path
-    follicle: Path
+    object: Trajectory
+    follicle: Trajectory
     closing: Floats
 
 

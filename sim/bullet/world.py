@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sim.array import Floats
-from sim.bullet.paths import Path
 from sim.bullet.pieces import Pieces
+from sim.bullet.trajectory import Trajectory
 from sim.errors import SimulationError
 from sim.mechanics import Chain
 
@@ -92,12 +92,12 @@ class World:
     def close(self) -> None:
         self.call("disconnect")
 
-    def has_strayed(self, path: Path, step: int) -> bool:
+    def has_strayed(self, path: Trajectory, step: int) -> bool:
         """Was the object held back? Only a rigid link that it crushes end-on can do that."""
         position = self.call("getBasePositionAndOrientation", self.body)[0]
         return not np.abs(path.positions[step] - position).max() < 1e-3
 
-    def place(self, body: int, path: Path, step: int, duration: float | None = None) -> None:
+    def place(self, body: int, path: Trajectory, step: int, duration: float | None = None) -> None:
         """Put a body where it starts a step: at rest, or set to end the step on its path after ``duration`` s."""
         self.call(
             "resetBasePositionAndOrientation", body, path.positions[step].tolist(), path.quaternions[step].tolist()
@@ -176,7 +176,7 @@ class Multibody:
         values[:, 4:] *= SECOND
         return values
 
-    def drive(self, path: Path, step: int) -> None:
+    def drive(self, path: Trajectory, step: int) -> None:
         """Push the follicle along its path. Setting its velocity would carry the whisker along free of inertia."""
         ticks = self.step * SECOND
         position = self.world.call("getBasePositionAndOrientation", self.body)[0]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sim.errors import InputError
-from sim.mesh import Mesh
+from sim.mesh import Mesh, unit_mesh
 from sim.objects.solids import Solid, box, circle, joined, lathe, loft, pipe
 
 
@@ -32,8 +32,7 @@ def generate(kind: str, seed: int) -> Mesh:
     """A shape of the kind given, centred on the origin, with its longest axis 1."""
     if kind not in GENERATORS:
         raise InputError(f"There is no shape {kind!r}. The shapes are {', '.join(GENERATORS)}.")
-    mesh = GENERATORS[kind](Dice(f"{kind} {seed}"))
-    return Mesh((mesh.vertices - mesh.bounds.mean(axis=0)) / mesh.extents.max(), mesh.faces)
+    return unit_mesh(GENERATORS[kind](Dice(f"{kind} {seed}")))
 
 
 def _wings(x: float, z: float, chord: float, span: float, sweep: float, taper: float, rise: float) -> Solid:

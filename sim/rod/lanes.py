@@ -17,9 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 
-intrinsic: Any = (
-    extending.intrinsic
-)  # callers leave out an intrinsic's first argument, which its annotations cannot say
+intrinsic: Any = extending.intrinsic  # its annotations cannot say that callers leave out the first argument
 
 _INDEX = ir.IntType(32)
 

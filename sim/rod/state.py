@@ -101,7 +101,6 @@ PLACE = np.dtype([("along", "f8"), ("normal", "f8", 3), ("surface", "f8", 3), ("
 SCENE = np.dtype(
     [
         ("scale", "f8"),
-        ("per_mm", "f8"),
         ("friction", "f8"),
         ("nearby", PLACE, 48),
         ("stack", "i8", STACK),
@@ -127,7 +126,7 @@ QUIET_MOMENT = 1e-4
 def new_scene(scale: float, friction: float) -> Any:
     """A `SCENE` record in an array of one."""
     scenes = np.empty(1, SCENE)
-    scenes["scale"], scenes["per_mm"], scenes["friction"] = scale, 1 / scale, friction
+    scenes["scale"], scenes["friction"] = scale, friction
     return scenes
 
 

@@ -9,7 +9,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sim
-from sim.sweeps import SweepProtocol, pad_points, unit_mesh
+from sim.mesh import unit_mesh
+from sim.sweeps import SweepProtocol, pad_points
 from tests.sim.test_array import RAT, tips, write_table
 
 MOUSE = sim.mouse_array()

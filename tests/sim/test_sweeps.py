@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import ks_2samp, kstest
 
 import sim
-from sim.sweeps import SweepProtocol, pad_points, unit_mesh
+from sim.mesh import unit_mesh
+from sim.sweeps import SweepProtocol, pad_points
 
 PAPER = SweepProtocol()
 PAD = pad_points(sim.rat_array())

@@ -16,11 +16,11 @@ from whisker.analysis.models import Models, Seed
 from whisker.analysis.stimuli import Stimuli, object_stimuli, spread_over_classes, swept_objects
 from whisker.analysis.survey import LayerSurvey, survey
 from whisker.errors import InputError
+from whisker.progress import progress_bar
 from whisker.report.content import Table
 from whisker.report.files import distinct_file_names, save
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
-from whisker.training.progress import progress_bar
 
 if TYPE_CHECKING:
     from whisker.analysis.probe import Probe

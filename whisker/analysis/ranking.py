@@ -14,14 +14,14 @@ from neuro.rsa.responses import TRIAL_METRICS, Responses
 from whisker.analysis.baselines import BASELINES, within
 from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.ranking_report import ranking_section
-from whisker.analysis.recordings import read_recordings
 from whisker.analysis.responses import Respond, mean_responses
 from whisker.analysis.stimuli import Stimuli, matched
 from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
+from whisker.progress import progress_bar
+from whisker.recordings.animals import read_recordings
 from whisker.report.content import Section, listed
 from whisker.shards.layout import SignalLayout
-from whisker.training.progress import progress_bar
 
 HELD_OUT = {
     "animals": "Each animal is scored with the layer that suits the other animals best.",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from whisker.analysis.stimuli import Stimuli
-from whisker.training.progress import progress_bar
+from whisker.progress import progress_bar
 
 Respond = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 """From signals (example, sweep, time, ...) to each layer's responses (example, ...)."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuro.recordings.pool import Summary
+from whisker.recordings.segments import RecordingManifest
 from whisker.runs.run import DATASET, Arrays, Run
-from whisker.shards.recordings import RecordingManifest
 
 
 class Trace(NamedTuple):

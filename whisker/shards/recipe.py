@@ -19,11 +19,11 @@ from sim.bouts import WhiskingProtocol
 from sim.engine import Engine, Trace
 from sim.errors import OverlapError, SimulationError
 from sim.mechanics import Mechanics
-from sim.mesh import Mesh
+from sim.mesh import Mesh, unit_mesh
 from sim.motion import Motion
 from sim.objects.items import file_digest
 from sim.protocol import Rig
-from sim.sweeps import Latents, SweepProtocol, pad_points, unit_mesh
+from sim.sweeps import Latents, SweepProtocol, pad_points
 from sim.trials import TrialProtocol
 from sim.whisking import AIR, Bout
 from whisker.errors import InputError

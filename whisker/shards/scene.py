@@ -30,7 +30,7 @@ from whisker.shards.reader import Example, Sweeps
 
 if TYPE_CHECKING:
     from sim.protocol import Protocol
-    from sim.trials import Experiment
+    from sim.trials import TrialRunner
     from whisker.shards.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ Scene = dict[str, NDArray[Any]]
 def replay(manifest: Manifest, example: Example, sweep: int = 0, recipe: Recipe | None = None) -> Scene:
     """Simulate one of an example's sweeps again, from its object and its latents. Its files must be as they were."""
     from sim.objects import Item
-    from sim.trials import Experiment, TrialProtocol
+    from sim.trials import TrialProtocol, TrialRunner
     from whisker.shards.recipe import Recipe
     from whisker.shards.trials import Stimulus
 
@@ -55,9 +55,9 @@ def replay(manifest: Manifest, example: Example, sweep: int = 0, recipe: Recipe 
     if item.fingerprint() != record.fingerprint:
         raise InputError(f"{item.source} has changed since the dataset was made, so its sweeps cannot be repeated.")
     if isinstance(item, Stimulus):
-        experiment = Experiment(recipe.protocol, recipe.rig, manifest.recipe["seed"])
+        runner = TrialRunner(recipe.protocol, recipe.rig, manifest.recipe["seed"])
         trial = item.trials[example.latents["repeat"]]
-        return trial_scene(experiment, trial, experiment.run(trial, shapes=True))
+        return trial_scene(runner, trial, runner.run(trial, shapes=True))
     prepared, kind = recipe.prepare(item.load()), recipe.protocol.LATENTS
     latents = kind(*(example.latents[field.name] for field in fields(kind)))
     turns, height = divmod(sweep, recipe.layout.sweeps)  # a grouped example goes on through the later turns
@@ -69,10 +69,10 @@ def replay(manifest: Manifest, example: Example, sweep: int = 0, recipe: Recipe 
     return _scene(recipe.array, recipe.protocol, prepared.mesh, motion.scale, poses, trace, title)
 
 
-def trial_scene(experiment: Experiment, trial: sim.Trial, bout: sim.Bout) -> Scene:
+def trial_scene(runner: TrialRunner, trial: sim.Trial, bout: sim.Bout) -> Scene:
     """The scene of a trial that was run with ``shapes=True``."""
-    body = experiment.mesh(trial.placement), trial.placement.scale, bout.object_poses
-    return _scene(experiment.rig.array, experiment.protocol, *body, bout, f"{trial.stimulus}, trial {trial.id}")
+    body = runner.mesh(trial.placement), trial.placement.scale, bout.object_poses
+    return _scene(runner.rig.array, runner.protocol, *body, bout, f"{trial.stimulus}, trial {trial.id}")
 
 
 def _scene(

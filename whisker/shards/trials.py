@@ -18,7 +18,7 @@ import numpy as np
 from sim.objects import Item, ObjectSet
 from sim.objects.items import file_digest
 from sim.trial_table import NOTHING, Trial
-from sim.trials import Experiment, TrialProtocol
+from sim.trials import TrialProtocol, TrialRunner
 from whisker.shards.lots import Lot, Order, T
 from whisker.shards.packing import nonzero_rows
 from whisker.shards.recipe import Group, Recipe
@@ -57,7 +57,7 @@ class TrialOrder(Order):
     @classmethod
     def of(cls, recipe: Recipe[TrialProtocol], seed: int = 0) -> TrialOrder:
         """Read the protocol's table, and check all that it names."""
-        trials = Experiment(recipe.protocol, recipe.rig, seed).trials()
+        trials = TrialRunner(recipe.protocol, recipe.rig, seed).trials()
         classes = {name: label for label, name in enumerate(dict.fromkeys(trial.category for trial in trials))}
         by_label: dict[str, list[Trial]] = {}
         for trial in trials:
@@ -75,8 +75,8 @@ class TrialOrder(Order):
         """The table has been checked, and there are no groups to ask for."""
 
     @cached_property
-    def experiment(self) -> Experiment:
-        return Experiment(self.recipe.protocol, self.recipe.rig, self.seed)
+    def runner(self) -> TrialRunner:
+        return TrialRunner(self.recipe.protocol, self.recipe.rig, self.seed)
 
     @cached_property
     def lots(self) -> tuple[Lot, ...]:
@@ -99,10 +99,10 @@ class TrialOrder(Order):
 
     def group(self, prepared: Any, number: int, split: str, index: int) -> Group:
         trial, group = self.trials[index], Group()
-        group.add([lambda: self.experiment.run(trial)], nonzero_rows)
+        group.add([lambda: self.runner.run(trial)], nonzero_rows)
         placement = trial.placement
-        size = 0.0 if placement.mesh == NOTHING else self.experiment.mesh(placement).extents.max() * placement.scale
-        drawn = {name: value for name, value in self.experiment.whisking(trial).items() if name != "angles"}
+        size = 0.0 if placement.mesh == NOTHING else self.runner.mesh(placement).extents.max() * placement.scale
+        drawn = {name: value for name, value in self.runner.whisking(trial).items() if name != "angles"}
         group.latents = {"scale": float(size), "speed": float(np.linalg.norm(placement.velocity))}
         group.latents |= {"trial": trial.id, "repeat": trial.repeat, "line": trial.line, "whisking": drawn}
         return group

@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 
 import sim
 from sim.trial_table import NOTHING, Placement, Trial
-from sim.trials import Experiment
+from sim.trials import TrialRunner
 from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import key_of
 from whisker.errors import InputError
@@ -67,7 +67,7 @@ def check_placements(order: TrialOrder, out: Path, workers: int, most: int | Non
         protocol = protocol.with_clock(protocol.duration, _SAMPLES / protocol.duration)
     recipe = replace(order.recipe, protocol=protocol, engine=sim.RodEngine(friction=rig.engine.friction))
     recipe.warm_up()
-    instant = Experiment(protocol.with_clock(1e-3, 1000), recipe.rig, order.seed)
+    instant = TrialRunner(protocol.with_clock(1e-3, 1000), recipe.rig, order.seed)
     chosen = {trial.number for trial in (*by_repeat[:most], *islice(_bad_starts(instant, order.trials), _SHOWN))}
     trials = [order.trials[number] for number in sorted(chosen)]
     pages = [trials[start : start + PLACEMENTS_A_PAGE] for start in range(0, len(trials), PLACEMENTS_A_PAGE)]
@@ -76,8 +76,8 @@ def check_placements(order: TrialOrder, out: Path, workers: int, most: int | Non
         stale.unlink()
     findings: list[Finding] = []
     calls = [(_page, page, out / "figures" / f"placements_{n:02d}.png") for n, page in enumerate(pages, 1)]
-    experiment = Experiment(protocol, recipe.rig, order.seed)
-    with Workers(min(workers, len(pages)), experiment) as pool, progress(len(trials), "placements") as bar:
+    runner = TrialRunner(protocol, recipe.rig, order.seed)
+    with Workers(min(workers, len(pages)), runner) as pool, progress(len(trials), "placements") as bar:
         for _, found in pool.run(calls):
             findings += found
             bar.update(len(found))
@@ -103,7 +103,7 @@ def check_placements(order: TrialOrder, out: Path, workers: int, most: int | Non
     return Outcome(metrics | {"placements": len(findings), "untouched": len(untouched)}, ["\n".join(lines)])
 
 
-def _bad_starts(instant: Experiment, trials: Sequence[Trial]) -> Iterator[Trial]:
+def _bad_starts(instant: TrialRunner, trials: Sequence[Trial]) -> Iterator[Trial]:
     """Trials whose object starts through a whisker, one for each row. Other angles can do that to a sound placement."""
     seen, failed = set(), set()
     for trial in sorted(trials, key=lambda trial: trial.placement.mesh):
@@ -119,18 +119,18 @@ def _bad_starts(instant: Experiment, trials: Sequence[Trial]) -> Iterator[Trial]
                 yield trial
 
 
-def _page(experiment: Experiment, trials: list[Trial], path: Path) -> list[Finding]:
+def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[Finding]:
     findings, scenes, captions = [], [], []
-    names = np.array(experiment.rig.array.names)
+    names = np.array(runner.rig.array.names)
     for trial in trials:
         placement = trial.placement
-        sides = experiment.mesh(placement).extents * placement.scale
+        sides = runner.mesh(placement).extents * placement.scale
         size = "" if placement.mesh == NOTHING else " × ".join(f"{float(f'{side:.3g}'):g}" for side in sides)
         about = trial.line, trial.stimulus, Path(placement.mesh).name, size
         try:
-            scene = trial_scene(experiment, trial, experiment.run(trial, shapes=True))
+            scene = trial_scene(runner, trial, runner.run(trial, shapes=True))
         except (sim.InputError, sim.SimulationError) as error:
-            scene, problem = _unbent(experiment, trial), str(error)
+            scene, problem = _unbent(runner, trial), str(error)
             findings.append(Finding(*about, None, None, "", problem, path.name))
             verdict = short(problem.partition(f"({trial.stimulus}): ")[2].partition(". ")[0], 70)
         else:
@@ -146,9 +146,9 @@ def _page(experiment: Experiment, trials: list[Trial], path: Path) -> list[Findi
     return findings
 
 
-def _unbent(experiment: Experiment, trial: Trial) -> Scene:
+def _unbent(runner: TrialRunner, trial: Trial) -> Scene:
     """The object where the table puts it, among whiskers that do not feel it."""
     in_air = replace(trial, placement=Placement(NOTHING, trial.placement.follicle))
-    scene = trial_scene(experiment, trial, experiment.run(in_air, shapes=True))
+    scene = trial_scene(runner, trial, runner.run(in_air, shapes=True))
     first = {name: scene[name][:1] for name in ("nodes", "contacts", "touching", "signals")}
-    return scene | first | {"poses": experiment.path(trial.placement).object_poses[:1]}
+    return scene | first | {"poses": runner.path(trial.placement).object_poses[:1]}

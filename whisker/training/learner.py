@@ -19,10 +19,10 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, distributed, nn
 
 from whisker.errors import InputError
+from whisker.progress import progress_bar
 from whisker.training.course import Course, History
 from whisker.training.data import Batch, Batches
 from whisker.training.journal import Journal
-from whisker.training.progress import progress_bar
 from whisker.training.schedules import Schedule
 from whisker.training.scoring import Scorer, computed, new_metric
 from whisker.training.stops import Stopped, Stops

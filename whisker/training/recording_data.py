@@ -15,12 +15,12 @@ from neuro.encoding.likelihood import explainable_share
 from neuro.recordings.experiment import SECONDS, Stated
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
+from whisker.recordings.preparation import Preparation, shards_of_builtin, shards_of_files
+from whisker.recordings.segments import RecordingManifest, Segments
 from whisker.runs import run
 from whisker.runs.spikes import by_neuron
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.plan import BatchPlan
-from whisker.shards.recording_files import Preparation, shards_of_builtin, shards_of_files
-from whisker.shards.recordings import RecordingManifest, Segments
 from whisker.training.data import Batch, Batches, Data, Share
 from whisker.training.segment_rdms import segment_rdms
 

@@ -16,11 +16,11 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor, distributed
 from torchmetrics import Metric
 
+from whisker.progress import progress_bar
 from whisker.runs.run import Arrays, LayerRDMs
 from whisker.training.course import limited
 from whisker.training.data import Batch, Data, Share
 from whisker.training.losses import Loss
-from whisker.training.progress import progress_bar
 from whisker.training.rdms import ConditionMeans
 
 

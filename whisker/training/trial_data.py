@@ -12,13 +12,13 @@ from torch import Tensor
 from sim.objects.items import file_digest
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
+from whisker.recordings.preparation import kept_shards
+from whisker.recordings.trial_pool import Cut, TrialPool, trials_of
+from whisker.recordings.trial_spikes import Matching, read_recorded, session_files
 from whisker.runs.load import read_checkpoint
 from whisker.runs.run import MODEL, Run
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
-from whisker.shards.recording_files import kept_shards
-from whisker.shards.trial_pool import Cut, TrialPool, trials_of
-from whisker.shards.trial_spikes import Matching, read_recorded, session_files
 from whisker.training.data import Batch
 from whisker.training.recording_data import RecordingData
 

@@ -21,9 +21,9 @@ from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.models import Seed
 from whisker.cli.command import CONF, invocation
+from whisker.recordings.segments import RecordingManifest
 from whisker.runs.load import load_model
 from whisker.runs.run import DATASET, Run
-from whisker.shards.recordings import RecordingManifest
 
 
 class Neuron(NamedTuple):

@@ -13,10 +13,10 @@ from neuro.encoding.depth import ShallowSurrogate
 from neuro.recordings.pool import Segment
 from whisker.analysis.neurons.fits import Fit
 from whisker.errors import InputError
+from whisker.recordings.segments import RecordingManifest, Segments, write_recording
 from whisker.runs.load import load_model
 from whisker.runs.run import CONFIG
 from whisker.runs.trust import check_stored
-from whisker.shards.recordings import RecordingManifest, Segments, write_recording
 from whisker.training.fit import fit as train
 from whisker.training.placement import Placement
 from whisker.training.stops import Stops

@@ -20,10 +20,10 @@ from neuro.recordings.labs import companions, read_experiment
 from neuro.recordings.pool import Pool
 from sim.cache import cache_folder
 from whisker.errors import InputError
+from whisker.recordings.segments import RecordingManifest, write_recording
+from whisker.recordings.spike_tables import read_tables
 from whisker.release import VERSION
 from whisker.shards.manifest import MANIFEST
-from whisker.shards.recordings import RecordingManifest, write_recording
-from whisker.shards.spike_tables import read_tables
 
 log = logging.getLogger(__name__)
 

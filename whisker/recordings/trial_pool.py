@@ -14,9 +14,9 @@ from neuro.recordings.holdout import SPLITS, TEST, TRAIN, VAL, hold_out
 from neuro.recordings.pool import Segment, Summary
 from sim.trial_table import Trial
 from whisker.errors import InputError
+from whisker.recordings.trial_spikes import Recorded
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
-from whisker.shards.trial_spikes import Recorded
 
 _OF_TABLE = {"train": TRAIN, "val": VAL, "dev": VAL, "test": TEST}
 

@@ -16,7 +16,7 @@ from neuro.recordings.nwb import Session
 from neuro.recordings.spikes import EDGE, Unit, Window
 from neuro.rsa.labelled import as_label, in_order
 from sim.trial_table import Trial
-from whisker.shards.spike_tables import read_spike_list
+from whisker.recordings.spike_tables import read_spike_list
 
 SESSIONS, TABLES = (".nwb", ".npz", ".mat"), (".csv", ".tsv")
 _TRIAL = ("trial", "trial_id", "trial_number")

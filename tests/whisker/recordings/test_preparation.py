@@ -13,7 +13,7 @@ import neuro
 import sim.errors
 from neuro.recordings.experiment import Stated
 from whisker.errors import InputError
-from whisker.shards.spike_tables import read_tables
+from whisker.recordings.spike_tables import read_tables
 from whisker.training.data import Share
 from whisker.training.recording_data import RecordingData
 

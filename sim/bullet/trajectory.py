@@ -12,7 +12,7 @@ from sim.array import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class Trajectory:
     """Where a body is at the start of each step and at the end of the last, and how it gets from each to the next.
 
     Attributes
@@ -29,7 +29,7 @@ class Path:
     turns: Floats
 
     @classmethod
-    def through(cls, times: Floats, poses: Floats, steps: int, point: ArrayLike = (0, 0, 0)) -> Path:
+    def through(cls, times: Floats, poses: Floats, steps: int, point: ArrayLike = (0, 0, 0)) -> Trajectory:
         """The path of a ``point`` fixed in a body that passes through ``(key, 7)`` poses."""
         grid = np.linspace(0, times[-1], steps + 1)
         positions = np.stack([np.interp(grid, times, axis) for axis in poses[:, :3].T], axis=1)

@@ -8,7 +8,7 @@ import neuro
 import sim
 import whisker
 from neuro.recordings.animals import Reading
-from whisker.analysis.recordings import read_recordings
+from whisker.recordings.animals import read_recordings
 
 WIDE = "stimulus,n1,n2,n3\nmug,1,2,4.5\nring,3,,1\nmug,2,2,0\n"
 MEANS = [[1.5, 2, 2.25], [3, np.nan, 1]]

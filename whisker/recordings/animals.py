@@ -7,8 +7,8 @@ from pathlib import Path
 from neuro.recordings.animals import Reading, joined, read_binary
 from neuro.rsa.labelled import LabelledRDM
 from neuro.rsa.responses import Responses
-from whisker.analysis.recording_tables import read_recording_table
 from whisker.errors import InputError
+from whisker.recordings.response_tables import read_recording_table
 
 READERS = dict.fromkeys((".csv", ".tsv"), read_recording_table) | dict.fromkeys((".npz", ".mat", ".nwb"), read_binary)
 
