@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.checks import one_of
 from sim.errors import InputError
 from sim.tables import name_key
 
@@ -166,8 +167,8 @@ class WhiskerArray:
         On both sides, names begin with R or L, and the left side's columns follow the right's as their mirror image.
         Whiskers that are left after trimming keep their order, and their cells in the whole grid.
         """
-        if side is not None and side not in SIDES:
-            raise InputError(f"There is no array.side={side}. Choose from: {', '.join(SIDES)}.")
+        if side is not None:
+            one_of("array.side", side, SIDES)
         if whiskers is not None and not (isinstance(whiskers, str | list | tuple) and whiskers):
             raise InputError(f"array.whiskers is {whiskers!r}; it must list one name or more, such as [C1,C2].")
         names = (whiskers,) if isinstance(whiskers, str) else tuple(map(str, whiskers or ()))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sim.array import WhiskerArray, regression_base_radius, regression_tip_radius
-from sim.errors import InputError
+from sim.checks import number, one_of
 from sim.tables import read_table
 
 log = logging.getLogger(__name__)
@@ -45,10 +45,8 @@ def mouse_array(
     diameter_scale
         Multiplies every diameter. At 1, C2 is 97 µm thick at its base.
     """
-    if geometry not in GEOMETRIES:
-        raise InputError(f"There is no array.geometry={geometry}. Choose from: {', '.join(GEOMETRIES)}.")
-    if not isinstance(diameter_scale, int | float) or not 0.1 <= diameter_scale <= 10:
-        raise InputError(f"array.diameter_scale is {diameter_scale!r}; it must be a number from 0.1 to 10.")
+    one_of("array.geometry", geometry, GEOMETRIES)
+    number("array.diameter_scale", diameter_scale, 0.1, 10)
     array = _mouse(geometry, diameter_scale).arranged(side, whiskers)
     log.info(ASSUMED)
     return array

@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from sim.array import Floats, WhiskerArray
 from sim.motion import Motion
-from sim.objects.items import file_digest
 from sim.protocol import Protocol, Rig, seeded
+from sim.stored import file_digest
 from sim.sweeps import Latents, SweepProtocol
 from sim.tracking import Tracked
 from sim.tracking_table import read_angles

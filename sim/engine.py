@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.array import Floats
+from sim.checks import number, whole_number
 from sim.errors import InputError
 from sim.mechanics import Mechanics
 from sim.mesh import Mesh
@@ -78,10 +78,8 @@ class Engine(ABC, Generic[Body]):
     friction: float = 0.25
 
     def __post_init__(self) -> None:
-        if not isinstance(self.refine, Integral) or not 1 <= self.refine <= MAX_REFINE:
-            raise InputError(f"refine is {self.refine!r}; it must be a whole number from 1 to {MAX_REFINE}.")
-        if not isinstance(self.friction, int | float | np.number) or not 0 <= self.friction <= 2:
-            raise InputError(f"friction is {self.friction!r}; it must be a number from 0 to 2.")
+        whole_number("refine", self.refine, 1, MAX_REFINE)
+        number("friction", self.friction, 0, 2)
 
     @abstractmethod
     def prepare(self, mesh: Mesh) -> Body:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sim.array import Floats, WhiskerArray
+from sim.checks import number
 from sim.errors import InputError
 
 LINK_LENGTH = 2.08
@@ -115,11 +116,11 @@ class Mechanics:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, which `from_dict` reads back exactly."""
-        whiskers = {
-            name: {field.name: np.asarray(getattr(chain, field.name)).tolist() for field in fields(chain)}
+        whiskers = [
+            {"name": name} | {field.name: np.asarray(getattr(chain, field.name)).tolist() for field in fields(chain)}
             for name, chain in zip(self.names, self.chains, strict=True)
-        }
-        return {"name": self.name, "whiskers": [{"name": name} | chain for name, chain in whiskers.items()]}
+        ]
+        return {"name": self.name, "whiskers": whiskers}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Mechanics:
@@ -147,15 +148,11 @@ def measured_mechanics(
     densities are those of Zweifel et al. (2021). A joint stands for the beam between two link centres, so it has the
     stiffness EI/l. The base joint stands for half a link, and has 2EI/l.
     """
-    for name, value, low, high in (
-        ("youngs_modulus_gpa", youngs_modulus_gpa, 1e-4, 1e3),
-        ("damping_ratio", damping_ratio, 0, 10),
-        ("base_density_kg_m3", base_density_kg_m3, 10, 1e5),
-        ("tip_density_kg_m3", tip_density_kg_m3, 10, 1e5),
-        ("link_length", link_length, array.length.max() / MAX_LINKS, np.inf),
-    ):
-        if not isinstance(value, int | float | np.number) or not low <= value <= high:
-            raise InputError(f"{name}={value} must be a number from {low:.3g} to {high:g}.")
+    number("youngs_modulus_gpa", youngs_modulus_gpa, 1e-4, 1e3)
+    number("damping_ratio", damping_ratio, 0, 10)
+    number("base_density_kg_m3", base_density_kg_m3, 10, 1e5)
+    number("tip_density_kg_m3", tip_density_kg_m3, 10, 1e5)
+    number("link_length", link_length, array.length.max() / MAX_LINKS)
     points, weights = np.polynomial.legendre.leggauss(3)  # exact for the quintics below
     points, weights = (points + 1) / 2, weights / 2
     chains = []

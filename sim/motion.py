@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim.array import Floats
+from sim.checks import positive
 from sim.errors import InputError
 
 STILL = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
@@ -42,8 +43,7 @@ class Motion:
         times = np.array(self.times, dtype=np.float64)
         if times.ndim != 1 or len(times) < 2 or times[0] != 0 or not (np.diff(times) > 0).all() or times[-1] == np.inf:
             raise InputError("A motion's times must be finite and rise from 0, with at least two of them.")
-        if not 0 < self.scale < np.inf:
-            raise InputError(f"A motion's scale is {self.scale}; it must be above 0.")
+        positive("scale", self.scale)
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "object_poses", _poses("object_poses", self.object_poses, len(times), ndim=2))
         if self.follicle_poses is not None:
@@ -76,8 +76,7 @@ class Motion:
     ) -> Motion:
         """A passive sweep: the object moves at ``velocity`` (mm/s) without turning, and the follicles stay still."""
         velocity = checked_velocity("velocity", velocity)
-        if not 0 < duration < np.inf:
-            raise InputError(f"duration is {duration}; it must be above 0, in s.")
+        positive("duration", duration)
         poses = np.empty((2, 7))
         poses[:, :3], poses[:, 3:] = start, rotation
         poses[1, :3] += np.multiply(velocity, duration)

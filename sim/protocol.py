@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
@@ -14,6 +12,7 @@ from sim.array import WhiskerArray
 from sim.engine import Engine
 from sim.errors import InputError
 from sim.mechanics import Mechanics
+from sim.stored import data_digest
 from sim.whisking import FRAMES
 
 MAX_SAMPLES = 100_000
@@ -81,4 +80,4 @@ class Protocol:
 
 def seeded(*identity: str | int) -> np.random.Generator:
     """A generator that depends on these names and numbers alone, in any process."""
-    return np.random.default_rng(int.from_bytes(hashlib.sha256(json.dumps(identity).encode()).digest()[:16]))
+    return np.random.default_rng(int(data_digest(identity, 32), 16))

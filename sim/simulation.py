@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sim.array import WhiskerArray, rat_array
+from sim.checks import positive
 from sim.engine import Engine
 from sim.errors import InputError
 from sim.mechanics import Mechanics, measured_mechanics
@@ -151,8 +152,8 @@ def with_defaults(
 
 
 def _samples(duration: float, rate: float) -> int:
-    if not (0 < duration < np.inf and 0 < rate < np.inf and round(duration * rate) >= 1):
-        raise InputError(f"duration={duration} s and rate={rate} Hz must be above 0 and give at least one sample.")
+    if round(positive("duration", duration) * positive("rate", rate)) < 1:
+        raise InputError(f"duration={duration} s and rate={rate} Hz must give at least one sample.")
     return round(duration * rate)
 
 

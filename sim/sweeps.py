@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from sim.array import Floats, WhiskerArray, rat_array
+from sim.checks import whole_number
 from sim.engine import Trace
 from sim.errors import InputError
 from sim.mechanics import LINK_LENGTH
@@ -107,7 +107,7 @@ class SweepProtocol(Protocol):
         self._require("max_rotation_deg", 0 <= self.max_rotation_deg <= 180, "from 0 to 180")
         self._require("start_box_mm", min(self.start_box_mm) >= 0, "0 or more on each side")
         self._require("clearance_mm", self.clearance_mm >= 0, "0 or more")
-        self._require("turns", isinstance(self.turns, Integral) and 1 <= self.turns <= 360, "a whole number, 1 to 360")
+        whole_number("protocol.turns", self.turns, 1, 360)
         behind = self.aim_mm[1] < self.start_mm[1] - self.start_box_mm[1] / 2
         self._require("aim_mm", behind, "caudal to the whole start box")
 

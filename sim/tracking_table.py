@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sim.array import Floats, WhiskerArray
+from sim.checks import number, one_of, positive
 from sim.errors import InputError
 from sim.tables import Table, name_key, read_table
 from sim.tracking import MAX_PROTRACTION_DEG, Tracked
@@ -62,12 +63,11 @@ def read_angles(
     path: str | Path, array: WhiskerArray, angle_zero: str | None, frame_rate: float | None, max_gap_s: float
 ) -> Tracked:
     """As `angles_from_table`, but a gap is only noted: a session is seldom filmed between its trials."""
-    if angle_zero is not None and angle_zero not in ZEROS:
-        raise InputError(f"There is no angle_zero={angle_zero}. Choose from: {', '.join(ZEROS)}.")
-    if frame_rate is not None and not (isinstance(frame_rate, int | float) and 0 < frame_rate < math.inf):
-        raise InputError(f"frame_rate is {frame_rate!r}; it must be a number above 0, in Hz.")
-    if not (isinstance(max_gap_s, int | float) and max_gap_s >= 0):
-        raise InputError(f"max_gap_s is {max_gap_s!r}; it must be a number, 0 or more.")
+    if angle_zero is not None:
+        one_of("angle_zero", angle_zero, ZEROS)
+    if frame_rate is not None:
+        positive("frame_rate", frame_rate)
+    number("max_gap_s", max_gap_s, 0)
     table = read_table(path, (), (*HEAD, "whisker"), others=True)
     reader = _Reader(table, array, frame_rate, max_gap_s)
     columns = reader.angle_columns()

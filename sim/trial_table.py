@@ -15,6 +15,7 @@ from typing import Any
 from sim.array import WhiskerArray
 from sim.errors import InputError
 from sim.objects.apparatus import APPARATUS
+from sim.stored import as_tuples
 from sim.tables import Table, name_key, read_table
 from sim.whisking import APPROACHES, RHYTHM
 
@@ -97,12 +98,8 @@ class Trial:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Trial:
         """Read back what ``dataclasses.asdict`` gave, after a trip through JSON."""
-        placement = Placement(**{name: _frozen(value) for name, value in data["placement"].items()})
-        return replace(cls(**data), placement=placement, whisking=_frozen(data["whisking"]))
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+        placement = Placement(**{name: as_tuples(value) for name, value in data["placement"].items()})
+        return replace(cls(**data), placement=placement, whisking=as_tuples(data["whisking"]))
 
 
 def trials_from_table(path: str | Path, array: WhiskerArray, repeats: int = 1) -> tuple[Trial, ...]:

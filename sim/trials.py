@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from sim.array import WhiskerArray
 from sim.bouts import WhiskingProtocol
+from sim.checks import whole_number
 from sim.engine import Engine
 from sim.errors import InputError, SimulationError
 from sim.mechanics import Mechanics
@@ -21,9 +21,9 @@ from sim.mesh import Mesh
 from sim.mesh_files import load_mesh
 from sim.motion import Motion
 from sim.objects.apparatus import APPARATUS
-from sim.objects.items import file_digest
 from sim.protocol import Rig
 from sim.simulation import with_defaults
+from sim.stored import file_digest
 from sim.trial_table import NOTHING, Placement, Trial, trials_from_table
 from sim.whisking import AIR, APPROACHES, RHYTHM, Bout
 
@@ -45,7 +45,7 @@ class TrialProtocol(WhiskingProtocol):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("repeats", isinstance(self.repeats, Integral) and self.repeats >= 1, "a whole number, 1 or more")
+        whole_number("protocol.repeats", self.repeats)
         self._require("approach", self.approach in (None, *APPROACHES), f"null or one of {', '.join(APPROACHES)}")
         object.__setattr__(self, "table", str(Path(str(self.table)).expanduser().absolute()))
 

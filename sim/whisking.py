@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
 from sim.array import Floats, WhiskerArray, follicle_frames
+from sim.checks import number, one_of
 from sim.engine import Engine, Trace
 from sim.errors import InputError, OverlapError
 from sim.mechanics import Mechanics
@@ -64,11 +65,9 @@ class Sinusoid:
     phase_deg: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, int | float | np.number) or not math.isfinite(value):
-                raise InputError(f"{name} is {value!r}; it must be a number.")
-        if not 0 <= self.frequency_hz <= MAX_FREQUENCY_HZ:
-            raise InputError(f"frequency_hz is {self.frequency_hz:g}; it must be from 0 to {MAX_FREQUENCY_HZ:g}.")
+        number("frequency_hz", self.frequency_hz, 0, MAX_FREQUENCY_HZ)
+        for name in ("amplitude_deg", "setpoint_deg", "phase_deg"):
+            number(name, getattr(self, name), -1e9, 1e9)
         if not 0 <= self.amplitude_deg <= MAX_PROTRACTION_DEG - abs(self.setpoint_deg):
             raise InputError(
                 f"amplitude_deg is {self.amplitude_deg:g} and setpoint_deg {self.setpoint_deg:g}; the amplitude must "
@@ -130,8 +129,7 @@ class Whisking:
 
     def __post_init__(self) -> None:
         checked_velocity("head_velocity", self.head_velocity)
-        if not isinstance(self.head_turn_deg_s, int | float) or not abs(self.head_turn_deg_s) <= 3600:
-            raise InputError(f"head_turn_deg_s is {self.head_turn_deg_s!r}; it must be a number within ±3,600.")
+        number("head_turn_deg_s", self.head_turn_deg_s, -3600, 3600)
         if self.samples * self._keys_per_sample * len(self.array) > MAX_POSES:
             most = MAX_POSES / len(self.array) / self._keys_per_sample / self.rate
             raise InputError(
@@ -156,8 +154,7 @@ class Whisking:
     @cached_property
     def _slopes(self) -> Floats:
         """``(whisker, theta|phi|zeta)`` per unit of protraction."""
-        if not isinstance(self.coupling, str) or self.coupling not in COUPLINGS:
-            raise InputError(f"There is no coupling={self.coupling}. Choose from: {', '.join(COUPLINGS)}.")
+        one_of("coupling", self.coupling, COUPLINGS)
         slopes = []
         for name, row in zip(self.array.names, self.array.row, strict=True):
             if lettered := re.fullmatch(r"[LR]?([A-E])\d+", name.upper()):
@@ -242,8 +239,7 @@ class Whisking:
 
     def clear_of(self, points: Floats, side: str) -> Floats:
         """The shift towards one of the `APPROACHES` that takes ``(point, 3)`` past all the whiskers as they start."""
-        if side not in APPROACHES:
-            raise InputError(f"There is no approach={side}. Choose from: {', '.join(APPROACHES)}.")
+        one_of("approach", side, APPROACHES)
         direction, whole = np.array(APPROACHES[side], float), self.array.whole
         return direction * max((whole.base @ direction + whole.length).max() + 1 - (points @ direction).min(), 0)
 
@@ -267,8 +263,7 @@ class Whisking:
         shapes: bool = False,
     ) -> Bout:
         """Simulate the `motion`, and give what the animal would know of it. The approach is not recorded."""
-        if frame not in FRAMES:
-            raise InputError(f"There is no frame={frame}. Choose from: {', '.join(FRAMES)}.")
+        one_of("frame", frame, FRAMES)
         mechanics.check_made_for(self.array)
         early = 0 if approach is None else self._approach_samples
         try:

@@ -1,26 +1,29 @@
-"""Refusing a setting of the wrong type or range, by its name on the command line."""
+"""Refusing an option by its name on the command line: the checks of `sim.checks`, and those of lists and pairs."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sim.checks import number, one_of, positive, whole_number
 from whisker.errors import InputError
 
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise InputError(f"{name}={value} must be a whole number, {least} or more.")
-    return value
+__all__ = ["a_list", "number", "one_of", "pairs", "positive", "time_span", "whole_number"]
 
 
-def number(name: str, value: Any, least: float, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
-        bounds = f"{least} or more" if most == math.inf else f"from {least} to {most}"
-        raise InputError(f"{name}={value} must be a number, {bounds}.")
-    return float(value)
+def a_list(name: str, values: Any) -> list[Any]:
+    if not isinstance(values, Sequence):
+        raise InputError(f"{name} must be a list in brackets, not {values!r}.")
+    return list(values)
 
 
-def one_of(name: str, value: Any, valid: Sequence[Any]) -> Any:
-    if value not in valid:
-        raise InputError(f"There is no {name}={value}. Choose from: {', '.join(str(v).lower() for v in valid)}.")
-    return value
+def pairs(name: str, value: Any, example: str) -> dict[Any, Any]:
+    """Names with their values. None is none."""
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{name}={value} must be pairs of a name and a value, like {example}.")
+    return dict(value or {})
+
+
+def time_span(name: str, value: Any, most: float) -> list[float] | None:
+    """A start and a stop in seconds, or None."""
+    if value is not None and not (isinstance(value, list | tuple) and len(value) == 2):
+        raise InputError(f"{name}={value} must be a start and a stop in seconds, such as {name}=[0.1,0.5].")
+    return value and [number(name, edge, 0, most) for edge in value]

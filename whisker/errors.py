@@ -1,5 +1,5 @@
-"""The platform's own complaint about its input."""
+"""The platform's complaint about its input. It is the simulator's, so that one ``except`` serves for both."""
 
+from sim.errors import InputError
 
-class InputError(ValueError):
-    """Something the user gave cannot be used. The message names it and says what would do."""
+__all__ = ["InputError"]

@@ -13,9 +13,10 @@ def say(log: logging.Logger, message: str) -> None:
         log.info(message)
 
 
-def progress_bar(title: str, total: int, shown: bool, done: int = 0, passing: bool = False) -> tqdm:
+def progress_bar(title: str, total: int, shown: bool = True, done: int = 0, passing: bool = False) -> tqdm:
     """A bar with the time remaining. A ``passing`` one appears only if its work is slow, and then goes."""
     interval, end = (0.5, "") if sys.stderr.isatty() else (30.0, "\n")
+    form = "{desc}: {percentage:3.0f}%|{bar:20}| {n:,} of {total:,}, {elapsed} gone, {remaining} left{postfix}"
     return tqdm(
         desc=title,
         total=total,
@@ -26,5 +27,5 @@ def progress_bar(title: str, total: int, shown: bool, done: int = 0, passing: bo
         mininterval=interval,
         maxinterval=60,
         smoothing=0,  # the mean rate since the start includes validation, so the estimate holds over epochs
-        bar_format="{desc}: {percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} left{postfix}" + end,
+        bar_format=form + end,
     )

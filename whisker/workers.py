@@ -15,9 +15,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
-from whisker.errors import InputError
+from whisker.checks import whole_number
 
 MAX_WORKERS = 1024
 
@@ -33,15 +32,7 @@ def worker_count(workers: int | None) -> int:
         from joblib import cpu_count
 
         return cpu_count()
-    if isinstance(workers, bool) or not isinstance(workers, int) or not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers={workers} must be a whole number from 1 to {MAX_WORKERS}, or null for all cores.")
-    return workers
-
-
-def progress(total: int, unit: str, initial: int = 0) -> tqdm:
-    """A bar with the time remaining, which in a log file writes a line only now and then."""
-    interval = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(total=total, initial=initial, unit=f" {unit}", mininterval=interval, maxinterval=60, smoothing=0.02)
+    return whole_number("workers", workers, 1, MAX_WORKERS)
 
 
 class Workers:

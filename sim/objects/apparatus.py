@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sim.checks import positive
 from sim.errors import InputError
 from sim.mesh import Mesh
 from sim.objects.solids import box, joined, lathe, loft
@@ -49,5 +50,4 @@ APPARATUS: dict[str, Callable[..., Mesh]] = {"pole": pole, "wall": wall, "convex
 
 def _check(**sizes: float) -> None:
     for name, size in sizes.items():
-        if not isinstance(size, int | float | np.number) or not 0 < size < np.inf:
-            raise InputError(f"{name} is {size!r}; it must be a number above 0.")
+        positive(name, size)

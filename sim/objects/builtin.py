@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError
+from sim.checks import whole_number
 from sim.objects.generators import GENERATORS
 from sim.objects.items import Item, ObjectSet
 from sim.objects.splits import Candidate, Selection
@@ -16,10 +15,8 @@ MAX_PER_CLASS = 100_000
 
 def shapes(per_class: int = 40, shape_seed: int = 0, **selection: Any) -> ObjectSet:
     """Ten classes of generated objects, z up. Further arguments are those of `Selection`."""
-    if not isinstance(per_class, Integral) or not 0 < per_class <= MAX_PER_CLASS:
-        raise InputError(f"objects.per_class is {per_class!r}; it must be a whole number from 1 to {MAX_PER_CLASS:,}.")
-    if not isinstance(shape_seed, Integral) or shape_seed < 0:
-        raise InputError(f"objects.shape_seed is {shape_seed!r}; it must be a whole number, 0 or more.")
+    whole_number("objects.per_class", per_class, 1, MAX_PER_CLASS)
+    whole_number("objects.shape_seed", shape_seed, 0)
     seeds = range(shape_seed * MAX_PER_CLASS, shape_seed * MAX_PER_CLASS + per_class)
     found = [Candidate(f"{kind}/{seed:04d}", kind, kind, seed=seed) for kind in GENERATORS for seed in seeds]
     return Selection(**selection).apply(list(GENERATORS), found)

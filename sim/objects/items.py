@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from sim.errors import InputError
 from sim.mesh import Mesh
 from sim.mesh_files import load_mesh
 from sim.objects.generators import generate
+from sim.stored import file_digest
 
 SPLITS = ("train", "dev", "test")
 """An object's splits, from the least held out to the most."""
@@ -78,12 +77,3 @@ class ObjectSet:
 def printable(text: str) -> str:
     """Text with the bytes of a file name that are not UTF-8, as old archives have, written like ``\\xe9``."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def file_digest(path: str) -> str:
-    """The SHA-256 of a file's bytes."""
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None

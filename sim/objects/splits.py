@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 
+from sim.checks import whole_number
 from sim.errors import InputError
-from sim.objects.items import SPLITS, Item, ObjectSet, Skipped, file_digest
+from sim.objects.items import SPLITS, Item, ObjectSet, Skipped
+from sim.stored import file_digest
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +61,8 @@ class Selection:
         for name in ("test_share", "dev_share"):
             if not isinstance(share := getattr(self, name), Real) or not 0 <= float(share) < 1:
                 raise InputError(f"objects.{name} is {share!r}; it must be at least 0 and below 1.")
-        if self.per_class is not None and not (isinstance(self.per_class, Integral) and self.per_class > 0):
-            raise InputError(f"objects.per_class is {self.per_class!r}; it must be a whole number above 0.")
+        if self.per_class is not None:
+            whole_number("objects.per_class", self.per_class)
         if not isinstance(self.hold_out, bool):
             raise InputError(f"objects.hold_out is {self.hold_out!r}; it must be true or false.")
         if self.classes is not None and (isinstance(self.classes, str | Real) or not self.classes):
@@ -159,7 +161,7 @@ def _families(candidates: list[Candidate]) -> dict[str, str]:
         marks: list[object] = [(path.parent, path.stem)]
         if repeats[size.get(name, -1)] > 1:  # only files of equal size need be read
             with suppress(InputError):
-                marks.append(file_digest(str(path)))
+                marks.append(file_digest(path))
         for mark in marks:
             parent[root(name)] = root(first.setdefault(mark, name))
     return {name: root(name) for name in parent}

@@ -222,7 +222,7 @@ def test_the_shapes_are_those_of_chung_et_al():
         ({"approach": "side"}, "right, left"),
         ({"head_velocity": 5}, "three finite numbers"),
         ({"duration": 86400}, "the limit is"),
-        ({"rate": 0}, "at least one sample"),
+        ({"rate": 0}, "rate=0 must be a number above 0"),
         ({"angles": np.zeros(10)}, "sim.Tracked"),
         ({"angles": sim.Tracked([0, 0.1], [0, 1]), "duration": 1}, "cover 0 to 0.2 s, and 0 to 1 s are needed"),
         ({"angles": sim.Tracked([0, 1], np.zeros((2, 5)))}, "of 5 whiskers, and the array has 1"),

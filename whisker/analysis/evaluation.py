@@ -13,6 +13,7 @@ import numpy as np
 from neuro.recordings.spikes import Window
 from whisker.analysis.categories import similar_classes
 from whisker.analysis.models import Models, Seed
+from whisker.analysis.neurons.fits import Fit, fits_of
 from whisker.analysis.stimuli import Stimuli, object_stimuli, spread_over_classes, swept_objects
 from whisker.analysis.survey import LayerSurvey, survey
 from whisker.errors import InputError
@@ -61,12 +62,17 @@ class Evaluation:
         """The models, best first by the score that chose their checkpoints, so that test scores choose nothing."""
 
         def score(model: str) -> float:
-            return float(np.mean([_chosen_score(seed) for seed in self.models[model]]))
+            return float(np.mean([seed.run.score for seed in self.models[model]]))
 
         return sorted(self.models, key=score, reverse=True)
 
+    @cached_property
+    def fits(self) -> dict[str, list[Fit]]:
+        """The runs, if they were fitted to spikes. Each loads its network and its predictions once."""
+        return fits_of(self.models, self.trust)
+
     def best_seed(self, model: str | None = None) -> Seed:
-        return max(self.models[model or self.ranked[0]], key=_chosen_score)
+        return max(self.models[model or self.ranked[0]], key=lambda seed: seed.run.score)
 
     @cached_property
     def class_groups(self) -> list[list[str]]:
@@ -151,7 +157,3 @@ class Evaluation:
             folder = self.out / "rdms" / distinct_file_names(each.name for each in self.seeds)[seed.name]
             self._surveys[seed.name] = survey(self.probe(seed), objects, self.pool, folder, self.seed)
         return self._surveys[seed.name]
-
-
-def _chosen_score(seed: Seed) -> float:
-    return seed.run.metrics[seed.run.record.chosen_by]

@@ -16,7 +16,7 @@ from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.ranking_report import ranking_section
 from whisker.analysis.responses import Respond, mean_responses
 from whisker.analysis.stimuli import Stimuli, matched
-from whisker.checks import one_of, whole_number
+from whisker.checks import one_of, pairs, whole_number
 from whisker.errors import InputError
 from whisker.progress import progress_bar
 from whisker.recordings.animals import read_recordings
@@ -54,20 +54,19 @@ def ranked(
     whole_number("analysis.ranking.draws", draws, 20)
     if rows is not None:
         one_of("analysis.ranking.rows", rows, ("trials", "units"))
-    for name, value, example in ("where", where, "{outcome:correct}"), ("references", references, "{size:size.csv}"):
-        if value is not None and not isinstance(value, Mapping):
-            raise InputError(f"analysis.ranking.{name}={value} must be pairs of a name and a value, like {example}.")
+    where = pairs("analysis.ranking.where", where, "{outcome:correct}")
+    references = pairs("analysis.ranking.references", references, "{size:size.csv}")
     try:
         manifest = evaluation.dataset
     except NotApplicable as reason:  # recordings were given, so this is no analysis to pass over
         raise InputError(f"The models cannot be run on the recordings' stimuli. {reason}") from reason
     spikes = _window(evaluation, manifest.layout)
-    how = Reading(spikes, label, onset, where or {}, rows)
+    how = Reading(spikes, label, onset, where, rows)
     recordings = read_recordings(evaluation.recordings, how)
     stimuli = matched(manifest, (label for each in recordings.values() for label in each.labels), match)
     # A model has no trial noise, and crossnobis estimates just that: the squared distance without the noise.
     exact = "squared_euclidean" if metric == "crossnobis" else metric
-    given = {str(name): _reference(str(name), path, stimuli, exact) for name, path in (references or {}).items()}
+    given = {str(name): _reference(str(name), path, stimuli, exact) for name, path in references.items()}
     models, baselines = _model_rdms(evaluation, stimuli, spikes, exact)
     if clash := (set(models) & set(baselines)) or set(given) & {*models, *baselines}:
         raise InputError(f"{min(clash)!r} names two of the models, baselines and references. Give one another name.")
@@ -142,7 +141,7 @@ def _model_rdms(
 
     models: dict[str, Any] = {}
     baselines: dict[str, Any] = {}
-    with progress_bar("Running the models", len(evaluation.seeds), shown=True, passing=True) as bar:
+    with progress_bar("Running the models", len(evaluation.seeds), passing=True) as bar:
         for seed in evaluation.seeds:
             # As many untrained seeds as trained ones, so that the two are averaged alike.
             for group, name in (models, seed.model), (baselines, f"{seed.model} (untrained)"):

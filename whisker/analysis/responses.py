@@ -24,7 +24,7 @@ def mean_responses(
     """Each layer's (stimuli, units) mean over examples. Large layers lie in files that last as long as the block."""
     with tempfile.TemporaryDirectory(prefix=".responses-", dir=scratch) as folder:
         layers: dict[str, _Rows] = {}
-        with progress_bar(title, len(stimuli.labels), shown=True, passing=True) as bar:
+        with progress_bar(title, len(stimuli.labels), passing=True) as bar:
             for means in _each_stimulus(respond, stimuli, grouped):
                 if not layers:
                     on_disk = 4 * len(stimuli.labels) * sum(row.size for row in means.values()) > IN_MEMORY_BYTES

@@ -9,6 +9,7 @@ import numpy as np
 from neuro.errors import some
 from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.labelled import as_label, in_order
+from whisker.checks import one_of
 from whisker.errors import InputError
 from whisker.shards.manifest import Manifest, ObjectRecord
 from whisker.shards.reader import Sweeps
@@ -81,8 +82,7 @@ def object_stimuli(manifest: Manifest, objects: Sequence[int]) -> Stimuli:
 
 def matched(manifest: Manifest, labels: Iterable[str], match: str = "auto") -> Stimuli:
     """The examples that each label of a recording stands for. All the labels must be of one kind."""
-    if match not in ("auto", *MATCHES):
-        raise InputError(f"analysis.ranking.match={match} is unknown. Choose from auto, {', '.join(MATCHES)}.")
+    one_of("analysis.ranking.match", match, ("auto", *MATCHES))
     labels, swept = in_order(labels), swept_objects(manifest)
     tried = {kind: _look_up(manifest, swept, labels, kind) for kind in MATCHES if match in ("auto", kind)}
     whole = {kind: objects for kind, objects in tried.items() if all(objects)}

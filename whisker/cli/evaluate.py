@@ -7,12 +7,14 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
-from whisker.checks import number, whole_number
-from whisker.cli.command import Command, Outcome, invocation, plain
+from whisker.checks import number, time_span, whole_number
+from whisker.cli.command import CONF, Command, Outcome, invocation, plain
 from whisker.errors import InputError
+from whisker.training.allocator import collect_rarely, keep_freed_memory
 from whisker.training.tracking import check_logger
 
 log = logging.getLogger(__name__)
@@ -101,9 +103,7 @@ def _checked(config: dict[str, Any]) -> dict[str, Any]:
     check_logger(config["logger"])
     if "analysis" not in config:
         raise InputError("analysis= names no analysis. Leave it off for all that apply.")
-    window, objects = config["window"], config["max_objects"]
-    if window is not None and not (isinstance(window, list) and len(window) == 2):
-        raise InputError(f"window={window} must be a start and a stop in seconds, such as window=[0.1,0.5].")
+    window, objects = time_span("window", config["window"], 1e6), config["max_objects"]
     if (window is not None or config["latency"]) and config["recordings"] is None:
         raise InputError("window= and latency= are for ranking against recordings=PATH, which was not given.")
     if config["step"] is not None and type(config["step"]) is not int:
@@ -111,7 +111,7 @@ def _checked(config: dict[str, Any]) -> dict[str, Any]:
     if objects is not None:
         whole_number("max_objects", objects, 0)
     return {key: config[key] for key in ("recordings", "max_objects", "step", "seed", "stream", "trust")} | {
-        "window": window and [number("window", edge, 0, 1e6) for edge in window],
+        "window": window,
         "latency": number("latency", config["latency"], 0, 1e6),
         "level": number("level", config["level"], 1e-4, 0.5),
         "method": known_method(str(config["method"])),
@@ -125,9 +125,7 @@ def _next(evaluation: Any, kind: str) -> str | None:
     if evaluation.recordings is not None:
         return None
     if kind == "spikes":
-        from whisker.analysis.neurons.fits import next_command
-
-        return next_command(evaluation)
+        return _other_encoding_models(evaluation)
     needed = seeds_needed(evaluation.level, max(math.comb(len(evaluation.models), 2), 1))
     if len(evaluation.models) > 1 and min(map(len, evaluation.models.values())) >= needed:
         return f"{invocation('evaluate', {'runs': [seed.run.path for seed in evaluation.seeds]})} recordings=PATH"
@@ -138,10 +136,25 @@ def _next(evaluation: Any, kind: str) -> str | None:
     return f"{command} -m {shlex.quote('model=' + ','.join(networks))} seed={','.join(map(str, range(needed)))}"
 
 
+def _other_encoding_models(evaluation: Any) -> str | None:
+    """The command that fits every model to the same data, if one has been."""
+    run = evaluation.seeds[0].run
+    if len(evaluation.models) > 1 or run.record.family != "encoding" or "readout" in run.config:
+        return None
+    usual, own = yaml.safe_load((CONF / "dataset" / "recording.yaml").read_bytes()), run.config["dataset"]
+    usual = {key: value for key, value in usual.items() if key not in ("lags", "names")}
+    given = {f"dataset.{key}": own[key] for key in usual if own.get(key, usual[key]) != usual[key]}
+    given |= {f"dataset.names.{key}": name for key, name in own.get("names", {}).items() if name}
+    given["model.lags"] = own["lags"]
+    return f"{invocation('train', given)} -m model=ln,nim,shared_subunits,deep_cnn,scaffold"
+
+
 COMMAND = Command("evaluate", evaluate)
 
 
 def main() -> None:
+    collect_rarely()
+    keep_freed_memory()
     COMMAND.main()
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from whisker.errors import InputError
 from whisker.files import PARTIAL
+from whisker.report.content import listed
 
 LOCK = ".lock"
 OUTPUTS = Path("outputs")
@@ -38,9 +39,8 @@ def _make_dated(command: str) -> Path:
 def refuse_other_work(folder: Path, continues: Callable[[Path], bool]) -> None:
     found = sorted(contents(folder))
     if found and not continues(folder):
-        shown = ", ".join(found[:4]) + (", ..." if len(found) > 4 else "")
         raise InputError(
-            f"{folder} already holds other work ({shown}), and nothing in it was changed. "
+            f"{folder} already holds other work ({listed(found, 5)}), and nothing in it was changed. "
             "Give out= a new or empty folder, or leave out= off to get a dated one."
         )
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from whisker.checks import whole_number
+from whisker.checks import a_list, whole_number
 from whisker.errors import InputError
 from whisker.networks.maps import FeatureMap, Shape, Window
 from whisker.networks.products import linear
@@ -104,7 +104,7 @@ class DenseStack(nn.ModuleDict):
     def __init__(self, inputs: int, widths: Sequence[int], style: Style, prefix: str) -> None:
         super().__init__()
         self.dropout, self.features = style.dropout, inputs
-        for number, published in enumerate(listed(widths, f"The widths of the {prefix} layers"), start=1):
+        for number, published in enumerate(a_list(f"The widths of the {prefix} layers", widths), start=1):
             width = style.dense_width(whole_number(f"Layer {prefix}{number}: width", published))
             self[f"{prefix}{number}"] = Dense(self.features, width, style)
             self.features = width
@@ -143,7 +143,7 @@ class MapStack(nn.ModuleDict):
     ) -> None:
         super().__init__()
         seen: Counter[str] = Counter()
-        for layer in listed(layers, "A network's layers"):
+        for layer in a_list("A network's layers", layers):
             kind = layer_kind(layer, {"conv": ("width",), "pool": ("stride",)})
             seen[kind] += 1
             name = f"{prefix}{kind}{seen[kind]}"
@@ -189,12 +189,6 @@ def convolution_window(layer: Description, grid: Shape, axes: Sequence[str | Non
                 f"signals have {length}. Choose another model, or give this layer a smaller kernel."
             )
     return Window.valid(grid, size)
-
-
-def listed(values: Any, what: str) -> list[Any]:
-    if not isinstance(values, Sequence):
-        raise InputError(f"{what} must be a list in brackets, not {values!r}.")
-    return list(values)
 
 
 def _along(sizes: Any, axes: Sequence[str | None], name: str) -> Shape:

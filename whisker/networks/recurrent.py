@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from whisker.checks import number, one_of, whole_number
+from whisker.checks import a_list, number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.networks.base import Recorder, TactileNetwork, When
 from whisker.networks.cells import GATED, Decay
-from whisker.networks.layers import Convolution, Dense, Description, convolution_window, layer_kind, listed
+from whisker.networks.layers import Convolution, Dense, Description, convolution_window, layer_kind
 from whisker.networks.maps import DenseMap, FeatureMap
 from whisker.networks.pad import frame_count, frames
 from whisker.networks.wiring import Wiring
@@ -58,12 +58,12 @@ class Recurrent(TactileNetwork):
     ) -> None:
         super().__init__(layout, classes, **options)
         self.frame_samples, self.steps = frame_samples, frame_count(layout, frame_samples)
-        self.names = [f"node{i}" for i in range(1, len(listed(nodes, "model.nodes")) + 1)]
+        self.names = [f"node{i}" for i in range(1, len(a_list("model.nodes", nodes)) + 1)]
         self.is_map = [layer_kind(node, {"conv": ("width",), "dense": ()}) == "conv" for node in nodes]
         if not nodes or not self.is_map[0]:
             raise InputError("model.nodes must begin with a convolution, which reads the frames.")
         self.wiring = Wiring.of(len(nodes), skips, feedback)
-        self.readout = self._readout_steps(listed(readout, "model.readout"))
+        self.readout = self._readout_steps(a_list("model.readout", readout))
         self._add_drives(nodes)
         if one_of("model.cell", cell, ("decay", *GATED)) in GATED and self.is_map[-1]:
             raise InputError(f"model.cell={cell} needs a last node that is dense.")

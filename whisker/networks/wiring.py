@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from whisker.checks import a_list
 from whisker.errors import InputError
-from whisker.networks.layers import listed
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Wiring:
         """The chain 1→2→…, with further edges given as ``[from, to]``."""
         sources = [{node - 1} if node else set() for node in range(nodes)]
         for option, edges in (("skips", skips), ("feedback", feedback)):
-            for edge in listed(edges, f"model.{option}"):
+            for edge in a_list(f"model.{option}", edges):
                 source, target = _checked(edge, option, nodes)
                 if source in sources[target]:
                     raise InputError(f"model.{option} has {list(edge)}, but the network has that edge already.")

@@ -1,7 +1,5 @@
 """From a user's files to shards of recordings, which are made once and kept."""
 
-import hashlib
-import json
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -15,10 +13,10 @@ from filelock import FileLock
 from neuro.encoding import simulated
 from neuro.recordings import arrays
 from neuro.recordings.experiment import Experiment, Stated
-from neuro.recordings.files import reading
 from neuro.recordings.labs import companions, read_experiment
 from neuro.recordings.pool import Pool
 from sim.cache import cache_folder
+from sim.stored import data_digest, file_digest
 from whisker.errors import InputError
 from whisker.recordings.segments import RecordingManifest, write_recording
 from whisker.recordings.spike_tables import read_tables
@@ -29,6 +27,7 @@ log = logging.getLogger(__name__)
 
 ARRAYS, TABLES = (*arrays.SUFFIXES, ".nwb"), (".csv", ".tsv", ".txt")
 _STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
+_MADE_BY = {"vibrissa": None, "code": None}
 
 
 @dataclass(frozen=True)
@@ -57,14 +56,13 @@ def shards_of_files(
 
     hashes: dict[str, str] = {}
     for file in (file for source in sources for file in source):
-        with reading(file, "a recording"), file.open("rb") as content:
-            # A stimulus and its spikes may have one name, in different folders.
-            hashes[file.name] = hashes.get(file.name, "") + hashlib.file_digest(content, "sha256").hexdigest()
+        # A stimulus and its spikes may have one name, in different folders.
+        hashes[file.name] = hashes.get(file.name, "") + file_digest(file)
     return _shards(path.stem, {"files": hashes}, read, how, folder)
 
 
 def shards_of_builtin(inhibition: str, how: Preparation, folder: Path | None = None) -> RecordingManifest:
-    source = {"builtin": inhibition, "code": hashlib.sha256(Path(simulated.__file__).read_bytes()).hexdigest()}
+    source = {"builtin": inhibition, "code": file_digest(simulated.__file__)}
     return _shards("builtin", source, lambda: simulated.simulated_population(inhibition)[0], how, folder)
 
 
@@ -81,7 +79,7 @@ def _shards(
 def kept_shards(name: str, recipe: dict[str, Any], make: Callable[[], Any], folder: Path | None) -> RecordingManifest:
     """The shards of a recipe. If there are none yet, ``make`` gives a pool with their ``summary`` and ``segments``."""
     recipe = {"vibrissa": VERSION, **recipe}
-    key = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:16]
+    key = data_digest(recipe, 16)
     is_cache, folder = folder is None, folder or cache_folder() / "recordings" / f"{name[:40]}-{key}"
     if not (folder / MANIFEST).exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +91,8 @@ def kept_shards(name: str, recipe: dict[str, Any], make: Callable[[], Any], fold
                 write_recording(folder, pool.summary, pool.segments, recipe)
                 log.info("The recordings are kept as shards in %s", folder)
     manifest = RecordingManifest.read(folder)
-    if manifest.recipe != recipe:
+    # A run must still resume from the shards that an earlier release made for it.
+    if manifest.recipe | _MADE_BY != recipe | _MADE_BY:
         raise InputError(f"dataset.shards={folder} was made from other files or options. Name a new folder.")
     return manifest
 

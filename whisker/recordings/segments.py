@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 import json
 import math
@@ -18,8 +17,9 @@ from neuro.recordings.holdout import SPLITS
 from neuro.recordings.pool import Segment, Summary
 from whisker.errors import InputError
 from whisker.files import write_json
+from whisker.formats import check_format, reading
 from whisker.shards.manifest import FORMAT as SWEEPS
-from whisker.shards.manifest import MANIFEST, Split, StoredFile
+from whisker.shards.manifest import MANIFEST, Split, StoredFile, fingerprint_of
 from whisker.shards.store import Folder, Store, open_store
 from whisker.shards.tars import PLACE, Sample, Shards, write_index, write_shard
 
@@ -40,8 +40,7 @@ class RecordingManifest:
 
     @cached_property
     def fingerprint(self) -> str:
-        hashes = {name: [file.sha256 for file in (split.index, *split.shards)] for name, split in self.splits.items()}
-        return hashlib.sha256(json.dumps([asdict(self.summary), hashes], sort_keys=True).encode()).hexdigest()[:16]
+        return fingerprint_of([asdict(self.summary)], self.splits)
 
     def write(self, folder: Path) -> None:
         content = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint, "recipe": self.recipe}
@@ -53,24 +52,15 @@ class RecordingManifest:
         cls, location: str | Path, stream: bool = False, storage_options: dict[str, Any] | None = None
     ) -> RecordingManifest:
         store = open_store(location, stream, storage_options)
-        try:
+        with reading(f"{location}/{MANIFEST}"):
             data = json.loads(store.read(MANIFEST))
             if data["format"] == SWEEPS:
                 raise InputError(
                     f"{location} holds no recordings but whisker signals. Fit to them with dataset=trials."
                 )
-            if data["format"] != FORMAT:
-                raise InputError(f"{location} holds no recordings: the format of its {MANIFEST} is {data['format']!r}.")
-            if data["version"] > VERSION:
-                raise InputError(f"{location} has format version {data['version']}. Upgrade vibrissa to read it.")
+            check_format(data, FORMAT, VERSION, location, "a folder of recordings")
             splits = {name: Split.from_dict(split) for name, split in data["splits"].items()}
             return cls(Summary(**data["summary"]), splits, dict(data["recipe"]), store)
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(f"Cannot read {location}/{MANIFEST}: {error.strerror or error}.") from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"{location}/{MANIFEST} is damaged ({type(error).__name__}: {error}).") from error
 
 
 def write_recording(
@@ -163,7 +153,7 @@ class Segments:
         return arrays | {"counts": np.where(counts == np.iinfo(counts.dtype).max, np.float32(np.nan), counts)}
 
     def _read(self, numbers: np.ndarray, group: int) -> dict[str, np.ndarray]:
-        try:
+        with self._shards.understood():
             kinds = _members(self.summary, group).items()
             arrays = {name: np.empty((len(numbers), *shape), kind) for name, (kind, shape) in kinds}
             for position, members in self._shards.read(numbers):
@@ -171,10 +161,4 @@ class Segments:
                     # The manifest gives type and shape, so the header is passed over, and nothing can be unpickled.
                     content = members[f"{name}.npy"][-values.itemsize * math.prod(values.shape[1:]) :]
                     values[position] = np.frombuffer(content, values.dtype).reshape(values.shape[1:])
-        except InputError:
-            raise
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"The shards of {self._shards.store.location} do not hold what its manifest describes ({error})."
-            ) from error
         return arrays

@@ -13,7 +13,8 @@ from torch import nn
 
 from whisker.errors import InputError
 from whisker.files import replacing
-from whisker.runs.run import MODEL, VERSION, Run, check_format
+from whisker.formats import check_format
+from whisker.runs.run import MODEL, VERSION, model_file
 from whisker.runs.trust import check_stored
 from whisker.shards.layout import SignalLayout
 
@@ -50,7 +51,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged, or holds more than tensors and plain values. It was not loaded."
         ) from error
-    check_format(content if isinstance(content, dict) else {}, FORMAT, path)
+    check_format(content if isinstance(content, dict) else {}, FORMAT, VERSION, path, "a checkpoint of whisker-train")
     return content
 
 
@@ -66,8 +67,7 @@ def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool =
     trained
         False gives a baseline: the weights that the run started from, with its input scaling.
     """
-    path = Path(run).expanduser()
-    path = path if path.is_file() else Run.open(path).path / MODEL
+    path = model_file(run)
     stored = read_checkpoint(path)
     if "history" in stored:
         raise InputError(f"{path} is only for resuming. Load the run's folder, or its {MODEL}.")

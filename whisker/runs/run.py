@@ -20,9 +20,7 @@ from __future__ import annotations
 
 import csv
 import json
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +31,7 @@ import yaml
 
 from whisker.errors import InputError
 from whisker.files import replacing, write_json
+from whisker.formats import check_format, reading
 from whisker.shards.manifest import SPLITS, Manifest
 
 FORMAT, VERSION = "vibrissa-run", 1
@@ -135,9 +134,9 @@ class Run:
             hint = f" It holds {len(jobs)} runs: name one, such as {jobs[0]}." if jobs else ""
             reason = f"it has no {RECORD}" if path.exists() else "it does not exist"
             raise InputError(f"{path} is not a run folder: {reason}.{hint}")
-        with _reading(path / RECORD) as file:
-            stored = json.loads(file.read_bytes())
-            check_format(stored, FORMAT, path)
+        with reading(path / RECORD):
+            stored = json.loads((path / RECORD).read_bytes())
+            check_format(stored, FORMAT, VERSION, path, "a run of whisker-train")
             return cls(path, Record(**{part.name: stored[part.name] for part in fields(Record) if part.name in stored}))
 
     @property
@@ -152,8 +151,13 @@ class Run:
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """``val/top1``, ``test/top5``, ``val/loss``, ``rdm/reliability/LAYER``, ``chosen_epoch`` and so on."""
-        with _reading(self._result(METRICS)) as file:
+        with reading(file := self._result(METRICS)):
             return dict(json.loads(file.read_bytes()))
+
+    @property
+    def score(self) -> float:
+        """The one that chose its checkpoint."""
+        return self.metrics[self.record.chosen_by]
 
     @cached_property
     def curves(self) -> Arrays:
@@ -163,7 +167,7 @@ class Run:
         ``SPLIT/top1`` and ``SPLIT/top5`` for train, val and dev, ``rdm/reliability/LAYER`` and
         ``rdm/stability/LAYER`` (the correlation with the previous epoch's RDM).
         """
-        with _reading(self.path / CURVES) as file:
+        with reading(file := self.path / CURVES):
             header, *rows = csv.reader(file.read_text(encoding="utf-8").splitlines())
             return {name: np.array([float(row[i] or "nan") for row in rows]) for i, name in enumerate(header)}
 
@@ -214,43 +218,27 @@ class Run:
         return self.path / kind / f"{split}.npz"
 
 
+def model_file(run: str | Path) -> Path:
+    """The chosen network's file, given a run folder or a copy of that file."""
+    path = Path(run).expanduser()
+    return path if path.is_file() else Run.open(path).path / MODEL
+
+
 def read_config(folder: Path) -> dict[str, Any]:
-    with _reading(folder / CONFIG) as file:
+    with reading(file := folder / CONFIG):
         return dict(yaml.safe_load(file.read_bytes()))
 
 
 def read_arrays(path: Path) -> Arrays:
-    with _reading(path), np.load(path, allow_pickle=False) as stored:
+    with reading(path), np.load(path, allow_pickle=False) as stored:
         return dict(stored)
 
 
 def read_rdms(path: Path) -> LayerRDMs:
     stored: dict[str, Any] = read_arrays(path)
-    with _reading(path):
+    with reading(path):
         stored |= {key: tuple(stored[key].tolist()) for key in ("layers", "conditions")}
         return LayerRDMs(**stored)
-
-
-def check_format(stored: Mapping[str, Any], expected: str, source: Path) -> None:
-    if stored.get("format") != expected:
-        raise InputError(f"{source} was not written by whisker-train: its format is {stored.get('format')!r}.")
-    if stored["version"] > VERSION:
-        raise InputError(
-            f"{source} has format version {stored['version']}, and this release reads up to {VERSION}. "
-            "Upgrade vibrissa."
-        )
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, LookupError, TypeError, AttributeError, EOFError, yaml.YAMLError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
 
 
 def _runs_under(folder: Path) -> list[Path]:

@@ -15,10 +15,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from neuro.errors import some
 from sim.array import WhiskerArray
 from sim.mechanics import Mechanics
 from whisker.errors import InputError
 from whisker.files import PARTIAL, write_text
+from whisker.progress import progress_bar
 from whisker.shards.lots import Lot, Order, fingerprint
 from whisker.shards.manifest import MANIFEST, SPLITS, UNFINISHED, Manifest, ObjectRecord, StoredFile
 from whisker.shards.pieces import Report, Workshop
@@ -27,7 +29,7 @@ from whisker.shards.recipe import CAUSES, MAX_DRAWS
 from whisker.shards.scene import keep_scene
 from whisker.shards.store import Folder
 from whisker.shards.writer import write_split
-from whisker.workers import Call, Workers, progress
+from whisker.workers import Call, Workers
 
 log = logging.getLogger(__name__)
 
@@ -174,8 +176,7 @@ def _work(shop: Workshop, lots: Sequence[Lot], workers: int) -> float:
         log.info("Carrying on: %s of %s sweeps were done.", f"{done:,}", f"{total:,}")
     else:
         classes = order.objects.classes
-        shown = ", ".join(classes[:10]) + ", ..." * (len(classes) > 10)
-        log.info("Objects: %s. Classes: %d (%s).", f"{len(order.objects.objects):,}", len(classes), shown)
+        log.info("Objects: %s. Classes: %d (%s).", f"{len(order.objects.objects):,}", len(classes), some(classes, 10))
 
     def bindings() -> Iterator[Call]:
         while to_bind:
@@ -189,7 +190,7 @@ def _work(shop: Workshop, lots: Sequence[Lot], workers: int) -> float:
 
     spent = 0.0
     order.recipe.warm_up()
-    with Workers(min(workers, sum(counts.values())), shop) as pool, progress(total, "sweeps", done) as bar:
+    with Workers(min(workers, sum(counts.values())), shop) as pool, progress_bar("Sweeps", total, done=done) as bar:
         for (_, lot, *_), report in pool.run(calls()):
             if report is not None:
                 spent += report["cpu_seconds"]

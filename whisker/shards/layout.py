@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sim.engine import SENSED_LINKS
+from sim.stored import as_tuples, data_digest
 
 if TYPE_CHECKING:
     from sim import Mechanics, WhiskerArray
@@ -131,14 +131,10 @@ class SignalLayout:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> SignalLayout:
-        return cls(**{name: _frozen(value) for name, value in data.items()})
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+        return cls(**{name: as_tuples(value) for name, value in data.items()})
 
 
 def _digest(data: dict[str, Any]) -> str:
     # Six digits, because the last bits of computed geometry differ from one processor to another.
     rounded = json.loads(json.dumps(data | {"name": ""}), parse_float=lambda text: f"{float(text) + 0.0:.5e}")
-    return hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()[:16]
+    return data_digest(rounded, 16)

@@ -7,7 +7,6 @@ on workers or parts, so neither do the shards. An object is loaded once for all 
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ import numpy as np
 
 from sim.objects import Item, ObjectSet
 from sim.protocol import seeded
+from sim.stored import data_digest
 from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.shards.manifest import SPLITS, Manifest
@@ -99,7 +99,7 @@ class Order:
         return len(self.groups_of(lot, number)) * self.recipe.layout.turns * self.recipe.layout.sweeps
 
     def prepare(self, number: int) -> Any:
-        """What an object's groups share. If this raises `sim.InputError`, the object is skipped."""
+        """What an object's groups share. If this raises `InputError`, the object is skipped."""
         return self.recipe.prepare(self.objects.objects[number].load())
 
     def group(self, prepared: Any, number: int, split: str, index: int) -> Group:
@@ -139,7 +139,7 @@ def _settings(order: dict[str, Any]) -> dict[str, Any]:
     """An order's settings under the names that the command line gives them. Where its files lie is not one."""
     recipe, layout = order["recipe"], order["layout"]
     objects = [[source.get(name) for name in ("id", "label", "split")] for source in order["objects"]]
-    digest = hashlib.sha256(json.dumps([order["classes"], objects]).encode()).hexdigest()[:8]
+    digest = data_digest([order["classes"], objects], 8)
     settings = {"seed": recipe.get("seed"), "the release": recipe.get("vibrissa")}
     settings["objects"] = f"{len(objects)} in {len(order['classes'])} classes ({digest})"
     for part in ("groups", "protocol", "simulator"):
@@ -152,5 +152,5 @@ def fingerprint(item: Item) -> str:
     """A hash of the object's content as it is now; empty if it cannot be read."""
     try:
         return item.fingerprint()
-    except ValueError:
+    except InputError:
         return ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass, field
@@ -10,8 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sim.stored import data_digest
 from whisker.errors import InputError
 from whisker.files import write_text
+from whisker.formats import check_format, reading
 from whisker.shards.layout import SignalLayout
 from whisker.shards.store import Folder, Store, open_store
 
@@ -48,11 +49,23 @@ class Split:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Split:
-        return cls(StoredFile(**data["index"]), tuple(StoredFile(**shard) for shard in data["shards"]))
+        split = cls(StoredFile(**data["index"]), tuple(StoredFile(**shard) for shard in data["shards"]))
+        if sum(shard.examples for shard in split.shards) != split.examples:
+            raise ValueError(f"the shards of {split.index.name} do not add up to its {split.examples} examples")
+        return split
 
     @property
     def examples(self) -> int:
         return self.index.examples
+
+    @property
+    def files(self) -> tuple[StoredFile, ...]:
+        return self.index, *self.shards
+
+
+def fingerprint_of(meaning: list[Any], splits: dict[str, Split]) -> str:
+    """A hash of the splits' files and of what they mean. It does not depend on where they lie."""
+    return data_digest([*meaning, {name: [file.sha256 for file in split.files] for name, split in splits.items()}], 16)
 
 
 @dataclass(frozen=True)
@@ -113,9 +126,7 @@ class Manifest:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the examples and their meaning. It does not depend on where the dataset or its meshes lie."""
-        hashes = {name: [file.sha256 for file in (split.index, *split.shards)] for name, split in self.splits.items()}
-        content = [self.layout.to_dict(), self.classes, [record.id for record in self.objects], hashes]
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+        return fingerprint_of([self.layout.to_dict(), self.classes, [each.id for each in self.objects]], self.splits)
 
     def split(self, name: str) -> Split:
         if name not in self.splits:
@@ -144,45 +155,23 @@ class Manifest:
     ) -> Manifest:
         """Open the dataset in a folder or, with ``stream=True``, under an fsspec URL such as ``s3://bucket/name``."""
         store = open_store(location, stream, storage_options)
-        try:
-            text = store.read(MANIFEST)
-        except (FileNotFoundError, NotADirectoryError):
-            if Path(store.location, UNFINISHED).is_dir():
+        with reading(f"{location}/{MANIFEST}"):
+            try:
+                data = json.loads(store.read(MANIFEST))
+            except (FileNotFoundError, NotADirectoryError):
                 raise InputError(
                     f"The dataset in {location} is unfinished. Run the command that began it again, and it carries on."
+                    if Path(store.location, UNFINISHED).is_dir()
+                    else f"{location} is not a dataset: it has no {MANIFEST}. whisker-simulate makes one."
                 ) from None
-            raise InputError(
-                f"{location} is not a dataset: it has no {MANIFEST}. whisker-simulate makes one."
-            ) from None
-        except OSError as error:
-            raise InputError(f"Cannot read {location}/{MANIFEST}: {error.strerror}.") from error
-        try:
-            return cls._parse(json.loads(text), store)
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(f"{location}/{MANIFEST} is damaged ({type(error).__name__}: {error}).") from error
-
-    @classmethod
-    def _parse(cls, data: dict[str, Any], store: Store) -> Manifest:
-        if data.get("format") != FORMAT:
-            raise InputError(f"{store.location} is not a dataset of sweeps: its format is {data.get('format')!r}.")
-        if data["version"] > VERSION:
-            raise InputError(
-                f"{store.location} has format version {data['version']}, and this release reads up to {VERSION}. "
-                "Upgrade vibrissa."
+            check_format(data, FORMAT, VERSION, store.location, "a dataset of sweeps")
+            return cls(
+                SignalLayout.from_dict(data["layout"]),
+                tuple(data["classes"]),
+                tuple(ObjectRecord(**record) for record in data["objects"]),
+                {name: Split.from_dict(split) for name, split in data["splits"].items()},
+                data["recipe"],
+                data["skipped"],
+                data["remedies"],
+                store,
             )
-        splits = {name: Split.from_dict(split) for name, split in data["splits"].items()}
-        for name, split in splits.items():
-            if sum(shard.examples for shard in split.shards) != split.examples:
-                raise ValueError(f"the shards of {name} do not add up to its {split.examples} examples")
-        return cls(
-            SignalLayout.from_dict(data["layout"]),
-            tuple(data["classes"]),
-            tuple(ObjectRecord(**record) for record in data["objects"]),
-            splits,
-            data["recipe"],
-            data["skipped"],
-            data["remedies"],
-            store,
-        )

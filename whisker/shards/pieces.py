@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 
 from scipy.spatial import QhullError
 
-from sim.errors import InputError
 from sim.objects.items import printable
+from whisker.errors import InputError
 from whisker.files import replacing, write_text
 from whisker.shards.lots import Lot, Order, fingerprint
 from whisker.shards.manifest import UNFINISHED

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whisker.checks import whole_number
 from whisker.errors import InputError
 
 
@@ -44,8 +44,7 @@ class BatchPlan:
 
     def __post_init__(self) -> None:
         for name, least in {"batch_size": 1, "world_size": 1, "run_length": 1, "rank": 0, "skip": 0}.items():
-            if not isinstance(getattr(self, name), Integral) or getattr(self, name) < least:
-                raise InputError(f"{name} is {getattr(self, name)!r}; it must be a whole number, {least} or more.")
+            whole_number(name, getattr(self, name), least)
         if self.rank >= self.world_size:
             raise InputError(f"There is no rank {self.rank} among {self.world_size} devices.")
         if self.shuffle and self.batch_size % self.world_size:

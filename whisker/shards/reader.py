@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from whisker.errors import InputError
 from whisker.shards.manifest import Manifest
 from whisker.shards.packing import Packed, unpack, unpack_whiskers
 from whisker.shards.tars import PLACE, Shards
@@ -70,7 +68,7 @@ class Sweeps:
         self._shards = Shards(manifest.store, manifest.split(split), [name for name, _ in COLUMNS])
         index = self._shards.index
         self.stored = np.arange(len(index), dtype=np.uint32)[:, None]
-        with self._understood():
+        with self._shards.understood():
             if index["label"].max() >= len(manifest.classes) or index["object"].max() >= len(manifest.objects):
                 raise ValueError("its index names a class or an object that its manifest lacks")
             if grouped:
@@ -98,17 +96,17 @@ class Sweeps:
 
     def packed(self, numbers: NDArray[np.integer]) -> Iterator[tuple[int, Packed]]:
         """The samples of these examples in any order, each with its position in ``stored[numbers].ravel()``."""
-        with self._understood():
+        with self._shards.understood():
             for position, members in self._shards.read(self.stored[numbers].ravel()):
                 yield position, unpack(members[SIGNALS], self.manifest.layout)
 
     def _examples(self, numbers: NDArray[np.integer]) -> Iterator[Example]:
-        with self._understood():
+        with self._shards.understood():
             found = dict(self._shards.read(self.stored[numbers].ravel()))
         count = self.stored.shape[1]
         for i, number in enumerate(numbers.tolist()):
             signals = np.empty(self.layout.shape, np.float32)
-            with self._understood():
+            with self._shards.understood():
                 for j, part in enumerate(signals.reshape(count, -1)):
                     unpack(found[i * count + j][SIGNALS], self.manifest.layout).fill(part)
                 record = json.loads(bytes(found[i * count][RECORD]))
@@ -119,18 +117,6 @@ class Sweeps:
                     )
                     identity["touching"], identity["angles_deg"] = map(np.concatenate, zip(*parts, strict=True))
             yield Example(signals, index=number, latents=record, **identity)
-
-    @contextmanager
-    def _understood(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, IndexError) as error:
-            raise InputError(
-                f"The {self.split} shards of {self.manifest.store.location} do not hold what its manifest describes "
-                f"({type(error).__name__}: {error})."
-            ) from error
 
 
 def open_sweeps(

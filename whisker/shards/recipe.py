@@ -21,8 +21,8 @@ from sim.errors import OverlapError, SimulationError
 from sim.mechanics import Mechanics
 from sim.mesh import Mesh, unit_mesh
 from sim.motion import Motion
-from sim.objects.items import file_digest
 from sim.protocol import Rig
+from sim.stored import file_digest
 from sim.sweeps import Latents, SweepProtocol, pad_points
 from sim.trials import TrialProtocol
 from sim.whisking import AIR, Bout

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import io
 import logging
-import zipfile
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 import sim
 from whisker.errors import InputError
 from whisker.files import replacing
+from whisker.formats import reading
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
 
@@ -116,7 +117,7 @@ def keep_scene(sweeps: Sweeps, recipe: Recipe, folder: Path) -> None:
         return
     try:
         scene = replay(sweeps.manifest, *telling_sweep(sweeps), recipe)
-    except (InputError, sim.InputError) as error:  # a picture is no reason to withhold the dataset
+    except InputError as error:  # a picture is no reason to withhold the dataset
         log.warning("The dataset keeps no scene for reports: %s", error)
         return
     with replacing(folder / SCENE) as file:
@@ -125,10 +126,6 @@ def keep_scene(sweeps: Sweeps, recipe: Recipe, folder: Path) -> None:
 
 def read_scene(manifest: Manifest) -> Scene | None:
     """The scene that a dataset keeps, if it has one."""
-    try:
-        with np.load(io.BytesIO(manifest.store.read(SCENE)), allow_pickle=False) as arrays:
-            return dict(arrays)
-    except FileNotFoundError:
-        return None
-    except (ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{manifest.store.location}/{SCENE} is damaged: {error}") from error
+    with reading(f"{manifest.store.location}/{SCENE}"), suppress(FileNotFoundError):
+        return dict(np.load(io.BytesIO(manifest.store.read(SCENE)), allow_pickle=False))
+    return None

@@ -7,6 +7,7 @@ import io
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from whisker.errors import InputError
 from whisker.files import replacing
+from whisker.formats import reading
 from whisker.shards.manifest import Split, StoredFile
 from whisker.shards.store import Span, Store
 
@@ -70,7 +72,7 @@ class Shards:
     def __init__(self, store: Store, split: Split, columns: Sequence[str] = ()) -> None:
         self.store, self.files = store, split.shards
         sizes = store.sizes()
-        for file in (split.index, *split.shards):
+        for file in split.files:
             if file.name not in sizes:
                 raise InputError(f"{store.location}/{file.name} is missing. {_ADVICE}")
             if sizes[file.name] != file.size:
@@ -84,6 +86,10 @@ class Shards:
             self.index = self._read_index(split.index, [name for name, _ in PLACE] + list(columns))
         except ValueError as error:
             raise InputError(f"{store.location}/{split.index.name} is damaged: {error}. {_ADVICE}") from error
+
+    def understood(self) -> AbstractContextManager[None]:
+        """For the work of making sense of samples, which may be whole and still not what they should be."""
+        return reading(f"The shards of {self.store.location}", "do not hold what its manifest describes")
 
     def _read_index(self, file: StoredFile, columns: list[str]) -> NDArray[np.void]:
         content = self.store.read(file.name)

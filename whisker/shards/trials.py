@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from sim.objects import Item, ObjectSet
-from sim.objects.items import file_digest
+from sim.stored import file_digest
 from sim.trial_table import NOTHING, Trial
 from sim.trials import TrialProtocol, TrialRunner
 from whisker.shards.lots import Lot, Order, T

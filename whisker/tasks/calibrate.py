@@ -19,14 +19,15 @@ from sim.mechanics import link_count
 from sim.mechanics_file import FILE_NAME, mechanics_document
 from sim.paper_whiskers import PARAMETERS, fitted_mechanics
 from sim.protocol import seeded
-from whisker.checks import number, whole_number
+from whisker.checks import whole_number
 from whisker.cli.command import Outcome, invocation, plain
 from whisker.errors import InputError
 from whisker.figures.calibration import by_whisker_figure, plucks_figure, recoveries_figure
 from whisker.files import write_json
+from whisker.progress import progress_bar
 from whisker.report.content import Plot, Table
 from whisker.report.files import path_of, save
-from whisker.workers import Workers, progress, worker_count
+from whisker.workers import Workers, worker_count
 
 MAX_TRIALS = 100_000
 
@@ -45,7 +46,7 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     if not cfg.simulator._target_.endswith("RodEngine"):
         raise InputError("task=calibrate runs on simulator=rod. The mechanics that it writes serve either engine.")
     if options["measurements"] is None:
-        number("task.trials", whole_number("task.trials", options["trials"]), 1, MAX_TRIALS)
+        whole_number("task.trials", options["trials"], 1, MAX_TRIALS)
         found = _by_recovery(array, options["bounds"], options["trials"], cfg.seed, worker_count(cfg.workers))
     else:
         found = _by_ringing(instantiate(cfg.mechanics, array, _convert_="all"), str(options["measurements"]))
@@ -78,7 +79,7 @@ def _by_recovery(array: WhiskerArray, bounds: recovery.Bounds, trials: int, seed
         (recovery.fit_recovery, int(w), bounds, trials, int(seeded(seed, array.names[w]).integers(2**32)))
         for w in np.argsort(-array.length)
     ]
-    with Workers(min(workers, len(array)), array) as pool, progress(len(array), "whiskers") as bar:
+    with Workers(min(workers, len(array)), array) as pool, progress_bar("Whiskers", len(array)) as bar:
         by_whisker = {}
         for call, fit in pool.run(calls):
             by_whisker[call[1]] = fit

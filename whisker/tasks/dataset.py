@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import logging
 import subprocess
@@ -17,6 +16,7 @@ from omegaconf import DictConfig
 from threadpoolctl import threadpool_limits
 
 from sim.cache import cache_folder
+from sim.stored import data_digest
 from whisker.cli import folders
 from whisker.cli.command import CONF, METRICS, SWEEP, Outcome, cpu_seconds, in_sweep, invocation, plain, save_config
 from whisker.cli.overrides import key_of, quoted
@@ -125,7 +125,7 @@ def _counts(manifest: Manifest) -> dict[str, Any]:
         "classes": len(manifest.classes),
         "sweeps": sum(manifest.counts.values()) * manifest.layout.sweeps,
         "skipped": len(manifest.skipped),
-        "bytes": sum(file.size for split in manifest.splits.values() for file in (split.index, *split.shards)),
+        "bytes": sum(file.size for split in manifest.splits.values() for file in split.files),
         **{f"examples/{split}": count for split, count in manifest.counts.items()},
         **{f"redrawn/{cause}": count for cause, count in manifest.remedies["redrawn"].items()},
         "abandoned": len(manifest.remedies["abandoned"]),
@@ -135,7 +135,7 @@ def _counts(manifest: Manifest) -> dict[str, Any]:
 def builtin_dataset(workers: int | None = None) -> Path:
     """The folder of the built-in dataset, which is simulated on first use. Any number of processes may ask at once."""
     settings = [VERSION, *BUILTIN, (CONF / "protocol" / "upright.yaml").read_text("utf-8")]
-    folder = cache_folder() / "datasets" / f"shapes-{hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]}"
+    folder = cache_folder() / "datasets" / f"shapes-{data_digest(settings, 8)}"
     if (folder / METRICS).exists():
         return folder
     folder.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import numpy as np
 from omegaconf import DictConfig
 
 from sim.objects.folders import existing_folder
+from whisker.checks import whole_number
 from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import choices
 from whisker.errors import InputError
@@ -107,6 +108,4 @@ def _with_mesh_found(manifest: Manifest, place: int, root: str | None) -> Manife
 
 
 def _number(option: str, value: int, count: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value < count:
-        raise InputError(f"task.{option}={value} must be a whole number from 0 to {count - 1}.")
-    return value
+    return whole_number(f"task.{option}", value, 0, count - 1)

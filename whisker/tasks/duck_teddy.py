@@ -23,13 +23,15 @@ from sim.mesh import Mesh
 from sim.objects import duck_and_teddy
 from sim.protocol import seeded
 from sim.sweeps import SweepProtocol
+from whisker.checks import whole_number
 from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.files import write_text
+from whisker.progress import progress_bar
 from whisker.shards.recipe import CAUSES, Prepared, Recipe
 from whisker.tasks.dataset import recipe_from
-from whisker.workers import Workers, progress, worker_count
+from whisker.workers import Workers, worker_count
 
 log = logging.getLogger(__name__)
 
@@ -134,10 +136,9 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     recipe, options = recipe_from(cfg), cfg.task
     values = math.prod(recipe.layout.shape[1:])
     conditions = _conditions(options.conditions)
-    if not isinstance(options.sweeps, int) or not 60 <= options.sweeps <= 1_000_000 or options.sweeps % 2:
-        raise InputError(f"task.sweeps={options.sweeps} must be an even number from 60 to 1,000,000.")
-    if not isinstance(options.features, int) or not 1 <= options.features <= values:
-        raise InputError(f"task.features={options.features} must be from 1 to {values:,}, the values in a sweep.")
+    if whole_number("task.sweeps", options.sweeps, 60, 1_000_000) % 2:
+        raise InputError(f"task.sweeps={options.sweeps} must be an even number: half are of each object.")
+    whole_number("task.features", options.features, 1, values)
     if (held := options.sweeps * options.features * len(conditions)) > MAX_VALUES:
         raise InputError(f"That is {held:,} values; the limit is {MAX_VALUES:,}. Lower task.sweeps or task.features.")
     single = replace(recipe.protocol, heights_mm=recipe.protocol.heights_mm[:1], turns=1)
@@ -189,14 +190,14 @@ def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Score],
     chunks = [range(draws)[start : start + _DRAWS_AT_ONCE] for start in range(0, draws, _DRAWS_AT_ONCE)]
     features = {name: np.empty((draws, 2, len(bench.features)), np.float32) for name in bench.recipes}
     with Workers(workers, bench) as pool:
-        with progress(2 * draws * len(features), "sweeps") as bar:
+        with progress_bar("Sweeps", 2 * draws * len(features)) as bar:
             calls = ((_Bench.sweep, name, chunk) for name in features for chunk in chunks)
             for (_, name, chunk), (found, failed) in pool.run(calls):
                 features[name][chunk.start : chunk.stop] = found
                 failures += failed
                 bar.update(2 * len(chunk))
         scores = {}
-        with progress(len(features), "classifiers") as bar:
+        with progress_bar("Classifiers", len(features)) as bar:
             for (_, name, _), score in pool.run((_classify, *pair) for pair in features.items()):
                 scores[name] = score
                 bar.update()

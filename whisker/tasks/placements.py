@@ -21,12 +21,13 @@ from whisker.cli.overrides import key_of
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
 from whisker.figures.style import short, styled
-from whisker.report.content import Table, counted
+from whisker.progress import progress_bar
+from whisker.report.content import Table, counted, listed
 from whisker.report.files import path_of, save
 from whisker.shards.scene import Scene, trial_scene
 from whisker.shards.trials import TrialOrder
 from whisker.tasks.dataset import recipe_from
-from whisker.workers import Workers, progress, worker_count
+from whisker.workers import Workers, worker_count
 
 MOST_BEFORE_A_JOB = 60
 """``task=dataset`` checks this many placements, beginning with one of each stimulus. ``task=draw`` checks them all."""
@@ -77,7 +78,7 @@ def check_placements(order: TrialOrder, out: Path, workers: int, most: int | Non
     findings: list[Finding] = []
     calls = [(_page, page, out / "figures" / f"placements_{n:02d}.png") for n, page in enumerate(pages, 1)]
     runner = TrialRunner(protocol, recipe.rig, order.seed)
-    with Workers(min(workers, len(pages)), runner) as pool, progress(len(trials), "placements") as bar:
+    with Workers(min(workers, len(pages)), runner) as pool, progress_bar("Placements", len(trials)) as bar:
         for _, found in pool.run(calls):
             findings += found
             bar.update(len(found))
@@ -95,8 +96,7 @@ def check_placements(order: TrialOrder, out: Path, workers: int, most: int | Non
     lines = [f"drawings of {counted(len(findings), 'placement')} in {where}"]
     lines.append(f"  Whiskers touched: {min(counts)} to {max(counts)} of {len(rig.array)}")
     if untouched := [f"{f.stimulus} (line {f.line})" for f in findings if not f.whiskers_touched and f.mesh != NOTHING]:
-        more = f" and {len(untouched) - _SHOWN} more" if len(untouched) > _SHOWN else ""
-        lines.append(f"  No whisker touches {', '.join(untouched[:_SHOWN])}{more}. If one should, check pose and unit.")
+        lines.append(f"  No whisker touches {listed(untouched)}. If one should, check pose and unit.")
     if len(trials) < len(firsts):
         lines.append(f"  There are {len(firsts) - len(trials):,} more placements. task=draw draws them all.")
     metrics = {"objects": len(order.objects.objects), "sweeps": len(findings), "skipped": 0}
@@ -114,7 +114,7 @@ def _bad_starts(instant: TrialRunner, trials: Sequence[Trial]) -> Iterator[Trial
             seen.add(start)
             try:
                 instant.run(trial)
-            except (sim.InputError, sim.SimulationError):
+            except (InputError, sim.SimulationError):
                 failed.add(trial.line)
                 yield trial
 
@@ -129,7 +129,7 @@ def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[Finding]
         about = trial.line, trial.stimulus, Path(placement.mesh).name, size
         try:
             scene = trial_scene(runner, trial, runner.run(trial, shapes=True))
-        except (sim.InputError, sim.SimulationError) as error:
+        except (InputError, sim.SimulationError) as error:
             scene, problem = _unbent(runner, trial), str(error)
             findings.append(Finding(*about, None, None, "", problem, path.name))
             verdict = short(problem.partition(f"({trial.stimulus}): ")[2].partition(". ")[0], 70)

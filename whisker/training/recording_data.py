@@ -73,13 +73,12 @@ class RecordingData(Data):
     ) -> None:
         how = Preparation(
             whole_number("model.lags", lags),
-            whole_number("dataset.bins", bins),
+            whole_number("dataset.bins", bins, 1, MOST_BINS),
             one_of("dataset.split", split, ("blocks", "last")),
             whole_number("dataset.frames_per_bin", frames_per_bin),
             one_of("dataset.pool_unlike", pool_unlike, (True, False)),
             _checked(Stated(**stated)),
         )
-        number("dataset.bins", bins, 1, MOST_BINS)
         folder, spike_list = (
             None if each is None else Path(str(each)).expanduser().absolute() for each in (shards, spikes)
         )

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from sim.objects.items import file_digest
-from whisker.checks import number, one_of, whole_number
+from sim.stored import file_digest
+from whisker.checks import number, one_of, pairs, time_span, whole_number
 from whisker.errors import InputError
 from whisker.recordings.preparation import kept_shards
 from whisker.recordings.trial_pool import Cut, TrialPool, trials_of
 from whisker.recordings.trial_spikes import Matching, read_recorded, session_files
 from whisker.runs.load import read_checkpoint
-from whisker.runs.run import MODEL, Run
+from whisker.runs.run import model_file
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
 from whisker.training.data import Batch
@@ -60,8 +60,6 @@ class TrialData(RecordingData):
                 "To predict neurons from whisker signals, give dataset.path=DIR, which whisker-simulate made with "
                 "protocol=trials, and dataset.spikes=FILE, recorded in those trials. See docs/experiments.md."
             )
-        if where is not None and not isinstance(where, Mapping):
-            raise InputError(f"dataset.where={where} must be pairs of a name and a value, like {{outcome:correct}}.")
         self._run, options = _readout(dict(readout or {}), is_v1=lags is not None)
         if one_of("dataset.per", per, ("auto", "step", "trial")) == "auto":
             per = "step" if lags is not None or family == "recurrent" else "trial"
@@ -74,7 +72,8 @@ class TrialData(RecordingData):
             whole_number("dataset.bins", bins),
             one_of("dataset.split", split, ("blocks", "last")),
         )
-        how = Matching(one_of("dataset.match", match, ("trial", "stimulus")), label, onset, dict(where or {}))
+        where = pairs("dataset.where", where, "{outcome:correct}")
+        how = Matching(one_of("dataset.match", match, ("trial", "stimulus")), label, onset, where)
         simulated = Manifest.read(str(path), stream, dict(storage_options or {}))
         trials, layout, files = trials_of(simulated), simulated.layout, session_files(Path(str(spikes)).expanduser())
         edges, counted = _bins(layout, cut.bin_samples, window)
@@ -87,7 +86,7 @@ class TrialData(RecordingData):
                 session.counts[:, ~counted] = np.nan
             return TrialPool(simulated, sessions, cut)
 
-        source = {"trials": simulated.fingerprint, "files": {file.name: file_digest(str(file)) for file in files}}
+        source = {"trials": simulated.fingerprint, "files": {file.name: file_digest(file) for file in files}}
         recipe = source | asdict(cut) | asdict(how) | {"window": window and list(window), "latency": latency}
         folder = None if shards is None else Path(str(shards)).expanduser().absolute()
         self.open(kept_shards(Path(str(spikes)).stem, recipe, pool, folder), memory_mb, least_epoch)
@@ -104,8 +103,7 @@ class TrialData(RecordingData):
         if self._run is None:
             network.trunk.fit_scaling(signals)
         else:
-            path = Path(self._run).expanduser()
-            network.start_from(read_checkpoint(path if path.is_file() else Run.open(path).path / MODEL), self._run)
+            network.start_from(read_checkpoint(model_file(self._run)), self._run)
         scored = ((self.inputs(batch), ~batch["counts"].isnan().all(2)) for batch in self._some_batches())
         network.standardise(scored, self.summary.lags - 1)
 
@@ -133,11 +131,7 @@ def _readout(options: dict[str, Any], is_v1: bool) -> tuple[str | None, dict[str
 def _bins(layout: SignalLayout, samples: int | None, window: Sequence[float] | None) -> tuple[np.ndarray, np.ndarray]:
     """Their edges in seconds from a trial's onset, and which of them lie in the window."""
     duration = layout.samples / layout.rate
-    if window is not None and not (isinstance(window, list | tuple) and len(window) == 2):
-        raise InputError(f"dataset.window={window} must be a start and a stop in seconds, such as [0.1,0.5].")
-    start, stop = (
-        number("dataset.window", edge, 0, math.ceil(duration * 1e6) / 1e6) for edge in window or (0, duration)
-    )
+    start, stop = time_span("dataset.window", window, math.ceil(duration * 1e6) / 1e6) or (0.0, duration)
     edges = np.array([start, stop]) if samples is None else np.arange(0, layout.samples + 1, samples) / layout.rate
     counted = (start - 1e-9 <= edges[:-1]) & (edges[1:] <= stop + 1e-9)
     if start >= stop or not counted.any():

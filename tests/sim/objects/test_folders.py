@@ -115,7 +115,7 @@ def test_wrong_folders_and_options_are_refused(flat):
         ({"root": flat}, "hollow is empty"),
         ({"root": flat, "classes": ["mug"]}, "no class mug. The classes are ant, cup"),
         ({"root": flat, "test_share": 20}, "test_share is 20"),
-        ({"root": flat, "per_class": 0}, "per_class is 0"),
+        ({"root": flat, "per_class": 0}, "per_class=0"),
     ]:
         with pytest.raises(InputError, match=message):
             meshes(**arguments)

@@ -172,7 +172,7 @@ def test_first_runs_started_at_once_share_one_builtin_dataset(tmp_path):
     outputs = [finish(job) for job in [start(cwd=tmp_path, program=("-c", script)) for _ in range(3)]]
     [folder] = {output.splitlines()[0] for output in outputs}
     assert folder.startswith(str(tmp_path / "cache")) and len(whisker.open_sweeps(folder, "test")) > 0
-    assert sum("sweeps/s" in output for output in outputs) == 1
+    assert sum("Sweeps: " in output for output in outputs) == 1
 
 
 def test_real_meshes_are_all_swept(real_data, tmp_path):

@@ -45,7 +45,7 @@ def test_each_epoch_and_seed_has_its_own_order_and_leftovers(run_length):
     [
         ({"examples": 7, "batch_size": 8}, "too few"),
         ({"batch_size": 10, "world_size": 4}, "such as 12"),
-        ({"batch_size": 0}, "batch_size is 0"),
+        ({"batch_size": 0}, "batch_size=0"),
         ({"run_length": 1.5}, "run_length"),
         ({"rank": 2, "world_size": 2}, "no rank 2"),
     ],
