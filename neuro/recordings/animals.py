@@ -2,26 +2,23 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from neuro.errors import InputError, some
-from neuro.recordings.files import ANIMAL, RESPONSE, UNIT, find, read_npz, reading, stimulus_name
-from neuro.recordings.spikes import EDGE, Unit, Window
+from neuro.recordings.files import ANIMAL, RESPONSE, find, reading, stimulus_name
+from neuro.recordings.sessions import OVERRUN, Session, check_clock, usable_trials
+from neuro.recordings.spikes import Unit, Window
+from neuro.recordings.variables import SPIKES, is_struct, labels_in, numbers_in, onset_name, read_arrays, units_in
 from neuro.rsa.compare import square
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.responses import Responses
 
-if TYPE_CHECKING:
-    from neuro.recordings.nwb import Session
-
 RDM = ("rdm", "rdms", "distances", "dissimilarities")
-SPIKES = ("spike_times", "spikes")
-ONSET = ("onset", "onsets", "stimulus_onset", "start_time")
 
 
 @dataclass(frozen=True)
@@ -69,19 +66,14 @@ def read_binary(path: Path, how: Reading) -> list[Part]:
         raise InputError(
             f"{path}: only tables and NWB files have columns by which analysis.ranking.where= can choose trials."
         )
-    if path.suffix.lower() == ".mat":
-        from neuro.recordings.matlab import read_mat
-
-        variables = read_mat(path)
-    else:
-        variables = read_npz(path)
+    variables = read_arrays(path)
     with reading(path, "recordings"):
         return list(from_variables(variables, how))
 
 
 def from_variables(variables: Mapping[str, Any], how: Reading) -> Iterator[Part]:
     """Recordings from named arrays: ``stimulus``, perhaps ``animal``, and ``responses``, ``rdm`` or ``spike_times``."""
-    structs = [name for name, value in variables.items() if _is_struct(value)]
+    structs = [name for name, value in variables.items() if is_struct(value)]
     arrays = [name for name in variables if name not in structs]
     responses, rdm, spikes = (find(arrays, usual) for usual in (RESPONSE, RDM, SPIKES))
     if not (responses or rdm or spikes):
@@ -91,20 +83,20 @@ def from_variables(variables: Mapping[str, Any], how: Reading) -> Iterator[Part]
             )
         yield from _from_structs(variables[structs[0]], {name: variables[name] for name in arrays}, how)
         return
-    labels = _labels(variables, stimulus_name(arrays, how.label))
-    animals: Sequence[str | None] = _labels(variables, name) if (name := find(arrays, ANIMAL)) else [None]
+    labels = labels_in(variables, stimulus_name(arrays, how.label))
+    animals: Sequence[str | None] = labels_in(variables, name) if (name := find(arrays, ANIMAL)) else [None]
     if responses:
-        yield from by_animal(_numbers(variables, responses), labels, animals)
+        yield from by_animal(numbers_in(variables, responses), labels, animals)
     elif rdm:
-        yield from _rdms(_numbers(variables, rdm), labels, animals)
+        yield from _rdms(numbers_in(variables, rdm), labels, animals)
     elif spikes:
-        onsets = _numbers(variables, _onset_name(arrays, how)).ravel()
+        onsets = numbers_in(variables, onset_name(arrays, how.onset)).ravel()
         if len(onsets) != len(labels) or len(set(animals)) > 1:
             raise InputError(
                 f"Spike times need one animal, and an onset for each label. There are {len(set(animals))} animals, "
                 f"{len(onsets)} onsets and {len(labels)} labels."
             )
-        yield Part(animals[0], _counted(_units(variables, spikes), onsets, labels, how))
+        yield Part(animals[0], _counted(units_in(variables, spikes), onsets, labels, how))
 
 
 def by_animal(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[Part]:
@@ -169,10 +161,6 @@ def joined(animal: str, parts: Sequence[Responses | LabelledRDM]) -> Responses |
     return Responses(values, tuple(label for part in parts for label in part.labels))
 
 
-def _is_struct(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.size > 0 and isinstance(value.flat[0], dict)
-
-
 def _from_structs(structs: np.ndarray, shared: Mapping[str, Any], how: Reading) -> Iterator[Part]:
     """A vector of structs has one for each animal; a matrix has a row of sessions for each, as in the RSA toolbox."""
     rows = structs.reshape(-1, 1) if 1 in structs.shape else structs
@@ -180,31 +168,6 @@ def _from_structs(structs: np.ndarray, shared: Mapping[str, Any], how: Reading) 
         name = sessions[0].get("name") or (str(number) if len(rows) > 1 else None)
         for record in sessions:
             yield from (Part(animal or name, data) for animal, data in from_variables({**shared, **record}, how))
-
-
-def _present(variables: Mapping[str, Any], name: str) -> np.ndarray:
-    if variables[name] is None:
-        raise InputError(f"{name!r} is of a class that only MATLAB can read. Save it with cellstr() or double().")
-    return np.asarray(variables[name])
-
-
-def _labels(variables: Mapping[str, Any], name: str) -> list[str]:
-    values = _present(variables, name)
-    if values.size != max(values.shape, default=1):
-        raise InputError(f"{name!r} must be a list of labels, not of shape {values.shape}.")
-    labels = [
-        as_label(item.ravel()[0] if isinstance(item, np.ndarray) and item.size == 1 else item) for item in values.flat
-    ]
-    if blank := [number for number, label in enumerate(labels, 1) if label in ("", "nan", "[]")]:
-        raise InputError(f"{name!r} is empty at entry {some(blank)}, counting from 1.")
-    return labels
-
-
-def _numbers(variables: Mapping[str, Any], name: str) -> np.ndarray:
-    values = _present(variables, name)
-    if values.dtype.kind not in "fiub":
-        raise InputError(f"{name!r} must be an array of real numbers.")
-    return values.astype(np.float64)
 
 
 def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[Part]:
@@ -229,93 +192,28 @@ def _stacked_last(values: np.ndarray) -> bool:
     return values.ndim == 3 and len(set(values.shape)) == 1 and not (np.abs(values.diagonal()) > 1e-9).any()
 
 
-def _units(variables: Mapping[str, Any], spikes: str) -> list[Unit]:
-    """Units from a cell array with one cell for each, or from all the spikes with the unit of each."""
-    times = _present(variables, spikes)
-    if times.dtype == object:
-        return [Unit(str(number), cell) for number, cell in enumerate(times.flat, 1)]
-    name = find(variables, ("spike_unit", "spike_clusters", *UNIT))
-    if name is None or np.size(variables[name]) != times.size:
-        raise InputError(f"{spikes!r} needs a cell for each unit, or 'spike_unit' beside it with each spike's unit.")
-    ids, owner = np.unique(np.ravel(variables[name]), return_inverse=True)
-    trains = np.split(times.ravel()[np.argsort(owner)], np.cumsum(np.bincount(owner)))
-    return [Unit(as_label(id_), train) for id_, train in zip(ids, trains, strict=False)]
-
-
-def _onset_name(names: Sequence[str], how: Reading) -> str:
-    usual = [[how.onset]] if how.onset else [[name] for name in ONSET]
-    if found := next(filter(None, (find(names, each) for each in usual)), None):
-        return found
-    raise InputError(f"There is no {usual[0][0]!r} with each stimulus's time in seconds. It has {some(names, 12)}.")
-
-
 def _counted(units: Sequence[Unit], onsets: np.ndarray, labels: Sequence[str], how: Reading) -> Responses:
     if how.window is None:
         raise InputError("It holds spike times, so a response window is needed.")
     return Responses(check_clock(units, onsets, how.window), tuple(labels))
 
 
-def check_clock(units: Sequence[Unit], onsets: np.ndarray, window: Window) -> np.ndarray:
-    """The rates (trials, units) in the window, if the spikes and the onsets are on one clock."""
-    if not units:
-        raise InputError("It has no units.")
-    rates = window.rates(units, onsets)
-    # Milliseconds or samples taken for seconds put nearly every spike after the last trial.
-    spikes = np.concatenate([unit.spikes for unit in units])
-    early = np.count_nonzero(spikes <= np.nanmax(onsets) + window.stop + window.latency)
-    if not np.nansum(rates) or early < 0.01 * len(spikes) or np.nanmedian(onsets) > 100 * spikes.max():
-        raise InputError(
-            f"Almost no spike of an observed unit falls among the trials. The onsets span {np.nanmin(onsets):g} to "
-            f"{np.nanmax(onsets):g} and the spikes {spikes.min(initial=np.inf):g} to {spikes.max(initial=0):g}: "
-            "both must be in seconds, on one clock."
-        )
-    return rates
-
-
-def read_session(path: Path, onset: str | None = None) -> "Session":
-    """The spike times and trials of an NWB, NPZ or MATLAB file. The last two need an ``onset`` for each."""
-    from neuro.recordings.matlab import read_mat
-    from neuro.recordings.nwb import Session, read_nwb
-
-    if path.suffix.lower() == ".nwb":
-        return read_nwb(path)
-    variables = read_mat(path) if path.suffix.lower() == ".mat" else read_npz(path)
-    with reading(path, "spikes and trials"):
-        if (spikes := find(variables, SPIKES)) is None:
-            raise InputError(f"It has no 'spike_times'. It has {some(variables, 12) or 'nothing'}.")
-        trials = np.size(variables[_onset_name(list(variables), Reading(onset=onset))])
-        columns = {
-            name: np.array(_labels(variables, name)) if values.dtype == object else values.ravel()
-            for name, values in variables.items()
-            if name != spikes and isinstance(values, np.ndarray) and values.size == trials and not _is_struct(values)
-        }
-        return Session(None, _units(variables, spikes), columns, np.empty((0, 2)))
-
-
-def _from_session(session: Any, how: Reading, source: str) -> Responses:
+def _from_session(session: Session, how: Reading, source: str) -> Responses:
     trials = session.trials
     if not trials:
         raise InputError("It has no trials table.")
     labels = np.array([as_label(label) for label in trials[stimulus_name(list(trials), how.label)]])
-    onsets = _numbers(trials, _onset_name(list(trials), how))
-    start, stop = (how.window.start, how.window.stop) if how.window else (0.0, 0.0)
-    late = onsets + (how.window.latency if how.window else 0.0)
-    reasons = {
+    onsets = numbers_in(trials, onset_name(list(trials), how.onset))
+    start, stop, latency = astuple(how.window) if how.window else (0.0, 0.0, 0.0)
+    unfit = {
         "have no label or onset": np.isin(labels, ("", "nan")) | np.isnan(onsets),
-        f"end before the window does, at {stop:g} s": onsets + stop > trials["stop_time"] + 1e3 * EDGE,
-        "overlap invalid times": ((session.invalid[:, :1] < late + stop) & (late + start < session.invalid[:, 1:])).any(
-            0
-        ),
+        f"end before the window does, at {stop:g} s": onsets + stop > trials["stop_time"] + OVERRUN,
+        "overlap invalid times": session.overlaps_invalid(onsets + latency + start, onsets + latency + stop),
     }
     for column, value in how.where.items():
         if column not in trials:
             raise InputError(f"Its trials have no column {column!r}. They have {some(trials, 12)}.")
-        reasons[f"do not have {column}={value}"] = np.array([as_label(v) != as_label(value) for v in trials[column]])
-    told = [f"{unfit.sum()} of {len(labels)} trials {reason}" for reason, unfit in reasons.items() if unfit.any()]
-    kept = ~np.any(list(reasons.values()), axis=0)
-    if not kept.any():
-        raise InputError(
-            f"No trial is left: {'; '.join(told) or 'its table is empty'}. See window= and analysis.ranking.where=."
-        )
-    how.notes.extend(f"{source}: {each}, and are left out." for each in told)
+        unfit[f"do not have {column}={value}"] = session.lacking(column, value)
+    kept, notes = usable_trials(unfit, "See window= and analysis.ranking.where=.")
+    how.notes.extend(f"{source}: {note}" for note in notes)
     return _counted(session.units, onsets[kept], labels[kept].tolist(), how)

@@ -11,7 +11,7 @@ from neuro.errors import InputError, some
 from neuro.recordings.experiment import Clock, Experiment, Stated, numbered
 from neuro.recordings.files import find, read_npz, reading
 from neuro.recordings.matlab import read_mat
-from neuro.recordings.spikes import Unit
+from neuro.recordings.spikes import Unit, trains_of
 from neuro.rsa.labelled import as_label, in_order
 
 NAMES = {
@@ -187,10 +187,9 @@ def _units(found: Mapping[str, Any], seconds: float) -> list[Unit]:
             f"Spike times of shape {times.shape} could be read in several ways. Give a list for each unit."
         )
     elif "spike_units" in found:
-        labels, which = np.unique(np.ravel(found["spike_units"]), return_inverse=True)
-        if len(which) != times.size:
-            raise InputError(f"It has {times.size:,} spike times, but units for {len(which):,}.")
-        trains = {as_label(label): times.ravel()[which == number] for number, label in enumerate(labels)}
+        if (owned := np.size(found["spike_units"])) != times.size:
+            raise InputError(f"It has {times.size:,} spike times, but units for {owned:,}.")
+        trains = trains_of(times, found["spike_units"])
         trains = {name: trains[name] for name in in_order(trains)}
     else:
         trains = {"1": times}

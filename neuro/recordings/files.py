@@ -17,6 +17,7 @@ STIMULUS = (
 ANIMAL = ("animal", "animals", "animal_id", "subject", "subjects", "subject_id", "mouse", "rat")
 RESPONSE = ("response", "responses", "rate", "rates", "firing_rate", "count", "counts", "spike_count", "value")
 UNIT = ("unit", "units", "unit_id", "neuron", "neuron_id", "cell", "cell_id")
+TRIAL = ("trial", "trial_id", "trial_number")
 
 
 @contextmanager

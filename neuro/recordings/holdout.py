@@ -31,7 +31,7 @@ def frame_identities(experiments: Sequence[Experiment]) -> list[np.ndarray]:
 
     shown: dict[bytes, int] = {}
     for each, end in zip(experiments, ends, strict=True):
-        for start, stop in _trials(each) + end - len(each.stimulus):
+        for start, stop in _spans(each.trial) + end - len(each.stimulus):
             before = shown.setdefault(hashes[start:stop].tobytes(), start)
             identity[start:stop] = identity[before : before + stop - start]
     while not np.array_equal(identity, identity[identity]):
@@ -39,46 +39,43 @@ def frame_identities(experiments: Sequence[Experiment]) -> list[np.ndarray]:
     return np.split(identity, ends[:-1])
 
 
-def hold_out(experiments: Sequence[Experiment], identities: Sequence[np.ndarray], how: str) -> list[np.ndarray]:
-    """Each frame's place in `SPLITS`, or −1 between trials.
+def hold_out(trials: Sequence[np.ndarray], identities: Sequence[np.ndarray], how: str) -> list[np.ndarray]:
+    """Each frame's place in `SPLITS`, or −1 between trials, given each experiment's `Experiment.trial`.
 
     ``blocks`` tests on every fifth trial or block from the third, as the Butts lab does, and validates on every tenth.
     ``last`` tests on the last fifth, and validates on every eighth block of the rest. A frozen sequence that was
     repeated among fresh ones is set apart. Of experiments that share frames, the longest decides.
     """
     split_of = np.full(sum(map(len, identities)), -1, np.int8)
-    for each, identity in zip(experiments, identities, strict=True):
-        split_of[_frozen(each, identity)] = REPEATS
-    for each, identity in sorted(zip(experiments, identities, strict=True), key=lambda pair: -len(pair[1])):
-        usable = np.flatnonzero((each.trial >= 0) & (split_of[identity] != REPEATS))
+    for trial, identity in zip(trials, identities, strict=True):
+        split_of[_repeated(trial, identity)] = REPEATS
+    for trial, identity in sorted(zip(trials, identities, strict=True), key=lambda pair: -len(pair[1])):
+        usable = np.flatnonzero((trial >= 0) & (split_of[identity] != REPEATS))
         fresh = usable[np.sort(np.unique(identity[usable], return_index=True)[1])]
         if not len(fresh):
             continue
-        block = _blocks(numbered(each.trial)[fresh])
+        block = _blocks(numbered(trial)[fresh])
         if how == "blocks":
             split = np.select([block % 5 == 2, block % 10 == 5], [TEST, VAL], TRAIN)
         else:
             split = np.select([np.arange(len(fresh)) >= int(0.8 * len(fresh)), block % 8 == 3], [TEST, VAL], TRAIN)
         undecided = split_of[identity[fresh]] < 0
         split_of[identity[fresh][undecided]] = split[undecided]
-    return [
-        np.where(each.trial >= 0, split_of[identity], -1)
-        for each, identity in zip(experiments, identities, strict=True)
-    ]
+    return [np.where(trial >= 0, split_of[identity], -1) for trial, identity in zip(trials, identities, strict=True)]
 
 
-def _trials(experiment: Experiment) -> np.ndarray:
-    spans = runs(experiment.trial)
-    return spans[experiment.trial[spans[:, 0]] >= 0]
+def _spans(trial: np.ndarray) -> np.ndarray:
+    spans = runs(trial)
+    return spans[trial[spans[:, 0]] >= 0]
 
 
-def _frozen(experiment: Experiment, identity: np.ndarray) -> np.ndarray:
+def _repeated(trial: np.ndarray, identity: np.ndarray) -> np.ndarray:
     """The frames of trials that were shown again and again, unless they are too much of the stimulus to spare."""
     alike: dict[bytes, list[np.ndarray]] = {}
-    for start, stop in _trials(experiment):
+    for start, stop in _spans(trial):
         alike.setdefault(identity[start:stop].tobytes(), []).append(identity[start:stop])
     frozen = np.concatenate([identity[:0], *(each[0] for each in alike.values() if len(each) >= _FEWEST_REPEATS)])
-    return frozen if 4 * len(frozen) <= len(np.unique(identity[experiment.trial >= 0])) else frozen[:0]
+    return frozen if 4 * len(frozen) <= len(np.unique(identity[trial >= 0])) else frozen[:0]
 
 
 def _blocks(trial: np.ndarray) -> np.ndarray:

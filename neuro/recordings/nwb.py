@@ -1,6 +1,5 @@
 """The units and trials of a Neurodata Without Borders (NWB 2) file."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +8,9 @@ import numpy as np
 
 from neuro.errors import InputError
 from neuro.recordings.files import reading
+from neuro.recordings.sessions import Session
 from neuro.recordings.spikes import Unit
 from neuro.rsa.labelled import as_label
-
-
-@dataclass(frozen=True, eq=False)
-class Session:
-    """One file's spikes and trials.
-
-    Attributes
-    ----------
-    animal
-        The subject's id; None if the file has none.
-    units
-        Under the file's own ids, which are not row numbers.
-    trials
-        The trials table's columns that have one value for each trial.
-    invalid
-        (intervals, start|stop) that the file marks as unusable.
-    """
-
-    animal: str | None
-    units: list[Unit]
-    trials: dict[str, np.ndarray]
-    invalid: np.ndarray
 
 
 def read_nwb(path: str | Path) -> Session:

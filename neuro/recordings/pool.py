@@ -16,6 +16,26 @@ from neuro.recordings.holdout import SPLITS, TRAIN, frame_identities, hold_out
 _CHUNK = 2**20
 
 
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """An experiment's neurons, with their usable ``totals``: ``(spikes|bins, split, neuron)``."""
+
+    experiment: str
+    neurons: Sequence[str]
+    multi: np.ndarray
+    totals: np.ndarray
+
+    @property
+    def fitted(self) -> np.ndarray:
+        """Which neurons have a spike to train on."""
+        return self.totals[0, TRAIN] > 0
+
+
+def tallied(counts: np.ndarray) -> np.ndarray:
+    """``(spikes|bins, neuron)`` of counts ``(bin, neuron)``, without those that are NaN."""
+    return np.array([np.nansum(counts, 0, np.float64), np.sum(~np.isnan(counts), 0)], np.int64)
+
+
 @dataclass(frozen=True)
 class Summary:
     """What a pool holds, in plain values.
@@ -54,6 +74,32 @@ class Summary:
     scored: dict[str, list[int]]
     excluded: list[str]
     notes: list[str]
+
+    @classmethod
+    def of(
+        cls, tallies: Sequence[Tally], groups: Sequence[Sequence[Tally]], notes: list[str], **form: Any
+    ) -> "Summary":
+        """From every experiment, and the ``groups`` of those with a neuron to fit. ``form`` is all that is left."""
+        excluded = [name for each in tallies for name in compress(each.neurons, ~each.fitted)]
+        if excluded:
+            notes = [*notes, f"Left out, with no spike to train on: {some(excluded)} ({len(excluded)} in all)."]
+        kept = [(each, at) for group in groups for each in group for at in np.flatnonzero(each.fitted)]
+        spikes, scored = (
+            {name: [int(each.totals[row, split, at]) for each, at in kept] for split, name in enumerate(SPLITS)}
+            for row in (0, 1)
+        )
+        edges = np.cumsum([0, *(sum(each.fitted.sum() for each in group) for group in groups)]).tolist()
+        return cls(
+            neurons=[each.neurons[at] for each, at in kept],
+            experiment=[each.experiment for each, _ in kept],
+            multi=[bool(each.multi[at]) for each, at in kept],
+            groups=[edges[at : at + 2] for at in range(len(groups))],
+            spikes=spikes,
+            scored=scored,
+            excluded=excluded,
+            notes=notes,
+            **form,
+        )
 
     @property
     def population(self) -> dict[str, Any]:
@@ -94,34 +140,18 @@ class Pool:
         notes = [f"{each.name}: {note}" for each in experiments for note in each.notes]
         notes += _differences(experiments, unlike)
         identities = frame_identities(experiments)
-        splits = hold_out(experiments, identities, split)
+        splits = hold_out([each.trial for each in experiments], identities, split)
         self._grey, contrast = _levels(experiments, splits)
         self._shape = np.max([each.stimulus.shape[1:] for each in experiments], axis=0).astype(int).tolist()
 
-        members = [_Member(*each, lags) for each in zip(experiments, identities, splits, strict=True)]
         names = _neuron_names(experiments)
-        excluded = [name for member in members for name in compress(names[member.experiment], ~member.fitted)]
-        if excluded:
-            notes.append(f"Left out, with no spike to train on: {some(excluded)} ({len(excluded)} in all).")
+        members = [_Member(*each, lags) for each in zip(experiments, names, identities, splits, strict=True)]
         self._groups = _grouped([member for member in members if member.fitted.any()])
-        kept = [member for group in self._groups for member in group]
-        spikes, scored = (
-            {
-                name: [int(n) for each in kept for n in each.totals[row, at, each.fitted]]
-                for at, name in enumerate(SPLITS)
-            }
-            for row in (0, 1)
-        )
-        for name in ("train", "val"):
-            if not any(spikes[name]):
-                raise InputError(
-                    f"No spike of {some(each.name for each in experiments)} is left in the {name} split. The first "
-                    f"{lags} bins of each trial and block are only looked back into, and repeated frames all go to one "
-                    "split. It needs spikes, and longer or more varied trials, or a lower model.lags."
-                )
-        edges = np.cumsum([0, *(sum(member.fitted.sum() for member in group) for group in self._groups)]).tolist()
-        most = max(np.nanmax(member.counts, initial=0) for member in kept)
-        self.summary = Summary(
+        most = max((np.nanmax(member.counts, initial=0) for group in self._groups for member in group), default=0)
+        self.summary = Summary.of(
+            [member.tally for member in members],
+            [[member.tally for member in group] for group in self._groups],
+            notes,
             lags=lags,
             bins=bins,
             frame=self._shape,
@@ -131,15 +161,14 @@ class Pool:
             contrast=contrast,
             stimulus_type=_smallest_type(experiments, self._grey),
             count_type="|u1" if most < 255 else "<u2",
-            neurons=[name for member in kept for name in compress(names[member.experiment], member.fitted)],
-            experiment=[member.experiment.name for member in kept for _ in range(member.fitted.sum())],
-            multi=[bool(flag) for member in kept for flag in member.experiment.multi[member.fitted]],
-            groups=[edges[at : at + 2] for at in range(len(self._groups))],
-            spikes=spikes,
-            scored=scored,
-            excluded=excluded,
-            notes=notes,
         )
+        for name in ("train", "val"):
+            if not any(self.summary.spikes[name]):
+                raise InputError(
+                    f"No spike of {some(each.name for each in experiments)} is left in the {name} split. The first "
+                    f"{lags} bins of each trial and block are only looked back into, and repeated frames all go to one "
+                    "split. It needs spikes, and longer or more varied trials, or a lower model.lags."
+                )
 
     def segments(self, split: str) -> Iterator[Segment]:
         """Group by group. What several experiments of a group saw is one segment, so it is computed once."""
@@ -178,34 +207,34 @@ class Pool:
 
 
 class _Member:
-    """An experiment with its splits. ``totals`` is ``(spikes|bins, split, neuron)``."""
+    """An experiment with its splits."""
 
-    def __init__(self, experiment: Experiment, identity: np.ndarray, split: np.ndarray, lags: int) -> None:
+    def __init__(
+        self, experiment: Experiment, names: list[str], identity: np.ndarray, split: np.ndarray, lags: int
+    ) -> None:
         self.experiment, self.identity, self.split, self.counts = experiment, identity, split, experiment.counts
         # What an eye movement shifted is no repeat: the differences that it makes would be taken for noise.
         self.shown = identity if experiment.eye is None else np.arange(len(identity))
         self.pieces = runs(experiment.trial, split)
-        self.totals = np.zeros((2, len(SPLITS), self.counts.shape[1]), np.int64)
+        totals = np.zeros((2, len(SPLITS), self.counts.shape[1]), np.int64)
         for start, stop in self.pieces[split[self.pieces[:, 0]] >= 0]:
-            scored = self.counts[start + lags : stop]
-            self.totals[:, split[start]] += np.array(
-                [np.nansum(scored, 0, np.float64), np.sum(~np.isnan(scored), 0)], int
-            )
-        self.fitted = self.totals[0, TRAIN] > 0
+            totals[:, split[start]] += tallied(self.counts[start + lags : stop])
+        self.tally = Tally(experiment.name, names, experiment.multi, totals)
+        self.fitted = self.tally.fitted
 
 
-def _neuron_names(experiments: Sequence[Experiment]) -> dict[Experiment, list[str]]:
+def _neuron_names(experiments: Sequence[Experiment]) -> list[list[str]]:
     """Pooled neurons get their experiment's name in front, unless it begins with theirs and no other has that."""
     uses = Counter(name for each in experiments for name in each.neurons)
-    return {
-        each: [
+    return [
+        [
             name
             if uses[name] == 1 and (len(experiments) == 1 or each.name.startswith(f"{name}."))
             else f"{each.name}/{name}"
             for name in each.neurons
         ]
         for each in experiments
-    }
+    ]
 
 
 def _grouped(members: Sequence[_Member]) -> list[list[_Member]]:

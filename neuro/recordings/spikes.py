@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from neuro.errors import InputError
+from neuro.rsa.labelled import as_label
 
 # 0.1 × 3 is not 0.3 in binary, and an hour into a session the gap is 1e-12 s. No clock ticks as finely as this.
 EDGE = 1e-9
@@ -35,12 +37,11 @@ class Unit:
         return np.where(seen, counts, np.nan)
 
 
-def bin_spikes(units: Sequence[Unit], start: float, stop: float, width: float) -> np.ndarray:
-    """(bins, units): counts in the whole bins from start to stop. A bin holds its left edge only."""
-    if not (width > 0 and stop > start):
-        raise InputError(f"Cannot make bins of {width} s from {start} to {stop} s.")
-    edges = start + width * np.arange(math.floor((stop - start + EDGE) / width) + 1)
-    return np.stack([unit.counts(edges[:-1], edges[1:]) for unit in units], axis=1)
+def trains_of(times: np.ndarray, owners: Any) -> dict[str, np.ndarray]:
+    """Each unit's spikes under its label, from all the spikes and the unit of each."""
+    labels, which = np.unique(np.ravel(owners), return_inverse=True)
+    trains = np.split(times.ravel()[np.argsort(which)], np.cumsum(np.bincount(which)))
+    return dict(zip(map(as_label, labels), trains, strict=False))
 
 
 @dataclass(frozen=True)

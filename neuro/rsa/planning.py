@@ -11,10 +11,9 @@ from neuro.errors import InputError
 from neuro.rsa.candidates import Layers, common_ground
 from neuro.rsa.compare import condensed, scores
 from neuro.rsa.distances import rdm
+from neuro.rsa.layer_choice import FEWEST_STIMULI
 from neuro.rsa.moments import Moments, defined_mean
 from neuro.rsa.resampling import SAME
-
-FEWEST_STIMULI = 4
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import neuro
-from neuro.rsa.planning import FEWEST_STIMULI, Candidate, Noise, Planner
+from neuro.rsa.layer_choice import FEWEST_STIMULI
+from neuro.rsa.planning import Candidate, Noise, Planner
 from whisker.analysis.accuracy import Estimate, wilson
 from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.checks import number, whole_number

@@ -12,16 +12,16 @@ import numpy as np
 
 from neuro.errors import InputError, some
 from neuro.recordings.animals import Part, Reading, by_animal, symmetric
-from neuro.recordings.files import ANIMAL, RESPONSE, STIMULUS, UNIT, find, plain_name, stimulus_name
+from neuro.recordings.files import ANIMAL, RESPONSE, STIMULUS, TRIAL, UNIT, find, plain_name, stimulus_name
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
 from sim.tables import SUMMARIES, Table, read_table
 
-TRIAL = ("trial", "trial_id", "trial_number", "repeat", "repetition")
+REPEAT = (*TRIAL, "repeat", "repetition")
 SESSION = ("session", "session_id", "day")
 DISTANCE = ("distance", "dissimilarity")
 PAIR = (("stimulus_a", "stimulus_1", "first"), ("stimulus_b", "stimulus_2", "second"))
 _NOT_UNITS = (
-    *(*TRIAL, *SESSION, *ANIMAL, *SUMMARIES, "", "index", "id", "block", "run", "date", "time", "onset", "start_time"),
+    *(*REPEAT, *SESSION, *ANIMAL, *SUMMARIES, "", "index", "id", "block", "run", "date", "time", "onset", "start_time"),
     *("stop_time", "outcome", "correct", "choice", "class", "category", "note", "notes"),
 )
 _ROW_NUMBERS = re.compile(r"unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+", re.IGNORECASE)  # as pandas and readr head them
@@ -117,7 +117,7 @@ def _unit_columns(table: Table, names: Sequence[str], how: Reading) -> list[str]
             f"{some(table.cells, 12)}."
         )
     if others := [
-        name for name in names if name not in units and plain_name(name) not in ("", *map(plain_name, TRIAL))
+        name for name in names if name not in units and plain_name(name) not in ("", *map(plain_name, REPEAT))
     ]:
         how.notes.append(f"{table.path.name}: the columns {some(others, 12)} are not taken as units.")
     return units
@@ -138,7 +138,7 @@ def _long(table: Table, animals: Sequence[str | None], stimulus: str, unit: str)
 
 def _by_unit(table: Table, animals: Sequence[str | None], unit: str, animal: str | None) -> Iterator[Part]:
     """One row for each unit, or for each of its trials, and one column for each stimulus."""
-    about = ("", unit, animal, find(table.cells, TRIAL), find(table.cells, SESSION))
+    about = ("", unit, animal, find(table.cells, REPEAT), find(table.cells, SESSION))
     stimuli = [name for name in table.cells if name not in about]
     if len(stimuli) < 2:
         raise InputError(f"With a row for each unit it needs a column for each stimulus, but has {some(table.cells)}.")
@@ -150,7 +150,7 @@ def _gathered(
     table: Table, animals: Sequence[str | None], unit: str, columns: Iterable[tuple[list[str], list[float]]]
 ) -> Iterator[Part]:
     """Trials from columns of (labels, responses). Without a trial column, a unit's nth response is its nth trial."""
-    trial, session = (find(table.cells, usual) for usual in (TRIAL, SESSION))
+    trial, session = (find(table.cells, usual) for usual in (REPEAT, SESSION))
     sessions = _labels(table, session) if session else [""] * len(table)
     numbers, names = _labels(table, trial) if trial else None, _labels(table, unit)
     if summaries := {name for name in set(names) if plain_name(name) in SUMMARIES}:

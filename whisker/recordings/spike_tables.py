@@ -13,7 +13,7 @@ import numpy as np
 from neuro.errors import InputError, some
 from neuro.recordings.arrays import experiment_from_arrays
 from neuro.recordings.experiment import SECONDS, UNITS, Experiment, Stated
-from neuro.recordings.files import find, plain_name, reading
+from neuro.recordings.files import TRIAL, find, plain_name, reading
 from sim.tables import SEPARATORS, SUMMARIES, Table, read_table, read_text
 
 _TIME_UNITS = "|".join(spelled for spelled, unit in UNITS.items() if unit in SECONDS)
@@ -30,19 +30,18 @@ def read_tables(stimulus: Path, spikes: Path, stated: Stated) -> Experiment:
     frames, times = _read(stimulus), _read(spikes)
     with reading(spikes, "a list of spike times"):
         found = _spikes(times, stated)
-        if isinstance(times, Table) and (trial := find(times.cells, ["trial"])):
+        if isinstance(times, Table) and (trial := find(times.cells, TRIAL)):
             _check_one_clock(found["spike_times"], times.text(trial, ""))
     with reading(stimulus, "a stimulus table"):
         found |= _frames(frames, stated)
-        in_seconds = Stated(**{**vars(stated), "time_unit": "s"})
-        return experiment_from_arrays(stimulus.stem, found, in_seconds)
+        return experiment_from_arrays(stimulus.stem, found, replace(stated, time_unit="s"))
 
 
 def read_spike_list(path: Path, stated: Stated) -> tuple[dict[str, Any], dict[str, list[str]]]:
     """``spike_times`` in seconds and perhaps ``spike_units``; and ``trial`` with the columns that go with it."""
     table, about = _read(path), {}
     with reading(path, "a list of spike times"):
-        if isinstance(table, Table) and (trial := find(table.cells, ["trial"])):
+        if isinstance(table, Table) and (trial := find(table.cells, TRIAL)):
             ids, neuron = table.text(trial), find(table.cells, _NEURON)
             others = (name for name in table.cells if name != neuron and not _TIME.fullmatch(plain_name(name)))
             about = {name: table.text(name, "") for name in others}
@@ -97,8 +96,8 @@ def _spikes(table: Table | np.ndarray, stated: Stated) -> dict[str, Any]:
     if time is None:
         raise InputError(f"It has no column of times, such as time_s, among {some(table.cells, 12)}.")
     neuron = stated.names.get("spike_units") or find(table.cells, _NEURON)
-    others = [name for name in table.cells if name != time and plain_name(name) not in (*_BOOKKEEPING, "trial")]
-    if neuron not in table.cells and (neuron or others):
+    others = [name for name in table.cells if name != time and plain_name(name) not in _BOOKKEEPING]
+    if neuron not in table.cells and (neuron or set(others) - {find(others, TRIAL)}):
         raise InputError(f"Say which column names the neuron with dataset.names.spike_units=NAME: {some(others, 12)}.")
     return {"spike_times": times} | ({"spike_units": np.array(table.text(neuron))} if neuron else {})
 
@@ -128,7 +127,7 @@ def _frames(table: Table | np.ndarray, stated: Stated) -> dict[str, Any]:
     for role in "trial", "eye":
         if (given := stated.names.get(role)) and given not in table:
             raise InputError(f"It has no {given!r}, which dataset.names.{role} asks for: {some(table.cells, 12)}.")
-    if trial := stated.names.get("trial") or find(table.cells, ("trial", "trial_id", "trial_number")):
+    if trial := stated.names.get("trial") or find(table.cells, TRIAL):
         labels = table.text(trial, "")
         found["trial"] = np.where(list(map(_is_trial, labels)), np.unique(labels, return_inverse=True)[1], -1)
     if eye := stated.names.get("eye") or find(table.cells, list(_EYE)):

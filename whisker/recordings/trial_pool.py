@@ -8,10 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from neuro.errors import some
-from neuro.recordings.experiment import Experiment, runs
+from neuro.recordings.experiment import runs
 from neuro.recordings.holdout import SPLITS, TEST, TRAIN, VAL, hold_out
-from neuro.recordings.pool import Segment, Summary
+from neuro.recordings.pool import Segment, Summary, Tally, tallied
 from sim.trial_table import Trial
 from whisker.errors import InputError
 from whisker.recordings.trial_spikes import Recorded
@@ -82,30 +81,17 @@ class TrialPool:
         is_whole = self._bins == self._length and (self._split == self._split[:, :1]).all()
         self._lags = cut.lags or (1 if is_whole else 1 + cut.warm_up)
 
-        def names(session: Recorded, which: np.ndarray) -> list[str]:
-            return [f"{session.name}/" * (len(sessions) > 1) + session.neurons[at] for at in np.flatnonzero(which)]
-
-        self._sessions, totals, excluded = list[Recorded](), [], []
+        self._sessions, tallies = list[Recorded](), []
         for session in sessions:
-            own = [session.counts[self._split[session.trial] == split] for split in range(len(SPLITS))]
-            total = np.array([[np.nansum(each, 0, np.float64), np.sum(~np.isnan(each), 0)] for each in own], np.int64)
-            fitted = total[TRAIN, 0] > 0
-            excluded += names(session, ~fitted)
-            if fitted.any():
-                totals.append(total[..., fitted])
-                kept = session._replace(neurons=names(session, fitted), counts=session.counts[..., fitted])
-                self._sessions.append(kept)
-        if excluded:
-            notes.append(f"Left out, with no spike to train on: {some(excluded)} ({len(excluded)} in all).")
-        if not any(total[VAL, 0].any() for total in totals):
-            raise InputError(
-                f"No spike is left to {'validate' if totals else 'train'} on. Trials with the same signals go to one "
-                f"split, and {len(first)} of these {len(used)} differ. Simulate more that differ, or give the table a "
-                "column 'split' with train, val and test."
-            )
-        spikes, scored = (dict(zip(SPLITS, np.concatenate(totals, 2)[:, row].tolist(), strict=True)) for row in (0, 1))
-        edges = np.cumsum([0, *(len(session.neurons) for session in self._sessions)]).tolist()
-        self.summary = Summary(
+            totals = [tallied(session.counts[self._split[session.trial] == split]) for split in range(len(SPLITS))]
+            names = [f"{session.name}/" * (len(sessions) > 1) + name for name in session.neurons]
+            tallies.append(Tally(session.name, names, np.zeros(len(names), bool), np.stack(totals, 1)))
+            if (fitted := tallies[-1].fitted).any():
+                self._sessions.append(session._replace(counts=session.counts[..., fitted]))
+        self.summary = Summary.of(
+            tallies,
+            [[tally] for tally in tallies if tally.fitted.any()],
+            notes,
             lags=self._lags,
             bins=self._bins,
             frame=[self._samples, *self._layout.shape[2:]],
@@ -115,15 +101,13 @@ class TrialPool:
             contrast=1.0,
             stimulus_type="<f4",
             count_type="<u2",
-            neurons=[name for session in self._sessions for name in session.neurons],
-            experiment=[session.name for session in self._sessions for _ in session.neurons],
-            multi=[False] * edges[-1],
-            groups=[edges[at : at + 2] for at in range(len(self._sessions))],
-            spikes=spikes,
-            scored=scored,
-            excluded=excluded,
-            notes=notes,
         )
+        if not any(self.summary.spikes["val"]):
+            raise InputError(
+                f"No spike is left to {'validate' if self._sessions else 'train'} on. Trials with the same signals go "
+                f"to one split, and {len(first)} of these {len(used)} differ. Simulate more that differ, or give the "
+                "table a column 'split' with train, val and test."
+            )
 
     def segments(self, split: str) -> Iterator[Segment]:
         for group, session in enumerate(self._sessions):
@@ -131,10 +115,10 @@ class TrialPool:
                 for start, end in runs(self._split[trial]).tolist():
                     for first in range(start, end, self._bins) if SPLITS[self._split[trial, start]] == split else ():
                         stop = min(first + self._bins, end)
-                        counts = np.full((self._bins, len(session.neurons)), np.nan, np.float32)
+                        counts = np.full((self._bins, session.counts.shape[2]), np.nan, np.float32)
                         counts[: stop - first] = session.counts[place, first:stop]
                         if not np.isnan(counts).all():
-                            time = np.full(len(session.neurons), place * self._length + first)
+                            time = np.full(counts.shape[1], place * self._length + first)
                             frames = self._frames([trial])[np.arange(first, first + self._bins).clip(max=stop - 1)]
                             yield Segment(group, self._stimulus(trial, first, stop), counts, time, frames)
 
@@ -162,7 +146,5 @@ class TrialPool:
         if how == "blocks":  # in order of time, a cycle of five or ten stimuli would keep some from training
             used = sorted(used, key=lambda trial: self._trials[trial].stimulus)
         trial = np.repeat(np.arange(len(used)), self._length)
-        blank = np.zeros((len(trial), 1))
-        outline = Experiment("trials", blank, blank, ["none"], trial, np.zeros(1, bool), spatial_axes=0)
-        split[used] = hold_out([outline], [self._frames(used)], how)[0].reshape(len(used), -1)
+        split[used] = hold_out([trial], [self._frames(used)], how)[0].reshape(len(used), -1)
         return split

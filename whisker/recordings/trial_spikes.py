@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuro.errors import InputError, some
-from neuro.recordings.animals import ONSET, check_clock, read_session
 from neuro.recordings.experiment import Stated
-from neuro.recordings.files import STIMULUS, find, reading
-from neuro.recordings.nwb import Session
-from neuro.recordings.spikes import EDGE, Unit, Window
+from neuro.recordings.files import STIMULUS, TRIAL, find, reading
+from neuro.recordings.sessions import OVERRUN, Session, check_clock, usable_trials
+from neuro.recordings.spikes import Unit, Window, trains_of
+from neuro.recordings.variables import ONSET, read_session
 from neuro.rsa.labelled import as_label, in_order
 from sim.trial_table import Trial
 from whisker.recordings.spike_tables import read_spike_list
 
 SESSIONS, TABLES = (".nwb", ".npz", ".mat"), (".csv", ".tsv")
-_TRIAL = ("trial", "trial_id", "trial_number")
 
 
 @dataclass(frozen=True)
@@ -75,16 +74,10 @@ def read_recorded(
         simulated = _simulated(session, trials, how, notes)
         unfit = {"have no onset": np.isnan(onsets), "were not simulated": simulated < 0}
         for name, value in how.where.items():
-            column = session.trials[_column(session, name, (), "where")]
-            unfit[f"do not have {name}={value}"] = np.array([as_label(each) != as_label(value) for each in column])
-        told = [f"{out.sum()} of {len(onsets)} trials {reason}" for reason, out in unfit.items() if out.any()]
-        kept = np.flatnonzero(~np.any(list(unfit.values()), axis=0))
-        if not len(kept):
-            raise InputError(
-                f"No trial is left: {'; '.join(told)}. The simulated trials are {some(trial.id for trial in trials)}, "
-                f"of the stimuli {some(in_order(trial.stimulus for trial in trials))}."
-            )
-        notes += [f"{each}, and are left out." for each in told]
+            unfit[f"do not have {name}={value}"] = session.lacking(_column(session, name, (), "where"), value)
+        ids, stimuli = some(trial.id for trial in trials), some(in_order(trial.stimulus for trial in trials))
+        kept, left_out = usable_trials(unfit, f"The simulated trials are {ids}, of the stimuli {stimuli}.")
+        notes += left_out
         if unused := len(trials) - len(set(simulated) - {-1}):
             notes.append(f"{unused} of the {len(trials)} simulated trials have no recording here.")
         kept = kept[np.argsort(onsets[kept], kind="stable")]
@@ -95,8 +88,8 @@ def read_recorded(
         counts = np.column_stack([unit.counts(starts, stops).astype(np.float32) for unit in session.units])
         ends = np.asarray(session.trials.get("stop_time", np.full(len(onsets), np.inf)), float)[kept]
         gaps = {
-            "lie past their trial's end": (times[:, 1:] > ends[:, None] + 1e3 * EDGE).ravel(),
-            "overlap invalid times": ((session.invalid[:, :1] < stops) & (starts < session.invalid[:, 1:])).any(0),
+            "lie past their trial's end": (times[:, 1:] > ends[:, None] + OVERRUN).ravel(),
+            "overlap invalid times": session.overlaps_invalid(starts, stops),
         }
         for reason, gap in gaps.items():
             counts[gap] = np.nan
@@ -124,7 +117,7 @@ def _simulated(session: Session, trials: Sequence[Trial], how: Matching, notes: 
     labels = [as_label(label).casefold() for label in column]
     if how.match == "stimulus":
         return _in_turn(labels, trials, notes)
-    if name := find(session.trials, _TRIAL) or find(session.trials, ["id"]):
+    if name := find(session.trials, TRIAL) or find(session.trials, ["id"]):
         ids = [as_label(each) for each in session.trials[name]]
     elif len(labels) == len(trials):  # the labels then vouch for the order
         ids = [as_label(trial.id) for trial in trials]
@@ -188,15 +181,14 @@ def _from_table(path: Path, duration: float, latency: float, notes: list[str]) -
     if not inside.all():
         notes.append(f"{np.sum(~inside):,} of {len(times):,} spikes lie outside their trial, and are left out.")
     names = [as_label(name) for name in about["trial"]]
-    ids, rows = (
-        {name: number for number, name in enumerate(in_order(names))},
-        {name: at for at, name in enumerate(names)},
-    )
+    ids = {name: number for number, name in enumerate(in_order(names))}
+    rows = {name: at for at, name in enumerate(names)}
     onsets = np.arange(len(ids)) * np.ceil(length + 1)
     times = times + onsets[[ids[name] for name in names]]
     columns = {name: np.array(own)[[rows[each] for each in ids]] for name, own in about.items()}
     owners = np.array([as_label(name) for name in found.get("spike_units", [path.stem] * len(times))])
-    units = [Unit(name, times[inside & (owners == name)]) for name in in_order(owners.tolist())]
+    trains = trains_of(times[inside], owners[inside])
+    units = [Unit(name, trains.get(name, np.empty(0))) for name in in_order(owners.tolist())]
     # The file's own onsets and ends, if it has any, are on another clock.
     columns = {name: own for name, own in columns.items() if not find([name], (*ONSET, "stop_time"))}
     return Session(None, units, columns | {"onset": onsets}, np.empty((0, 2)))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 import neuro
+from neuro.rsa.crossnobis import repeat_numbers
 from whisker.runs.run import LayerRDMs
 from whisker.training.data import Conditions
 
@@ -74,8 +75,12 @@ class ConditionMeans:
             with np.errstate(invalid="ignore"):  # a condition without examples has no mean, and so no distances
                 whole.append(neuro.rdm(sums.sum(1) / counts.sum(1), warn=False))
                 halves.append([neuro.rdm(sums[:, half] / counts[:, half], warn=False) for half in (0, 1)])
-        reliability = [neuro.spearman_brown(agreement(*pair)) for pair in halves]
-        return LayerRDMs(tuple(self._sums), self._names, np.array(whole), np.array(halves), np.array(reliability))
+        return layer_rdms(tuple(self._sums), self._names, np.array(whole), np.array(halves))
+
+
+def layer_rdms(layers: tuple[str, ...], conditions: tuple[str, ...], rdms: np.ndarray, halves: np.ndarray) -> LayerRDMs:
+    """The RDMs, with the reliability that their halves imply."""
+    return LayerRDMs(layers, conditions, rdms, halves, neuro.spearman_brown([agreement(*pair) for pair in halves]))
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> float:
@@ -99,7 +104,6 @@ def rdm_scores(now: LayerRDMs, before: LayerRDMs | None = None) -> dict[str, flo
 
 def _some_of_each(cell: np.ndarray, most: int | None, rng: np.random.Generator) -> np.ndarray:
     """A mask that keeps at most ``most`` examples of each cell, at random."""
-    order = np.lexsort((rng.random(len(cell)), cell))
-    place = np.empty(len(cell), np.int64)
-    place[order] = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
-    return place < (most or len(cell))
+    shuffled, kept = np.argsort(rng.random(len(cell))), np.empty(len(cell), bool)
+    kept[shuffled] = repeat_numbers(cell[shuffled]) < (most or len(cell))
+    return kept

@@ -9,7 +9,7 @@ import torch
 
 import neuro
 from whisker.runs.run import LayerRDMs
-from whisker.training.rdms import RECORDED, agreement
+from whisker.training.rdms import RECORDED, layer_rdms
 
 if TYPE_CHECKING:
     from whisker.training.recording_data import RecordingData
@@ -45,9 +45,8 @@ def segment_rdms(network: Any, data: RecordingData, split: str, device: torch.de
     for layer, own in zip(rdms, blocks.values(), strict=True):
         for start, stop, block in zip(edges, edges[1:], own, strict=False):
             layer[:, start:stop, start:stop] = block
-    reliability = np.array([neuro.spearman_brown(agreement(*halves)) for halves in rdms[:, 1:]])
     names = tuple(f"segment {number}" for number in np.concatenate(chosen))
-    return LayerRDMs(tuple(blocks), names, rdms[:, 0], rdms[:, 1:], reliability)
+    return layer_rdms(tuple(blocks), names, rdms[:, 0], rdms[:, 1:])
 
 
 def _distances(patterns: np.ndarray, blank: np.ndarray) -> np.ndarray:

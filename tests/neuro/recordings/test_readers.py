@@ -8,7 +8,7 @@ import neuro
 from neuro.recordings.animals import Reading, read_binary
 from neuro.recordings.matlab import read_mat
 from neuro.recordings.nwb import read_nwb
-from neuro.recordings.spikes import Unit, Window, bin_spikes
+from neuro.recordings.spikes import Unit, Window
 from tests.neuro.recordings.writers import cells, write_mat, write_nwb
 
 VERSIONS = pytest.mark.parametrize("version", ["5", "7.3"])
@@ -16,16 +16,15 @@ VERSIONS = pytest.mark.parametrize("version", ["5", "7.3"])
 
 @pytest.mark.parametrize("offset", [0, 3600])
 def test_a_bin_holds_its_left_edge_only(offset):
-    units = [Unit("a", offset + np.array([0, 0.3, 0.6, 0.7, 0.7, 1.0]))]
-    assert bin_spikes(units, offset, offset + 1, 0.1)[:, 0].tolist() == [1, 0, 0, 1, 0, 0, 1, 2, 0, 0]
-    windows = [(0, 0.3), (0.1, 0.4), (0, 0.25)]
-    assert [len(bin_spikes(units, offset + start, offset + stop, 0.1)) for start, stop in windows] == [3, 3, 2]
+    unit, edges = Unit("a", offset + np.array([0, 0.3, 0.6, 0.7, 0.7, 1.0])), offset + 0.1 * np.arange(11)
+    assert unit.counts(edges[:-1], edges[1:]).tolist() == [1, 0, 0, 1, 0, 0, 1, 2, 0, 0]
 
 
 @given(st.lists(st.integers(0, 999), max_size=50), st.integers(1, 100), st.integers(0, 10**7))
 def test_binning_agrees_with_whole_milliseconds(times, width, offset):
-    counts = bin_spikes([Unit("a", (np.array(times) + offset) / 1e3)], offset / 1e3, offset / 1e3 + 1, width / 1e3)
-    assert counts[:, 0].tolist() == [sum(time // width == n for time in times) for n in range(1000 // width)]
+    edges = offset / 1e3 + width / 1e3 * np.arange(1000 // width + 1)
+    counts = Unit("a", (np.array(times) + offset) / 1e3).counts(edges[:-1], edges[1:])
+    assert counts.tolist() == [sum(time // width == n for time in times) for n in range(1000 // width)]
 
 
 def test_the_latency_shifts_the_window():
@@ -39,7 +38,7 @@ def test_nwb_ids_are_not_row_numbers_and_unobserved_is_not_silent(tmp_path):
     units = [{"id": id_, "spike_times": times, "obs_intervals": [[0.0, end]]} for id_, times, end in rows]
     session = read_nwb(write_nwb(tmp_path / "a.nwb", units))
     assert [unit.id for unit in session.units] == ["7", "3", "12"]
-    np.testing.assert_array_equal(bin_spikes(session.units, 0, 2, 1).T, [[1, 1], [0, 0], [1, np.nan]])
+    np.testing.assert_array_equal(Window(0, 1).rates(session.units, np.array([0, 1])).T, [[1, 1], [0, 0], [1, np.nan]])
     units[2]["spike_times"] = [np.nan]
     with pytest.raises(neuro.InputError, match=r"b\.nwb: Unit 12 .* NaN"):
         read_nwb(write_nwb(tmp_path / "b.nwb", units))

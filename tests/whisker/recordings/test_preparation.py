@@ -10,14 +10,13 @@ import torch
 import webdataset
 
 import neuro
-import sim.errors
 from neuro.recordings.experiment import Stated
 from whisker.errors import InputError
 from whisker.recordings.spike_tables import read_tables
 from whisker.training.data import Share
 from whisker.training.recording_data import RecordingData
 
-REFUSALS = (InputError, neuro.InputError, sim.errors.InputError)
+REFUSALS = (InputError, neuro.InputError)
 FRAMES = "time_ms,bar1,bar2,bar10\n0,1,-1,0.5\n10,0,1,-1\n20,-1,0,1\n"
 SPIKES = "unit,time_s\n10,0.01\n2,0.005\n10,0.0199\n2,0.5\n"
 
@@ -93,8 +92,9 @@ def test_trials_in_tables(tmp_path):
     frames = "time_s,trial,bar\n" + "".join(f"{at},{trial},1\n" for at, trial in enumerate([1, 1, -1, 2, 2, ""]))
     experiment = tables(tmp_path, frames, "trial,time_s\n1,0.1\n1,0.3\n1,1.5\n2,3.2\n2,3.4\n2,4.6\n")
     assert (experiment.trial < 0).tolist() == [0, 0, 1, 0, 0, 1] and experiment.counts[:, 0].tolist() == [2, 1, 0] * 2
-    with pytest.raises(REFUSALS, match=r"spikes\.csv: The times of different trials overlap"):
-        tables(tmp_path, frames, "trial,time_s\n1,0.1\n1,0.3\n1,1.5\n2,0.2\n2,0.4\n2,1.6\n")
+    for name in "trial", "Trial ID", "trial_number":
+        with pytest.raises(REFUSALS, match=r"spikes\.csv: The times of different trials overlap"):
+            tables(tmp_path, frames, f"{name},time_s\n1,0.1\n1,0.3\n1,1.5\n2,0.2\n2,0.4\n2,1.6\n")
     with pytest.raises(REFUSALS, match=r"no 'block', which dataset\.names\.trial asks for"):
         tables(tmp_path, frames, SPIKES, names={"trial": "block"})
 
