@@ -1,5 +1,6 @@
-"""The C library's allocator and Python's garbage collector, whose defaults suit training badly."""
+"""The C library's allocator and Python's garbage collector, whose defaults suit our commands badly."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -16,6 +17,12 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def collect_rarely() -> None:
+    """For a whole process. The collector would search again and again through what was imported, and once at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -9,13 +9,8 @@ import numpy as np
 from neuro.encoding.depth import level_weights, mean_level, needed_levels, within_levels
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation
-from whisker.analysis.neurons.fits import (
-    Fit,
-    best_of_each_recording,
-    over_seeds,
-    scaffolds_of,
-    signed_rank,
-)
+from whisker.analysis.neurons.fits import Fit, best_of_each_recording, over_seeds, signed_rank
+from whisker.analysis.neurons.scaffolds import scaffolds_of
 from whisker.checks import whole_number
 from whisker.figures.scaffold import depth_figure, weights_figure
 from whisker.report.content import Plot, Section, Table, counted, p_text, written

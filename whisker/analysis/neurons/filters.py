@@ -4,7 +4,7 @@ import numpy as np
 
 from neuro.encoding.models import NIM, Scaffold
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import Fit, fits_of
+from whisker.analysis.neurons.fits import Fit
 from whisker.figures.neurons import filters_figure
 from whisker.networks.neurons import PadImage
 from whisker.report.content import Plot, Section
@@ -14,7 +14,7 @@ MOST_FILTERS = 32
 
 
 def analyse(evaluation: Evaluation) -> Section:
-    section, models = Section("Filters"), fits_of(evaluation)
+    section, models = Section("Filters"), evaluation.fits
     for model, name in distinct_file_names(models).items():
         fit = max(models[model], key=lambda fit: fit.validation)
         if not isinstance(fit.network, NIM | Scaffold):

@@ -9,18 +9,10 @@ import numpy as np
 from neuro.encoding.likelihood import bits_per_spike, explainable_share
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import (
-    Fit,
-    Neuron,
-    best_of_each_recording,
-    fits_of,
-    over_seeds,
-    signed_rank,
-)
+from whisker.analysis.neurons.fits import Fit, Neuron, best_of_each_recording, over_seeds, signed_rank
 from whisker.checks import one_of
 from whisker.figures.neurons import Response, curves_figure, responses_figure, scores_figure
 from whisker.report.content import Plot, Section, Table, counted, p_text, written
-from whisker.runs.spikes import Trace, traces_of
 
 SHOWN_NEURONS, SHOWN_BINS, QUANTILES = 4, 200, 12
 Scores = Mapping[str, Mapping[Neuron, np.ndarray]]
@@ -28,7 +20,7 @@ Scores = Mapping[str, Mapping[Neuron, np.ndarray]]
 
 
 def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
-    models = fits_of(evaluation)
+    models = evaluation.fits
     fits = [fit for own in models.values() for fit in own]
     tested = all("test" in fit.run.splits for fit in fits)
     if one_of("analysis.neurons.split", split, ("auto", "val", "test")) == "test" and not tested:
@@ -76,18 +68,14 @@ def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     return section
 
 
-def _traces(fit: Fit, split: str) -> list[Trace]:
-    return list(traces_of(fit.run, split).values())
-
-
 def _repeats(fit: Fit, split: str) -> str:
     """The frozen sequence is test data, so it is used only beside the test split."""
     return "repeats" if split == "test" and "repeats" in fit.run.splits else split
 
 
 def _scores(fit: Fit, split: str) -> np.ndarray:
-    bits = [bits_per_spike(each.rates[:, None], each.counts[:, None])[0] for each in _traces(fit, split)]
-    shares = [explainable_share(each.rates, each.counts, each.frames) for each in _traces(fit, _repeats(fit, split))]
+    bits = [bits_per_spike(each.rates[:, None], each.counts[:, None])[0] for each in fit.traces(split)]
+    shares = [explainable_share(each.rates, each.counts, each.frames) for each in fit.traces(_repeats(fit, split))]
     return np.column_stack([bits, shares])
 
 
@@ -157,7 +145,7 @@ def _responses(fits: Sequence[Fit], scores: Mapping[Neuron, np.ndarray], split: 
     responses = []
     for place in np.unique(np.linspace(0, len(scored) - 1, SHOWN_NEURONS).astype(int)):
         fit, at = scored[place]
-        whole, shown = (_traces(fit, name)[at] for name in (split, _repeats(fit, split)))
+        whole, shown = (fit.traces(name)[at] for name in (split, _repeats(fit, split)))
         shown = shown if len(shown.time) else whole
         _, first, frame, times = np.unique(shown.frames, return_index=True, return_inverse=True, return_counts=True)
         kept = np.argsort(first)[:SHOWN_BINS]
