@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -47,19 +49,23 @@ class SignalScaling(nn.Module):
     @torch.no_grad()
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Set the scales and the gain from batches of raw signals, whose last axes hold the channels."""
-        found = [torch.zeros(0, len(self.scale))]
+        found = []
         for batch in batches:
             rows = batch.reshape(-1, len(self.scale))
-            found.append(rows[rows.any(dim=1)].float().cpu())
+            found.append(rows[rows.abs().sum(dim=1) != 0].float().cpu())  # several times faster than any()
             if sum(map(len, found)) >= ENOUGH_ROWS:
                 break
-        rows = torch.cat(found)
-        if not len(rows):
+        if not (count := sum(map(len, found))):
             raise InputError("No whisker touches anything in these training examples, so there is nothing to learn.")
-        if not rows.isfinite().all():
+        if not all(rows.isfinite().all() for rows in found):
             raise InputError("The training signals hold NaN or infinite values.")
-        magnitudes = rows.double().view(len(rows), -1, 3).norm(dim=-1)
-        medians = magnitudes.where(magnitudes > 0, torch.nan).nanmedian(dim=0).values
-        self.scale.copy_((self.knee * medians.nan_to_num(1.0)).repeat_interleave(3))
+        magnitudes = torch.cat([rows.double().unflatten(1, (-1, 3)).norm(dim=-1).float() for rows in found]).numpy()
+        medians = torch.tensor([_lower_median(column[column > 0]) for column in magnitudes.T])
+        self.scale.copy_((self.knee * medians).repeat_interleave(3))
         self.gain.fill_(1)
-        self.gain.copy_(self.rms / self(rows.to(self.scale)).double().square().mean().sqrt())
+        squares = sum(float(self(rows.to(self.scale)).double().square().sum()) for rows in found)
+        self.gain.fill_(self.rms / math.sqrt(squares / (count * len(self.scale))))
+
+
+def _lower_median(values: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, method="lower")) if len(values) else 1.0
