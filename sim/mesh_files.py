@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from sim.array import Floats
 from sim.errors import InputError
 from sim.mesh import Indices, Mesh
+
+log = logging.getLogger(__name__)
 
 MAX_BYTES = 2**31
 
@@ -83,7 +86,9 @@ _BAD_OBJ_VERTEX = re.compile(rf"\n[ \t]*+v(?=\s)(?!(?:{_NUMBER}){{3}}[\s#]).*")
 def _read_obj(path: Path) -> tuple[Floats, Indices]:
     import tinyobjloader
 
-    text = "\n" + _text(path).replace("\\\n", " ") + "\n"
+    text = "\n" + _text(path).replace("\\\n", " ")
+    unended = text[text.rindex("\n") :].partition("#")[0].split()
+    text += "\n"
     if bad := _BAD_OBJ_VERTEX.search(text):  # tinyobjloader would read NaN, a decimal comma or a gap as zero
         raise InputError(f"the vertex {bad[0].strip()[:80]!r} is not three finite numbers with decimal points.")
     reader, config = tinyobjloader.ObjReader(), tinyobjloader.ObjReaderConfig()
@@ -96,7 +101,19 @@ def _read_obj(path: Path) -> tuple[Floats, Indices]:
     vertices = _contiguous(reader.GetAttrib().numpy_vertices()).reshape(-1, 3)
     corners = np.concatenate([_contiguous(part.numpy_indices())[::3] for part in parts])
     sizes = np.array([size for part in parts for size in part.num_face_vertices], np.int64)
-    return vertices, _triangulate(vertices, corners, sizes)
+    faces = _triangulate(vertices, corners, sizes)
+    if unended:
+        _check_last_line(path, unended, len(vertices) - len(np.unique(corners)))
+    return vertices, faces
+
+
+def _check_last_line(path: Path, words: list[str], unused: int) -> None:
+    """An OBJ file counts nothing. Only a last line with no line break suggests that a copy broke off in it."""
+    forms = {re.sub(r"-?\d+", "1", corner) for corner in words[1:]}
+    if words[0] == "f" and (len(words) < 4 or len(forms) > 1 or words[-1].endswith(("/", "-"))):
+        raise InputError(f"it is cut short, in the face {' '.join(words)[:80]!r}.")
+    if unused:
+        log.warning("%s may be cut short: it ends within a line, and no face uses %d of its vertices.", path, unused)
 
 
 def _contiguous(values: NDArray) -> NDArray:

@@ -25,7 +25,7 @@ def compare_rdms(a: Any, b: Any, method: str = "spearman") -> float:
     Parameters
     ----------
     a, b
-        Square matrices, their upper triangles as vectors, or two `LabelledRDM`, which are aligned by label.
+        Square matrices or their upper triangles as vectors. `LabelledRDM`s and DataFrames are aligned by label.
     method
         ``"pearson"``, ``"spearman"``, ``"kendall"`` (tau-a) or ``"cosine"``. Ranks are averaged over ties, and values
         that differ only by rounding are tied.

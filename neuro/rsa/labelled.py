@@ -59,19 +59,39 @@ class LabelledRDM:
 
 
 def aligned(rdms: Iterable[Any]) -> Iterable[Any]:
-    """Yield the RDMs with labelled ones as matrices in the first one's order. Labels that differ are an error."""
-    labels: tuple[str, ...] | None = None
-    for number, item in enumerate(rdms):
-        labelled = isinstance(item, LabelledRDM)
-        if number == 0 and labelled:
-            labels = item.labels
-        if labelled != (labels is not None):
+    """Yield the RDMs, with labelled ones as matrices in the order of the first such. Labels that differ are an error.
+
+    A DataFrame is labelled. Unlike a `LabelledRDM`, it may also stand beside plain arrays.
+    """
+    labels: tuple[str, ...] = ()
+    kinds = set()
+    for number, given in enumerate(rdms, 1):
+        item = _from_frame(given) if hasattr(given, "columns") and hasattr(given, "index") else given
+        if item is given:
+            kinds.add(isinstance(item, LabelledRDM))
+        if len(kinds) > 1:
             raise InputError("Some RDMs have labels and some do not, so they cannot be aligned. Label all or none.")
-        if labels is not None and set(item.labels) != set(labels):
-            first, other = set(labels), set(item.labels)
-            raise InputError(
-                f"The RDMs have different stimuli. Only in the first: {some(in_order(first - other)) or 'none'}. "
-                f"Only in number {number + 1}: {some(in_order(other - first)) or 'none'}. "
-                "Compare rdm.on(labels) to use the stimuli that they share."
-            )
-        yield item if labels is None else item.on(labels)
+        if isinstance(item, LabelledRDM):
+            labels = labels or item.labels
+            if (first := set(labels)) != (other := set(item.labels)):
+                raise InputError(
+                    f"The RDMs have different stimuli. Only in the first: {some(in_order(first - other)) or 'none'}. "
+                    f"Only in number {number}: {some(in_order(other - first)) or 'none'}. "
+                    "Compare rdm.on(labels) to use the stimuli that they share."
+                )
+            item = item.on(labels)
+        yield item
+
+
+def _from_frame(frame: Any) -> Any:
+    """A square frame under the names of its rows, its columns or both. Names that repeat can align nothing."""
+    rows, columns = ([as_label(name) for name in axis] for axis in (frame.index, frame.columns))
+    numbers = [str(number) for number in range(len(rows))]
+    if len(rows) != len(columns) or min(len(set(rows)), len(set(columns))) < len(rows):
+        return frame
+    if set(rows) == set(columns):
+        place = {name: number for number, name in enumerate(columns)}
+        return LabelledRDM(np.asarray(frame)[:, [place[name] for name in rows]], tuple(rows))
+    if numbers not in (rows, columns):
+        raise InputError(f"An RDM has the rows {some(rows)}, but the columns {some(columns)}.")
+    return LabelledRDM(np.asarray(frame), tuple(columns if rows == numbers else rows))

@@ -15,9 +15,12 @@ from neuro.rsa.responses import Responses
 
 
 def spearman_brown(r: Any) -> Any:
-    """The reliability of all the trials, 2r / (1 + r), from the correlation r between their halves."""
+    """The reliability of all the trials, 2r / (1 + |r|), from the correlation r between their halves.
+
+    Spearman and Brown's 2r / (1 + r) is for halves that agree. Below zero it would fall without bound.
+    """
     r = np.asarray(r, dtype=float)
-    return (2 * r / np.where(r > -1, 1 + r, np.nan))[()]
+    return (2 * r / (1 + np.abs(r)))[()]
 
 
 def noise_corrected(raw: Any, data_split_half: Any, model_split_half: Any = 1.0) -> Any:

@@ -157,5 +157,5 @@ def _counts(items: int, draws: int, rng: np.random.Generator) -> np.ndarray:
 
 def _listed(rdms: Any) -> list:
     """One RDM as a list of one. An array that is a square or a vector is one RDM; any other holds one in each row."""
-    single = isinstance(rdms, np.ndarray) and (rdms.ndim == 1 or rdms.shape == (len(rdms),) * 2)
+    single = hasattr(rdms, "shape") and len(rdms.shape) > 0 and tuple(rdms.shape[1:]) in ((), (len(rdms),))
     return [rdms] if single or isinstance(rdms, LabelledRDM) else list(rdms)

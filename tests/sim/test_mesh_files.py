@@ -56,6 +56,26 @@ def test_an_obj_in_parts_without_its_materials(tmp_path):
     assert (len(mesh.faces), mesh.area) == (3, 1.5)
 
 
+@pytest.mark.parametrize("corner", ["{0}", "{0}//{0}"])
+def test_an_obj_that_breaks_off_within_a_line_does_not_pass_for_whole(tmp_path, caplog, corner):
+    mesh = generate("cone", 0)
+    lines = [f"{kind} {x} {y} {z}" for kind in ("v", "vn") for x, y, z in mesh.vertices]
+    lines += ["f " + " ".join(map(corner.format, face)) for face in mesh.faces + 1]
+    whole = "\n".join(lines)
+    assert len(load(tmp_path, "whole.obj", whole).faces) == len(mesh.faces) and not caplog.text
+    start = whole.index("\nf")
+    for end in (end for end in range(start + 40, start + 100) if whole[end - 1] != "\n"):
+        caplog.clear()
+        try:
+            load(tmp_path, "cut.obj", whole[:end])
+        except InputError as error:
+            assert "cut.obj" in str(error)
+        else:
+            assert "cut.obj may be cut short" in caplog.text
+    with pytest.raises(InputError, match="cut short, in the face"):
+        load(tmp_path, "cut.obj", whole.rpartition(" ")[0])
+
+
 def test_obj_indices_counted_backwards(tmp_path):
     mesh = load(tmp_path, "a.obj", TRIANGLE + "f -3 -2 -1\nv 0 0 5\nv 2 0 5\nv 0 2 5\nf -3 -2 -1\n")
     assert (mesh.area, mesh.bounds[:, 2].tolist()) == (2.5, [0, 5])

@@ -1,7 +1,9 @@
 """What all figures share: type, colours, and names that stay text."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
@@ -17,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 PAGE_WIDTH = 7.2  # inches: two journal columns
+DPI = 200
 INK, GREY, PALE = "#222222", "#777777", "#d9d9d9"
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart, then Tol's muted ones.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933", "#44AA99")
@@ -48,7 +51,8 @@ def styled(draw: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(draw)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with matplotlib.rc_context(STYLE):
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")  # tables and messages have the name in full
             drawn = draw(*args, **kwargs)
         if isinstance(drawn, Figure):
             _plain_log_ticks(drawn)
@@ -64,6 +68,15 @@ def _plain_log_ticks(figure: Figure) -> None:
             axis.set_major_formatter("{x:g}")
         if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
             axis.set_minor_formatter(LogFormatter())
+
+
+@styled
+def save_figure(figure: Figure, path: Path, dpi: int = DPI, pdf: bool = True) -> None:
+    """Write a PNG file and, beside it, a PDF."""
+    figure.savefig(path, dpi=dpi, pil_kwargs={"compress_level": 3})
+    if pdf:
+        figure.set_layout_engine(None)  # laying out costs more than drawing, and has just been done
+        figure.savefig(path.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
 
 
 def panels(rows: int, columns: int, height: float, width: float = PAGE_WIDTH, **options: Any) -> tuple[Figure, Any]:

@@ -7,10 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from whisker.figures.style import styled
+from whisker.figures.style import save_figure
 from whisker.report.content import Plot, Table
-
-DPI = 200
 
 
 def file_name(text: str) -> str:
@@ -37,17 +35,14 @@ def save(item: Plot | Table, folder: Path) -> None:
     path = folder / path_of(item)
     path.parent.mkdir(exist_ok=True)
     if isinstance(item, Plot):
-        _save_figure(item, path)
+        save_figure(item.figure, path)
     else:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(map(_cells, [list(item.columns), *item.rows]))
+        write_table(path, [list(item.columns), *item.rows])
 
 
-@styled
-def _save_figure(plot: Plot, path: Path) -> None:
-    plot.figure.savefig(path, dpi=DPI, pil_kwargs={"compress_level": 3})
-    plot.figure.set_layout_engine(None)  # laying out costs more than drawing, and has just been done
-    plot.figure.savefig(path.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
+def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(_cells, rows))
 
 
 def _cells(row: Sequence[Any]) -> list[Any]:

@@ -1,7 +1,6 @@
 """report.html: no scripts, and nothing loaded from outside the file."""
 
 import base64
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,11 +23,9 @@ def write_report(
     notes: Sequence[str] = (),
 ) -> Path:
     """Write the page, and each figure and table as a file. ``skipped`` says why each absent analysis is absent."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the tables have such names in full
-        for section in sections.values():
-            for item in section.items:
-                save(item, folder)
+    for section in sections.values():
+        for item in section.items:
+            save(item, folder)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

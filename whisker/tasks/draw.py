@@ -15,7 +15,7 @@ from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
-from whisker.figures.style import styled
+from whisker.figures.style import save_figure
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
 from whisker.shards.scene import busiest_sweep, replay, telling_sweep
@@ -49,9 +49,7 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
         )
     sample = peak_sample(scene) if sample is None else sample
     made = [f"a picture of {scene['title']}: {out / 'sweep.png'} and sweep.pdf"]
-    figure = sweep_figure(scene, sample)
-    for name in ("sweep.png", "sweep.pdf"):
-        styled(figure.savefig)(out / name, dpi=200)
+    save_figure(sweep_figure(scene, sample), out / "sweep.png")
     if options.animation:
         save_animation(scene, out / "sweep.gif")
         made.append(f"an animation: {out / 'sweep.gif'}")

@@ -5,7 +5,6 @@ A linear classifier tells a duck from a teddy bear by raw signals, while some of
 
 from __future__ import annotations
 
-import csv
 import logging
 import math
 from collections import Counter
@@ -205,33 +204,13 @@ def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Score],
 
 
 def _write(out: Path, scores: dict[str, Score], departures: list[str]) -> str:
-    from whisker.figures.style import GREY, PALE, PALETTE, panels, styled
+    from whisker.figures.duck_teddy import duck_teddy_figure  # Matplotlib is slow to import, and workers do without
+    from whisker.figures.style import save_figure
+    from whisker.report.files import write_table
 
-    @styled
-    def draw() -> None:
-        figure, [[axes]] = panels(1, 1, height=2.9, width=5.6)
-        places = np.arange(len(scores))
-        accuracy, margin = np.transpose(list(scores.values()))
-        for bars in (
-            axes.bar(places - 0.2, accuracy, 0.38, yerr=margin, color=PALETTE[0], label="This run, with 95% interval"),
-            axes.bar(
-                places + 0.2, [PUBLISHED[name] for name in scores], 0.38, color=PALE, label="Zhuang et al. (2017)"
-            ),
-        ):
-            axes.bar_label(bars, fmt="%.3f", fontsize=6, padding=1)
-        axes.axhline(0.5, color=GREY, linestyle=":", linewidth=0.8, label="Chance")
-        axes.set_xticks(places, [name.replace("+", "\n+ ") for name in scores])
-        axes.set(
-            ylim=(0.4, 1.04), xlabel="Held fixed", ylabel="Accuracy", title="Duck against teddy bear, by linear SVM"
-        )
-        axes.legend(loc="upper right")
-        for name in ("duck_teddy.png", "duck_teddy.pdf"):
-            figure.savefig(out / name, dpi=200)
-
-    draw()
-    with (out / "duck_teddy.csv").open("w", newline="") as file:
-        rows = [(name, *score, PUBLISHED[name]) for name, score in scores.items()]
-        csv.writer(file).writerows([("held_fixed", "accuracy", "margin_95", "published"), *rows])
+    save_figure(duck_teddy_figure(scores, PUBLISHED), out / "duck_teddy.png")
+    rows = [(name, *score, PUBLISHED[name]) for name, score in scores.items()]
+    write_table(out / "duck_teddy.csv", [("held_fixed", "accuracy", "margin_95", "published"), *rows])
     listed = "".join(f"- {line}\n" for line in departures)
     write_text(out / "departures.txt", f"Where this run departs from the one behind the published values:\n\n{listed}")
     table = "".join(

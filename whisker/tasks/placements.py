@@ -20,7 +20,7 @@ from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import key_of
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
-from whisker.figures.style import short, styled
+from whisker.figures.style import save_figure, short
 from whisker.progress import progress_bar
 from whisker.report.content import Table, counted, listed
 from whisker.report.files import path_of, save
@@ -142,7 +142,7 @@ def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[Finding]
         scenes.append(scene)
         captions.append(f"{short(trial.stimulus)} (line {trial.line}): {verdict}\n{pose}")
     wrong = [not finding.whiskers_touched and finding.mesh != NOTHING for finding in findings]
-    styled(placements_figure(scenes, captions, wrong).savefig)(path, dpi=130, pil_kwargs={"compress_level": 3})
+    save_figure(placements_figure(scenes, captions, wrong), path, dpi=130, pdf=False)
     return findings
 
 

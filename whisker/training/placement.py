@@ -24,9 +24,23 @@ class Cluster:
         if "TORCHELASTIC_RUN_ID" in env and (size := int(env["WORLD_SIZE"])) > 1:
             return cls("torchrun", int(env["RANK"]), size, size // int(env["LOCAL_WORLD_SIZE"]))
         # SLURM_NTASKS is also set for a batch script, which is one process. Only srun sets the step's variables.
-        if (size := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1:
+        if (size := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1 and not _typed_in_a_shell():
             return cls("srun", int(env["SLURM_PROCID"]), size, int(env["SLURM_STEP_NUM_NODES"]))
         return None
+
+
+def _typed_in_a_shell() -> bool:
+    """Under ``srun --pty bash`` the shell is the task, and no other task runs what is typed there.
+
+    Tasks that a further srun starts from that shell inherit its variables, but not its terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_TASK_PID") == str(os.getpid()):
+        return False
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

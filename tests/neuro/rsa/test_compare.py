@@ -97,11 +97,29 @@ def test_mismatches_are_named():
 
 
 def test_the_correction_divides_by_the_root_of_the_reliability():
-    assert neuro.spearman_brown(1 / 3) == pytest.approx(0.5)
+    assert neuro.spearman_brown([-1, -0.6, 0, 1 / 3, 1]) == pytest.approx([-1, -0.75, 0, 0.5, 1])
     assert neuro.noise_corrected(np.array([0.5, -0.5]), 1 / 3) == pytest.approx([0.7071, -0.7071], abs=1e-4)
     assert np.isnan(
         [neuro.noise_corrected(0.5, *halves) for halves in [(0, 1), (-0.2, 1), (-0.2, -0.3), (-1, 1)]]
     ).all()
+
+
+def test_data_frames_are_aligned_by_their_labels():
+    names, order = np.array(list("abcdefg")), [3, 0, 6, 1, 5, 2, 4]
+    matrix = neuro.rdm(np.random.default_rng(0).random((7, 20)))
+    frame = pd.DataFrame(matrix, names, names)
+    shuffled = frame.iloc[order, order]
+    for same in shuffled, frame.iloc[order], shuffled.reset_index(drop=True), neuro.LabelledRDM(matrix, names):
+        assert neuro.compare_rdms(frame, same) == pytest.approx(1)
+    assert neuro.compare_rdms(pd.DataFrame(matrix), pd.DataFrame(matrix).iloc[order, order]) == pytest.approx(1)
+    assert neuro.compare_all([frame, shuffled]) == pytest.approx(1)
+    assert neuro.bootstrap(frame, shuffled, draws=10).scores == pytest.approx([1])
+    for unnamed in matrix, pd.DataFrame(matrix, ["x"] * 7, ["x"] * 7):
+        assert neuro.compare_rdms(unnamed, frame) == pytest.approx(1)
+    with pytest.raises(neuro.InputError, match=r"Only in the first: 'a'.*Only in number 2: 'z'"):
+        neuro.compare_rdms(frame, frame.rename(index={"a": "z"}, columns={"a": "z"}))
+    with pytest.raises(neuro.InputError, match="has the rows 'z'"):
+        neuro.compare_rdms(frame, frame.rename(index={"a": "z"}))
 
 
 def test_the_correction_lifts_the_true_model_to_one():
