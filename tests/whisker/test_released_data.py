@@ -1,0 +1,116 @@
+"""What the first release stored must open, evaluate and resume. That release, taken from git, writes it afresh."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from hydra.utils import get_object
+
+import whisker
+from tests.whisker.analysis.evaluating import evaluate
+from tests.whisker.simulating import ROOT, TOY
+from tests.whisker.toy_engine import dataset_files
+from whisker.cli import simulate, train
+from whisker.recordings import preparation
+from whisker.runs.run import Run
+from whisker.training.recording_data import RecordingData
+
+RELEASE = "71d7dd9"
+SPLIT = [TOY[0], "parts=2", "workers=1"]
+JOBS = {
+    "sweeps": [*SPLIT, TOY[1], "objects.per_class=3", "objects.classes=[mug,ring]", "groups.train=1"],
+    "trials": [*SPLIT, "protocol=trials", "protocol.table=trials.csv", "protocol.rate=50", "array.whiskers=[C1,C2]"],
+}
+TARGETS = """
+    neuro.encoding.models.DeepCNN neuro.encoding.models.LN neuro.encoding.models.NIM neuro.encoding.models.Scaffold
+    whisker.networks.feedforward.SpatialTemporal whisker.networks.feedforward.Spatiotemporal
+    whisker.networks.feedforward.TemporalSpatial whisker.networks.recurrent.Recurrent
+    whisker.training.sweep_data.SweepData whisker.training.recording_data.RecordingData
+    whisker.training.trial_data.TrialData whisker.training.losses.CrossEntropy whisker.training.poisson.Poisson
+    whisker.training.schedules.Schedule whisker.training.schedules.Cosine whisker.training.schedules.Plateau
+    sim.SweepProtocol sim.WhiskProtocol sim.TrialProtocol sim.RodEngine sim.BulletEngine
+"""
+TRAIN_KEYS = """
+    out seed batch_size test resume trust checkpoint_minutes rdm dataset loss optimizer schedule trainer logger size
+    model network
+"""
+
+
+def test_the_names_in_stored_configs_and_manifests_still_lead_somewhere():
+    assert all(isinstance(get_object(target), type) for target in TARGETS.split())
+
+
+def test_resuming_asks_for_no_setting_that_a_stored_config_lacks():
+    assert set(train.COMMAND.compose()) == set(TRAIN_KEYS.split())
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip(f"This copy has no history back to {RELEASE}")
+    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(release, filter="data")
+    command = [sys.executable, "-P", Path(__file__).with_name("write_as_released.py"), release, json.dumps(JOBS)]
+    environment = os.environ | {"PYTHONPATH": str(release), "VIBRISSA_CACHE": str(folder / "cache")}
+    subprocess.run(command, cwd=folder, env=environment, check=True)
+    return folder
+
+
+@pytest.fixture
+def there(written, monkeypatch):
+    monkeypatch.chdir(written)
+    monkeypatch.setenv("VIBRISSA_CACHE", str(written / "cache"))
+
+
+def same_files(first, second):
+    ours, theirs = (dataset_files(Path(folder)) for folder in (first, second))
+    return ours == theirs and "train-00000.tar" in ours
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_dataset_opens_and_half_of_one_is_finished_with_the_same_bytes(there, name):
+    sweeps = whisker.open_sweeps(name)
+    assert sum(example.signals.any() for example in sweeps) == len(sweeps) > 0
+    assert sweeps.manifest.fingerprint == json.loads(Path(name, "manifest.json").read_text())["fingerprint"]
+    assert not Path(f"half_of_{name}", "manifest.json").exists()
+    simulate.COMMAND.main([*JOBS[name], "part=1", f"out=half_of_{name}"])
+    assert same_files(name, f"half_of_{name}")
+
+
+def test_a_recording_is_cut_into_the_same_shards(there):
+    stored = Run.open("spikes2").record.dataset
+    assert RecordingData("recording", lags=8, shards="again").identity["fingerprint"] == stored["fingerprint"]
+
+
+def test_every_network_loads_and_gives_what_it_gave(written):
+    paths = sorted(written.glob("networks/*.pt"))
+    assert len(paths) == 29
+    for path in paths:
+        x, expected = torch.load(path.with_suffix(".example"))
+        torch.testing.assert_close(whisker.load_model(path)(x), expected, rtol=1e-3, atol=1e-5, msg=path.stem)
+
+
+@pytest.mark.parametrize(
+    ("kind", "analyses"), [("classes", "[performance,representations]"), ("spikes", "neurons"), ("readout", "neurons")]
+)
+def test_a_run_is_evaluated_and_resumed(there, monkeypatch, kind, analyses):
+    whole = Run.open(f"{kind}2")
+    report = evaluate(Path(f"{kind}_report"), whole.path, f"analysis={analyses}")
+    score = "top1" if kind == "classes" else "bits_per_spike"
+    (reported,) = (value for name, value in report.metrics.items() if name.endswith(f"/{score}"))
+    assert reported == pytest.approx(whole.metrics[f"test/{score}"], abs=1e-5)
+
+    monkeypatch.setattr(preparation, "VERSION", "a later release")  # whose cache holds no shards yet
+    train.COMMAND.main([f"resume={kind}1", "trainer.max_epochs=2"])
+    resumed = Run.open(f"{kind}1")
+    assert resumed.record.dataset["fingerprint"] == whole.record.dataset["fingerprint"]
+    for name in "step", "train/loss", "val/loss":
+        assert resumed.curves[name] == pytest.approx(whole.curves[name], rel=1e-4)
