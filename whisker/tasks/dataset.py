@@ -15,6 +15,7 @@ from hydra.utils import instantiate
 from omegaconf import DictConfig
 from threadpoolctl import threadpool_limits
 
+from neuro.errors import some
 from sim.cache import cache_folder
 from sim.stored import data_digest
 from whisker.cli import folders
@@ -27,6 +28,7 @@ from whisker.shards.manifest import MANIFEST, Manifest
 from whisker.workers import worker_count
 
 if TYPE_CHECKING:
+    from sim.objects import ObjectSet
     from whisker.shards.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -72,6 +74,8 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
             log.info("Made %s", check_placements(order, out, workers, MOST_BEFORE_A_JOB).made[0])
     else:
         order = Order(instantiate(cfg.objects, _convert_="all"), recipe, plain(cfg)["groups"], cfg.seed)
+        if order.groups["dev"]:
+            _warn_of_a_partial_dev(order.objects)
     if cfg.parts > 1 and out.exists():
         # A multirun's own files may be there before any part: its settings, its launcher's logs, its jobs' folders.
         launched = (out / SWEEP).exists() and in_sweep()
@@ -92,6 +96,17 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     elif (out / METRICS).exists():
         metrics = json.loads((out / METRICS).read_bytes())
     return described(result.manifest, out, metrics)
+
+
+def _warn_of_a_partial_dev(objects: ObjectSet) -> None:
+    """``dev`` chooses checkpoints, so it favours a network that never names the classes which it lacks."""
+    present = {objects.classes[item.label] for item in objects.objects if item.split == "dev"}
+    if present and (absent := [name for name in objects.classes if name not in present]):
+        log.warning(
+            "The dev split, which chooses checkpoints, has no object of %s. Add objects, or let val choose: "
+            "objects.dev_share=0 groups.dev=0",
+            some(absent),
+        )
 
 
 def described(manifest: Manifest, folder: Path, metrics: dict[str, Any] | None = None) -> Outcome:

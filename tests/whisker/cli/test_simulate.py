@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import time
 
@@ -45,6 +46,21 @@ def test_the_real_engine_gives_the_same_bytes_on_any_number_of_workers_and_witho
     signals = np.array([example.signals for example in whisker.open_sweeps(tmp_path / "two", "train")])
     assert signals.shape == (12, 3, 110, 31, 3, 2, 3) and np.isfinite(signals).all()
     assert signals[:, :, :, :, 0, 0, 1].mean() < 0  # whiskers are pushed caudally
+
+
+def test_a_dev_split_that_lacks_a_class_is_pointed_out(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("whisker.cli.command.start_logging", lambda: None)
+    for kind, count in ("many", 8), ("few", 2):
+        (tmp_path / "meshes" / kind).mkdir(parents=True)
+        for n in range(count):
+            (tmp_path / "meshes" / kind / f"{n}.off").write_text(f"OFF\n3 1 0\n0 0 0\n{count} 0 0\n0 1 {n}\n3 0 1 2\n")
+    job = [*TOY, "objects=meshes", f"objects.root={tmp_path / 'meshes'}", "groups.train=1", "workers=1"]
+    COMMAND.main([*job, f"out={tmp_path / 'partial'}"])
+    assert "has no object of 'few'" in caplog.text
+    remedy = re.search("let val choose: (.*)", caplog.text)[1].split()
+    caplog.clear()
+    COMMAND.main([*job, *remedy, f"out={tmp_path / 'without'}"])
+    assert "dev split" not in caplog.text and "dev" not in Manifest.read(tmp_path / "without").splits
 
 
 def test_a_job_that_is_killed_twice_carries_on_to_the_same_bytes(reference, tmp_path, monkeypatch):
