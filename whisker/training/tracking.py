@@ -99,7 +99,7 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
     # On the command line a name may read as a number, and a single tag may come without brackets.
     names = {key: None if logger[key] is None else str(logger[key]) for key in ("project", "entity", "group", "name")}
     tags = logger["tags"] or []
-    environment = _NO_REPORTS | {"WANDB_MODE": logger["mode"]}
+    environment = _NO_REPORTS | {"WANDB_MODE": logger["mode"], "WANDB_SILENT": str(not online)}
     environment |= {f"WANDB_{kind}_DIR": str(folder.absolute() / "wandb" / kind.lower()) for kind in ("DATA", "CACHE")}
     with env_override(environment):
         import wandb
@@ -115,7 +115,6 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
                 name=names["name"] or name,
                 tags=[str(tag) for tag in ([tags] if isinstance(tags, str | int | float) else tags)],
                 settings=wandb.Settings(
-                    silent=not online,
                     console="off",
                     disable_git=True,
                     x_disable_stats=not online,
