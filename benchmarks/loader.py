@@ -12,14 +12,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import webdataset
 from torch.utils.data import DataLoader
+from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.plain_networks import Plain
 from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Split
 from whisker.shards.reader import Sweeps, open_sweeps
 from whisker.shards.tars import write_index
 from whisker.tasks.dataset import builtin_dataset
+
+FOR_A_GPU = "packed by a worker, as for a GPU"
+GPU_FLOPS = 200e12
+"""An assumption, which networks with maps this small are unlikely to reach."""
 
 
 def rate(batch_sizes: Callable[[], Iterable[int]], seconds: float) -> float:
@@ -64,6 +71,21 @@ def peak_memory(folder: Path, batch_size: int) -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
+def multiply_adds(model: str, sweeps: Sweeps) -> float:
+    """Of one example's forward pass at the published size, with nothing skipped."""
+    # Not at the top, where they would count in the peak memory of a process that only reads.
+    from whisker.cli.command import plain
+    from whisker.cli.train import COMMAND
+    from whisker.runs.load import build
+
+    config = plain(COMMAND.compose([f"model={model}", "size=paper"]).model)
+    with torch.device("meta"):
+        network = Plain(config, build(config, layout=sweeps.layout, classes=sweeps.manifest.classes))
+        with FlopCounterMode(display=False) as counter:
+            network(torch.zeros(1, *sweeps.layout.shape))
+    return counter.get_total_flops() / 2
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", help="a dataset's folder; by default the built-in one")
@@ -88,13 +110,23 @@ def main(argv: Sequence[str] | None = None) -> None:
         cases: dict[str, Callable[[], Iterable[int]]] = {
             "stock WebDataset, compressed npz": lambda: (len(labels) for _, labels in stock_batches(peer, size)),
             "dense, in the training process": lambda: (size for _ in SweepBatches(examples, size, shuffle=True)),
-            "packed by a worker, as for a GPU": lambda: (size for _ in from_worker()),
+            FOR_A_GPU: lambda: (size for _ in from_worker()),
             "packed by a worker, expanded on the CPU": lambda: (size for _ in map(Expander(), from_worker())),
         }
         speeds = {name: rate(epoch, args.seconds) for name, epoch in cases.items()}
         print(f"{'':<42}{'examples/CPU s':>15}{'ratio':>8}")
         for name, speed in speeds.items():
             print(f"{name:<42}{speed:15,.0f}{speed / next(iter(speeds.values())):8.1f}")
+
+        print(f"Eight GPUs at size=paper, if each sustains {GPU_FLOPS / 1e12:.0f} TFLOP/s:")
+        for model in ("spatiotemporal", "temporal_spatial", "rnn_feedback"):
+            products = multiply_adds(model, sweeps)
+            wanted = 8 * GPU_FLOPS / (3 * 2 * products)  # a training step costs three forward passes
+            cores, read = wanted / speeds[FOR_A_GPU], wanted * stored * sweeps.layout.sweeps
+            print(
+                f"  {model:<18}{products / 1e9:.1f}e9 multiply-adds: {wanted:,.0f} examples/s, "
+                f"{cores:.0f} loader cores, {read / 1e9:.1f} GB/s"
+            )
 
         for folder, count in ((small, len(examples)), (large, 10 * len(examples))):
             with multiprocessing.get_context("forkserver").Pool(1) as pool:
