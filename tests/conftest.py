@@ -18,3 +18,9 @@ def real_data():
     if "VIBRISSA_TEST_DATA" not in os.environ:
         pytest.skip("VIBRISSA_TEST_DATA names no folder of real data")
     return Path(os.environ["VIBRISSA_TEST_DATA"])
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache in place of the user's."""
+    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path / "cache"))

@@ -83,7 +83,7 @@ class Summary:
         excluded = [name for each in tallies for name in compress(each.neurons, ~each.fitted)]
         if excluded:
             notes = [*notes, f"Left out, with no spike to train on: {some(excluded)} ({len(excluded)} in all)."]
-        kept = [(each, at) for group in groups for each in group for at in np.flatnonzero(each.fitted)]
+        kept = [(each, at) for group in groups for each in group for at in np.flatnonzero(each.fitted).tolist()]
         spikes, scored = (
             {name: [int(each.totals[row, split, at]) for each, at in kept] for split, name in enumerate(SPLITS)}
             for row in (0, 1)

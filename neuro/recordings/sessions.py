@@ -36,7 +36,7 @@ class Session:
     invalid: np.ndarray
 
     def overlaps_invalid(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        return ((self.invalid[:, :1] < stops) & (starts < self.invalid[:, 1:])).any(0)
+        return np.any((self.invalid[:, :1] < stops) & (starts < self.invalid[:, 1:]), axis=0)
 
     def lacking(self, column: str, value: Any) -> np.ndarray:
         """Which trials have another value in this column."""

@@ -14,12 +14,9 @@ from sim.objects.generators import generate
 from sim.objects.solids import box, joined
 from tests.sim.rigs import FAR, YOUNG, correlation, peg, rat, sheet, shifts, straight, tube
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 CAUDAL = Motion.linear((0, -100, 0), 1.0)
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path))
 
 
 @pytest.fixture(params=["RodEngine", "BulletEngine"])

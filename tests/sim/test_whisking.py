@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 import sim
 from tests.sim.rigs import YOUNG, correlation
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 SOME = sim.mouse_array(whiskers=["A1", "C2", "E1"])
 C2 = sim.mouse_array(whiskers=["C2"])
 STRAIGHT = sim.WhiskerArray(
@@ -16,11 +18,6 @@ STRAIGHT = sim.WhiskerArray(
 )
 POLE = sim.pole().placed(C2.base[0] + (9, 1, 0))
 PASSIVE = {"amplitude_deg": 0, "setpoint_deg": 0}
-
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path))
 
 
 @pytest.fixture(params=["RodEngine", "BulletEngine"])

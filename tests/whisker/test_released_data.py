@@ -14,7 +14,8 @@ from hydra.utils import get_object
 
 import whisker
 from tests.whisker.analysis.evaluating import evaluate
-from tests.whisker.simulating import ROOT, TOY
+from tests.whisker.processes import ROOT
+from tests.whisker.simulating import TOY
 from tests.whisker.toy_engine import dataset_files
 from whisker.cli import simulate, train
 from whisker.recordings import preparation

@@ -10,10 +10,7 @@ from sim.motion import STILL
 from sim.objects.solids import box, joined
 from tests.sim.rigs import FAR, YOUNG, peg, rat, shifts, straight
 
-
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path))
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 def ring(mechanics, refine):

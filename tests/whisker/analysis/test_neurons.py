@@ -1,14 +1,12 @@
 """The report on fits to simulated neurons, whose answers are known."""
 
-import csv
-import json
-
 import numpy as np
 import pytest
 
 from neuro.encoding.simulated import simulated_population
+from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.spike_runs import saved, spike_run
-from whisker.cli.evaluate import COMMAND
+from whisker.runs.run import Run
 
 SCAFFOLD = "model=scaffold", "model.widths=[7,5,5]", "model.units=16", "trainer.max_epochs=5"
 
@@ -23,18 +21,10 @@ def fitted(tmp_path_factory):
     return folder
 
 
-def evaluated(out, runs, *options):
-    COMMAND.main([f"runs=[{','.join(map(str, runs))}]", f"out={out}", "logger=none", *options])
-    return json.loads((out / "metrics.json").read_bytes())
-
-
-def table(out, name):
-    return list(csv.DictReader((out / "tables" / f"{name}.csv").read_text(encoding="utf-8").splitlines()))
-
-
 def test_the_report_finds_what_was_planted_and_its_null_does_not(fitted, tmp_path):
-    metrics = evaluated(tmp_path, [fitted / "deep", fitted / "ln"], "analysis.depth.surrogates=1")
-    own = json.loads((fitted / "deep" / "metrics.json").read_bytes())
+    report = evaluate(tmp_path, [fitted / "deep", fitted / "ln"], "analysis.depth.surrogates=1")
+    metrics = report.metrics
+    own = Run.open(fitted / "deep").metrics
     assert metrics["scaffold/test/bits_per_spike"] == pytest.approx(own["test/bits_per_spike"])
     assert metrics["scaffold/test/multi_units"] == pytest.approx(own["test/bits_per_spike/multi_units"])
     assert metrics["scaffold/test/explainable_variance"] > 0.8 > metrics["ln/test/explainable_variance"]
@@ -42,7 +32,7 @@ def test_the_report_finds_what_was_planted_and_its_null_does_not(fitted, tmp_pat
 
     assert metrics["depth/deep_inhibition"] is True
     assert metrics["depth/null/needed"] < 0.05 and metrics["depth/null/p_needed"] < 0.05
-    sizes = table(tmp_path, "size_tuning")
+    sizes = report.table("size_tuning")
     surround = np.array(["surround" in row["neuron"] for row in sizes])
     suppression = np.array([float(row["suppression"]) for row in sizes])
     assert suppression[surround].min() > 0.25 > suppression[~surround].max()
@@ -51,15 +41,17 @@ def test_the_report_finds_what_was_planted_and_its_null_does_not(fitted, tmp_pat
 
 
 def test_shallow_inhibition_is_not_called_deep(fitted, tmp_path):
-    metrics = evaluated(tmp_path, [fitted / "shallow"], "analysis=depth")
+    report = evaluate(tmp_path, [fitted / "shallow"], "analysis=depth")
+    metrics = report.metrics
     assert metrics["depth/deep_inhibition"] is False and abs(metrics["depth/scaffold/needed"]) < 0.05
-    assert int(table(tmp_path, "depth")[0]["neurons"]) >= 8  # it saw the inhibition, and had the neurons to tell
+    assert int(report.table("depth")[0]["neurons"]) >= 8  # it saw the inhibition, and had the neurons to tell
 
 
 def test_fits_to_different_recordings_are_one_model(fitted, tmp_path):
-    metrics = evaluated(tmp_path, [fitted / "deep", fitted / "shallow"], "analysis=neurons")
+    report = evaluate(tmp_path, [fitted / "deep", fitted / "shallow"], "analysis=neurons")
+    metrics = report.metrics
     assert (metrics["models"], metrics["neurons"]) == (1, 32)
-    assert {row["recording"] for row in table(tmp_path, "neuron_scores")} == {"deep-lab", "shallow-lab"}
+    assert {row["recording"] for row in report.table("neuron_scores")} == {"deep-lab", "shallow-lab"}
 
 
 @pytest.mark.parametrize(
@@ -68,4 +60,4 @@ def test_fits_to_different_recordings_are_one_model(fitted, tmp_path):
 )
 def test_an_analysis_that_does_not_apply_says_why(fitted, tmp_path, option, message):
     with pytest.raises(SystemExit, match=message):
-        evaluated(tmp_path, [fitted / "ln"], option)
+        evaluate(tmp_path, [fitted / "ln"], option)

@@ -1,7 +1,6 @@
 import os
 import re
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -9,7 +8,8 @@ import pytest
 import sim
 import whisker
 from sim.sweeps import SweepProtocol
-from tests.whisker.simulating import ROOT, TOY, finish, metrics, simulate, start
+from tests.whisker.processes import ROOT, finish, wait_for
+from tests.whisker.simulating import TOY, metrics, simulate, start
 from tests.whisker.toy_engine import dataset_files
 from whisker.cli.simulate import COMMAND
 from whisker.shards.manifest import Manifest
@@ -23,12 +23,6 @@ def reference(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reference")
     assert "Next: whisker-train dataset.path=set" in simulate(*JOB, "workers=1", "out=set", cwd=folder)
     return folder / "set"
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.005)
 
 
 def test_the_real_engine_gives_the_same_bytes_on_any_number_of_workers_and_without_torch(tmp_path):

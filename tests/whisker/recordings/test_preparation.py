@@ -16,14 +16,11 @@ from whisker.recordings.spike_tables import read_tables
 from whisker.training.data import Share
 from whisker.training.recording_data import RecordingData
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 REFUSALS = (InputError, neuro.InputError)
 FRAMES = "time_ms,bar1,bar2,bar10\n0,1,-1,0.5\n10,0,1,-1\n20,-1,0,1\n"
 SPIKES = "unit,time_s\n10,0.01\n2,0.005\n10,0.0199\n2,0.5\n"
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path / "cache"))
 
 
 def recording(path, neurons=2, frames=4000, seed=0):

@@ -12,6 +12,8 @@ from whisker.shards.recipe import Recipe
 from whisker.shards.trials import TrialOrder
 from whisker.training.trial_data import TrialData
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 TRIALS, BINS, WIDTH = 20, 8, 0.05
 IDS = np.arange(101, 101 + TRIALS)
 LABELS = np.array(["slow", "fast"] * (TRIALS // 2))
@@ -34,11 +36,6 @@ def simulated(folder, header, rows, duration=BINS * WIDTH):
 def dataset(tmp_path_factory):
     rows = [f"{IDS[n]},{LABELS[n]},none,{5 + n / 2}" for n in range(TRIALS)]
     return simulated(tmp_path_factory.mktemp("air"), "trial,stimulus,mesh,frequency_hz", rows)
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("VIBRISSA_CACHE", str(tmp_path / "cache"))
 
 
 def spikes(neuron, delay=0.0):

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import torch
 
+from tests.whisker.processes import finish, wait_for
 from tests.whisker.tiny_runs import tiny_dataset, tiny_options, tiny_run
-from tests.whisker.training.processes import assert_same_run, finish, start, wait_for, weights
+from tests.whisker.training.runs import assert_same_run, start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run, find_runs
@@ -71,7 +72,7 @@ def test_batch_size_is_global_so_two_processes_learn_as_one_does(jobs, uneven, t
 
 def test_killing_the_command_ends_its_processes_and_the_run_resumes_exactly(jobs, uneven, tmp_path):
     process = start([*tiny_options(uneven, *TWO, DROPOUT, "checkpoint_minutes=0"), "out=run"], tmp_path)
-    wait_for(tmp_path / "run/last.ckpt", process)
+    wait_for((tmp_path / "run/last.ckpt").exists, process)
     process.kill()
     finish(process, -signal.SIGKILL)
     assert not Run.open(tmp_path / "run").finished

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import whisker
+from tests.whisker.processes import ROOT
 from tests.whisker.tiny_runs import tiny_run
-from tests.whisker.training.processes import ROOT
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
 

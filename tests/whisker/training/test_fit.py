@@ -11,7 +11,7 @@ from scipy.stats import pearsonr
 import whisker
 from tests.whisker.planted import grid_layout
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
-from tests.whisker.training.processes import weights
+from tests.whisker.training.runs import weights
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run, read_rdms
 from whisker.training.losses import CrossEntropy

@@ -2,8 +2,9 @@ import pytest
 import torch
 import yaml
 
+from tests.whisker.processes import finish
 from tests.whisker.tiny_runs import tiny_options
-from tests.whisker.training.processes import finish, start, weights
+from tests.whisker.training.runs import start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.cli.train import COMMAND
 from whisker.runs.run import find_runs

@@ -9,8 +9,9 @@ import torch
 import whisker
 from neuro.encoding.likelihood import bits_per_spike, poisson_terms
 from neuro.encoding.simulated import simulated_population
+from tests.whisker.processes import finish
 from tests.whisker.spike_runs import saved, spike_options, spike_run
-from tests.whisker.training.processes import finish, start
+from tests.whisker.training.runs import start
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.runs.spikes import traces_of
 from whisker.training.data import Share

@@ -8,8 +8,9 @@ import pytest
 import torch
 import yaml
 
+from tests.whisker.processes import finish, wait_for
 from tests.whisker.tiny_runs import tiny_dataset, tiny_options, tiny_run
-from tests.whisker.training.processes import assert_same_run, finish, start, wait_for, weights
+from tests.whisker.training.runs import assert_same_run, start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.cli.command import plain
 from whisker.cli.resume import resumed
@@ -61,7 +62,7 @@ def test_a_kill_during_any_write_is_survived(data, tmp_path, monkeypatch):
 
 def test_kill_9_and_resume(left_alone, data, tmp_path):
     process = start([*tiny_options(data, *LONG, "checkpoint_minutes=0"), "out=run"], tmp_path)
-    wait_for(tmp_path / "run/rdms/epoch002", process)
+    wait_for((tmp_path / "run/rdms/epoch002").exists, process)
     process.kill()
     finish(process, -signal.SIGKILL)
     assert not Run.open(tmp_path / "run").finished
