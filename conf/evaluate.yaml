@@ -1,4 +1,4 @@
-# Analyse runs and write report.html: python evaluate.py runs=[DIR,...]
+# Analyse runs and write report.html: whisker-evaluate runs=[DIR,...]
 defaults:
   - _self_
   - analysis: all  # or one analysis, or a list of them: analysis=[performance,ranking]

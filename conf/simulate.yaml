@@ -1,4 +1,4 @@
-# Sweep objects past the whiskers into a dataset: python simulate.py objects=meshes objects.root=DIR
+# Sweep objects past the whiskers into a dataset: whisker-simulate objects=meshes objects.root=DIR
 defaults:
   - _self_
   - task: dataset

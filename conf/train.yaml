@@ -1,4 +1,4 @@
-# Train a network: python train.py model=rnn_feedback dataset.path=DIR
+# Train a network: whisker-train model=rnn_feedback dataset.path=DIR
 defaults:
   - _self_
   - dataset: sweeps

@@ -1,17 +1,17 @@
 """The package as a wheel, used far from the checkout."""
 
-import json
-import os
+import csv
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.manual.markdown import ROOT, TUTORIAL, blocks, follow, metrics, pictures, prose
+
 SHIPPED = ("sim", "neuro", "whisker", "conf")
 
 
@@ -35,27 +35,25 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
     assert {name.replace("whisker/conf/", "conf/") for name in found} == expected
 
 
-def test_the_three_commands_do_the_job_outside_the_checkout(wheel, tmp_path):
+def test_the_tutorial_gives_what_it_says_from_the_wheel(wheel, tmp_path):
     """The new environment sees this one's libraries, but not its editable link to the checkout."""
-    home = tmp_path / "environment"
+    home, folder = tmp_path / "environment", tmp_path / "empty"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
     install = ["--python", home / "bin/python", "install", "--no-deps", "--no-index", wheel]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     [packages] = home.glob("lib/*/site-packages")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    folder.mkdir()
+    where = "python", "import whisker; print(whisker.__file__)"
+    printed = follow([where, *blocks(TUTORIAL, "bash", "python")], home / "bin", folder)
+    assert printed.startswith(str(packages)) and "Next: whisker-train" in printed
 
-    def run(program, *options):
-        done = subprocess.run(
-            [home / "bin" / program, *options], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    assert run("python", "-c", "import whisker; print(whisker.__file__)").startswith(str(packages))
-    run("whisker-simulate", "objects.per_class=4", "groups={train:1,val:1,dev:0,test:1}", "workers=1", "out=data")
-    run("whisker-train", "dataset.path=data", "trainer.max_epochs=1", "batch_size=16")
-    run("whisker-evaluate", "out=report")
-    [trained] = tmp_path.glob("outputs/*train")
-    assert 0 <= json.loads((trained / "metrics.json").read_text())["test/top1"] <= 1
-    assert (tmp_path / "report/report.html").read_text().count("<img") >= 4
+    promised = re.findall(r"^\| `(.*)/metrics.json` \| `(.*)` \| (.*) ± (.*) \|$", prose(TUTORIAL), re.MULTILINE)
+    assert len(promised) == prose(TUTORIAL).count("±") > 0
+    for made, entry, value, margin in promised:
+        assert metrics(folder / made)[entry] == pytest.approx(float(value), abs=float(margin)), entry
+    assert pictures(folder / "outputs/touch_report") >= 12 and pictures(folder / "outputs/cells_report") >= 4
+    with (folder / "outputs/cells_report/tables/neuron_scores.csv").open(encoding="utf-8-sig") as table:
+        scores = {row["neuron"]: (float(row["ln"]), float(row["nim"])) for row in csv.DictReader(table)}
+    assert min(scores["simple"]) > 0.9 and scores["complex"][0] < 0.02 and scores["complex"][1] > 0.2
+    assert re.search(r"^(\w+)/\d+\.stl feels like a \1$", printed, re.MULTILINE)

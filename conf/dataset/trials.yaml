@@ -2,7 +2,7 @@
 # Spikes that were recorded in simulated trials, for a whisker network or a V1 model. See docs/experiments.md.
 dataset:
   _target_: whisker.training.trial_data.TrialData
-  path: null  # a folder made by simulate.py protocol=trials
+  path: null  # a folder made by whisker-simulate protocol=trials
   spikes: null  # an NWB, NPZ, MATLAB or CSV file, or a folder with one for each session
   per: auto  # step or trial; auto is step for recurrent networks and V1 models
   bin_samples: ${oc.select:model.frame_samples,5}  # samples in a step

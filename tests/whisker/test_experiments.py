@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import shlex
 import sys
 from contextlib import chdir
 from pathlib import Path
@@ -14,6 +13,7 @@ import torch
 import sim
 import whisker
 from neuro.encoding.likelihood import bits_per_spike
+from tests.manual.markdown import ROOT, commands
 from tests.whisker.analysis.evaluating import Report
 from tests.whisker.planted import rat_layout
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
@@ -24,9 +24,8 @@ from whisker.runs.run import Run
 from whisker.runs.spikes import traces_of
 from whisker.tasks import placements
 
-ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/experiments.md").read_text("utf-8").replace("\\\n", "").splitlines()
-COMMANDS = {"simulate.py": simulate, "train.py": train, "evaluate.py": evaluate}
+MANUAL = commands(ROOT / "docs/experiments.md")
+COMMANDS = {"whisker-simulate": simulate, "whisker-train": train, "whisker-evaluate": evaluate}
 SHORT = ["protocol.duration=0.5", "workers=1"]
 QUIET = ["trainer=cpu", "trainer.precision=32-true", "logger=none"]
 BRIEF = [*QUIET, "dataset.least_epoch=400", "trainer.max_epochs=2", "batch_size=16"]
@@ -34,8 +33,8 @@ BRIEF = [*QUIET, "dataset.least_epoch=400", "trainer.max_epochs=2", "batch_size=
 
 def documented(fragment, *changes):
     """Run the manual's command that has this in it, with some options replaced. Returns its metrics, if any."""
-    (line,) = (line for line in MANUAL if line.startswith("python ") and fragment in line)
-    _, program, *options = shlex.split(line, comments=True)
+    (words,) = (words for words in MANUAL if fragment in " ".join(words))
+    program, *options = words[words[0] == "python" :]
     if program not in COMMANDS:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(sys, "argv", [program, *options, *changes])

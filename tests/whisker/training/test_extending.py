@@ -49,7 +49,7 @@ def test_a_first_attempt_at_a_network_is_told_what_it_lacks(data, text, message)
 @pytest.mark.usefixtures("lab")
 def test_the_manuals_network_loss_and_dataset_train_load_and_resume(data):
     page = (ROOT / "docs/extending.md").read_text()
-    first, again = (line.replace("RUN", "run").split() for line in re.findall(r"^python train.py (.*)", page, re.M))
+    first, again = (line.replace("RUN", "run").split() for line in re.findall(r"^whisker-train (.*)", page, re.M))
     COMMAND.main([*first, f"dataset.path={data}", "out=run", "batch_size=8", "trainer.max_epochs=1", "logger=none"])
     with pytest.raises(SystemExit, match=r"trust=\[lab_"):
         COMMAND.main(again[:-1])

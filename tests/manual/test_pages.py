@@ -1,0 +1,80 @@
+"""What the pages point to exists: files, headings, and the options of every command line."""
+
+import re
+
+import pytest
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob
+
+from tests.manual.markdown import PAGES, README, ROOT, commands, prose
+from whisker.cli import evaluate, simulate, train
+from whisker.release import VERSION
+
+COMMANDS = {f"whisker-{module.COMMAND.name}": module.COMMAND for module in (simulate, train, evaluate)}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def jobs(options):
+    """Enough jobs of a multirun to take each listed value once. Globs and intervals are only parsed."""
+    values = []
+    for override in OverridesParser.create().parse_overrides(options):
+        if not override.is_sweep_override():
+            values.append([override.input_line])
+        elif not override.is_interval_sweep() and not isinstance(override.value(), Glob):
+            values.append([f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()][:5])
+    return [[each[job % len(each)] for each in values] for job in range(max(map(len, values)))]
+
+
+@each_page
+def test_links_lead_to_files_and_headings(page):
+    broken = [
+        (path.name, anchor)
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert not broken
+
+
+def test_the_readme_leads_to_every_page_and_every_picture_is_shown():
+    assert {path for path, _ in links(README)} >= set(PAGES) - {README}
+    assert {path for page in PAGES for path, _ in links(page)} >= set((ROOT / "docs/figures").iterdir())
+
+
+def test_messages_and_comments_name_pages_that_exist():
+    folders = (ROOT / name for name in ("sim", "neuro", "whisker", "conf", "benchmarks", "examples"))
+    files = (path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".yaml", ".html"))
+    named = {found for path in files for found in re.findall(r"(docs/\w+\.md)#?([\w-]*)", path.read_text("utf-8"))}
+    assert len(named) > 5
+    for name, anchor in named:
+        assert (ROOT / name).exists() and (not anchor or anchor in anchors(ROOT / name)), (name, anchor)
+
+
+@each_page
+def test_command_lines_have_only_options_that_exist(page):
+    """Those with a lab's own folder of configs are run in test_extending."""
+    for words in commands(page):
+        assert not {"simulate.py", "train.py", "evaluate.py"} & set(words), "a wheel has no such script"
+        for at, word in enumerate(words):
+            if word in COMMANDS and "--config-dir" not in words:
+                options = [option for option in words[at + 1 :] if option != "-m"]
+                for job in jobs(options) if "-m" in words else [options]:
+                    COMMANDS[word].compose(job)
+
+
+def test_the_citation_and_the_changelog_name_this_release():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
+    assert citation["version"] == VERSION and f"\n## {VERSION}\n" in prose(ROOT / "CHANGELOG.md")
+    assert all({"type", "title", "authors"} <= set(work) for work in [citation, *citation["references"]])
