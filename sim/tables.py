@@ -8,10 +8,11 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, islice, zip_longest
 from pathlib import Path
 
 from sim.errors import InputError
@@ -22,6 +23,7 @@ SUMMARIES = ("total", "sum", "mean", "average", "median", "sd", "std", "sem")
 """What a spreadsheet calls a row that is computed from the others."""
 HEADER_ROWS = 100
 """The header must come within this many rows."""
+_ROWS_AT_ONCE = 200  # so few that they are gone before the garbage collector looks at them
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Table:
             return [default] * len(self)
         if default is None and "" in self.cells[column]:
             raise self.error(self.cells[column].index(""), column, "every row needs one")
-        return [cell or default or "" for cell in self.cells[column]]
+        return [cell or default for cell in self.cells[column]] if default else list(self.cells[column])
 
     def numbers(self, column: str, default: float | None = None) -> list[float]:
         """A column of finite numbers, with ``default`` as in `text`. A default of NaN also stands for NaN or N/A."""
@@ -128,29 +130,23 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
     text = read_text(path)
     try:
         separator, header_line, header = _find_header(path, text, required)
-        rows = [(line, row) for line, row in _rows(text, separator) if line > header_line and row != header]
+        lines, columns = _columns(path, text, separator, header_line, header)
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}.") from None
-    if not rows:
+    if not lines:
         raise InputError(f"{path} has a header but no rows.")
-    for line, row in rows:
-        if any(row[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: there are more cells than the header's {len(header)}. "
-                f"Put quotes around any value that holds {separator!r}."
-            )
     names = {name_key(name): name for name in (*required, *optional)}
     cells: dict[str, tuple[str, ...]] = {}
-    for at, title in enumerate(header):
-        column = tuple(row[at] if at < len(row) else "" for _, row in rows)
+    for at, (title, column) in enumerate(zip(header, columns, strict=True)):
         if name_key(title) in names or (others and (title or any(column))):
             name = names.get(name_key(title), title)
             if not name and cells:  # pandas leaves the first column unnamed
                 raise InputError(f"{path}, line {header_line}: column {at + 1} has values but no name.")
             if name in cells:
                 raise InputError(f"{path}, line {header_line}: two columns are named {name}.")
-            cells[name] = column
-    return Table(path, tuple(line for line, _ in rows), cells, separator)
+            cells[name] = tuple(column)
+        column.clear()
+    return Table(path, tuple(lines), cells, separator)
 
 
 def name_key(name: str) -> str:
@@ -158,15 +154,40 @@ def name_key(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold more than spaces and ruling, each with its line number."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    return [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip(" \t-=:`")]
+    return ((reader.line_num, row) for row in reader if "".join(row).strip(" \t-=:`"))
+
+
+def _stripped(cells: Sequence[str]) -> list[str]:
+    return list(map(str.strip, cells))
+
+
+def _columns(
+    path: Path, text: str, separator: str, header_line: int, header: list[str]
+) -> tuple[list[int], list[list[str]]]:
+    """The lines of the rows below the header, other than its repeats, and the cells under each of its titles."""
+    below = dropwhile(lambda found: found[0] <= header_line, _rows(text, separator))
+    rows = (found for found in below if found[1][0].strip() != header[0] or _stripped(found[1]) != header)
+    lines, width = list[int](), len(header)
+    columns: list[list[str]] = [[] for _ in header]
+    while some := dict(islice(rows, _ROWS_AT_ONCE)):
+        if wide := [line for line, row in some.items() if len(row) > width and any(_stripped(row[width:]))]:
+            raise InputError(
+                f"{path}, line {wide[0]}: there are more cells than the header's {width}. "
+                f"Put quotes around any value that holds {separator!r}."
+            )
+        lines += some
+        for column, cells in zip(columns, zip_longest(header, *some.values(), fillvalue=""), strict=False):
+            shared = {cell: cell.strip() for cell in set(cells)}  # equal cells then take the memory of one
+            column += map(shared.__getitem__, cells[1:])
+    return lines, columns
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
     top = "\n".join(text.split("\n", HEADER_ROWS)[:HEADER_ROWS])
-    candidates = [(separator, line, row) for separator in SEPARATORS for line, row in _rows(top, separator)]
+    candidates = [(mark, line, _stripped(row)) for mark in SEPARATORS for line, row in _rows(top, mark)]
     if not candidates:
         raise InputError(
             f"{path} is empty. It needs a header{' with the columns ' * bool(required)}{', '.join(required)}."

@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, takewhile
+from itertools import chain, compress, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,8 @@ import numpy as np
 from neuro.errors import InputError, some
 from neuro.recordings.animals import Part, Reading, by_animal, symmetric
 from neuro.recordings.files import ANIMAL, RESPONSE, STIMULUS, TRIAL, UNIT, find, plain_name, stimulus_name
-from neuro.rsa.labelled import LabelledRDM, as_label, in_order
+from neuro.rsa.crossnobis import repeat_numbers
+from neuro.rsa.labelled import LabelledRDM, as_label, as_labels, in_order
 from sim.tables import SUMMARIES, Table, read_table
 
 REPEAT = (*TRIAL, "repeat", "repetition")
@@ -40,7 +40,7 @@ def _selected(table: Table, how: Reading) -> Table:
     for name, value in how.where.items():
         if (column := find(table.cells, [name])) is None:
             raise InputError(f"It has no column {name!r} to choose rows by. It has {some(table.cells, 12)}.")
-        found = [as_label(cell) for cell in table.cells[column]]
+        found = as_labels(table.cells[column])
         kept = [cell.casefold() == as_label(value).casefold() for cell in found]
         if not any(kept):
             raise InputError(f"No row has {name}={value}. That column holds {some(in_order(found))}.")
@@ -72,22 +72,24 @@ def _parts(table: Table, how: Reading) -> Iterator[Part]:
     if unit:
         return _long(table, animals, stimulus, unit)
     units = _unit_columns(table, [name for name in names if name not in (stimulus, animal)], how)
-    values = np.array([table.numbers(name, math.nan) for name in units]).T
+    values = _numbers(table, units).T
     return by_animal(values, _labels(table, stimulus), animals)
 
 
 def _matrix(table: Table, how: Reading) -> LabelledRDM | None:
     """The RDM, if the header repeats the rows' labels. One that nearly does must not pass for a table of responses."""
     corner = find(table.cells, [how.label] if how.label else STIMULUS) or next(iter(table.cells))
-    labels = [as_label(cell) for cell in table.cells[corner]]
     headers = [name for name in table.cells if name != corner]
+    if len(table) >= 2 * len(headers):
+        return None
+    labels = as_labels(table.cells[corner])
     exact = sorted(labels) == sorted(map(as_label, headers))
     rows = labels if exact else [label.casefold() for label in labels]
     columns = {as_label(name) if exact else as_label(name).casefold(): name for name in headers}
     shared = {row: columns[label] for row, label in enumerate(rows) if label in columns}
     if len(set(rows)) < max(len(rows), 3) or 2 * len(shared) <= max(len(rows), len(headers)):
         return None
-    values = np.array([table.numbers(name, math.nan) for name in shared.values()]).T[list(shared)]
+    values = _numbers(table, shared.values()).T[list(shared)]
     # Stimuli 1 to n with units 1 to n look like an RDM, but for the diagonal. Labels that are words settle it.
     known = np.nan_to_num(values)
     if all(rows[row].isdigit() for row in shared) and np.ptp(known.diagonal()) > 1e-4 * np.abs(known).max():
@@ -102,7 +104,12 @@ def _matrix(table: Table, how: Reading) -> LabelledRDM | None:
 
 
 def _labels(table: Table, column: str) -> list[str]:
-    return [as_label(cell) for cell in table.text(column)]
+    return as_labels(table.text(column))
+
+
+def _numbers(table: Table, columns: Iterable[str]) -> np.ndarray:
+    """``(column, row)``, with NaN for what is missing."""
+    return np.array([np.array(table.numbers(name, math.nan)) for name in columns])
 
 
 def _unit_columns(table: Table, names: Sequence[str], how: Reading) -> list[str]:
@@ -133,7 +140,7 @@ def _long(table: Table, animals: Sequence[str | None], stimulus: str, unit: str)
     """One row for each response."""
     if (response := find(table.cells, RESPONSE)) is None:
         raise InputError(f"It has the column {unit!r} but no 'response'. It has {some(table.cells, 12)}.")
-    return _gathered(table, animals, unit, [(_labels(table, stimulus), table.numbers(response, math.nan))])
+    return _gathered(table, animals, unit, _labels(table, stimulus), _numbers(table, [response]))
 
 
 def _by_unit(table: Table, animals: Sequence[str | None], unit: str, animal: str | None) -> Iterator[Part]:
@@ -142,56 +149,64 @@ def _by_unit(table: Table, animals: Sequence[str | None], unit: str, animal: str
     stimuli = [name for name in table.cells if name not in about]
     if len(stimuli) < 2:
         raise InputError(f"With a row for each unit it needs a column for each stimulus, but has {some(table.cells)}.")
-    columns = (([as_label(name)] * len(table), table.numbers(name, math.nan)) for name in stimuli)
-    return _gathered(table, animals, unit, columns)
+    labels = list(chain.from_iterable([label] * len(table) for label in as_labels(stimuli)))
+    return _gathered(table, animals, unit, labels, _numbers(table, stimuli))
 
 
 def _gathered(
-    table: Table, animals: Sequence[str | None], unit: str, columns: Iterable[tuple[list[str], list[float]]]
+    table: Table, animals: Sequence[str | None], unit: str, labels: list[str], responses: np.ndarray
 ) -> Iterator[Part]:
-    """Trials from columns of (labels, responses). Without a trial column, a unit's nth response is its nth trial."""
+    """Trials from responses ``(column, row)`` and the label of each, in that order.
+
+    Without a trial column, a unit's nth response to a stimulus is its nth trial.
+    """
     trial, session = (find(table.cells, usual) for usual in (REPEAT, SESSION))
-    sessions = _labels(table, session) if session else [""] * len(table)
-    numbers, names = _labels(table, trial) if trial else None, _labels(table, unit)
+    numbers, names = _labels(table, trial) if trial else [], _labels(table, unit)
     if summaries := {name for name in set(names) if plain_name(name) in SUMMARIES}:
         row = names.index(min(summaries))
         raise InputError(f"Line {table.lines[row]}, {names[row]!r}, is a summary and not a unit. Remove it.")
-    seen: Counter = Counter()
-    trials: dict[tuple, int] = {}
-    units: dict[tuple, int] = {}
-    cells: dict[tuple[int, int], float] = {}
-    for column in columns:
-        for row, (animal, day, name, label, value) in enumerate(zip(animals, sessions, names, *column, strict=True)):
-            seen[animal, day, label, name] += 1
-            number = numbers[row] if numbers else seen[animal, day, label, name]
-            # Spike sorters number units afresh in each session.
-            place = (
-                trials.setdefault((animal, label, day, number), len(trials)),
-                units.setdefault((day, name), len(units)),
-            )
-            if place in cells:
-                raise InputError(
-                    f"Line {table.lines[row]} gives unit {name!r} a second response to {label!r} in trial {number}. "
-                    "If they are from different animals or sessions, add a column 'animal' or 'session'."
-                )
-            cells[place] = value
-    values = np.full((len(trials), len(units)), np.nan)
-    values[tuple(np.transpose(list(cells)))] = list(cells.values())
-    return by_animal(values, [key[1] for key in trials], [key[0] for key in trials])
+    rows = np.tile(np.arange(len(table)), len(responses))
+    days = _coded(_labels(table, session) if session else [""] * len(table))
+    units = _joint(days, _coded(names))[rows]  # spike sorters number units afresh in each session
+    shown = _joint(_joint(_coded(animals), days)[rows], _coded(labels))
+    trials = _joint(shown, _coded(numbers)[rows] if trial else repeat_numbers(_joint(shown, units)))
+    if trial and (again := repeat_numbers(_joint(trials, units)) > 0).any():
+        row, label = rows[again.argmax()], labels[again.argmax()]
+        raise InputError(
+            f"Line {table.lines[row]} gives unit {names[row]!r} a second response to {label!r} in trial "
+            f"{numbers[row]}. If they are from different animals or sessions, add a column 'animal' or 'session'."
+        )
+    values = np.full((trials.max() + 1, units.max() + 1), np.nan)
+    values[trials, units] = responses.ravel()
+    firsts = np.unique(trials, return_index=True)[1]
+    return by_animal(values, [labels[at] for at in firsts], [animals[row] for row in rows[firsts]])
+
+
+def _coded(values: Sequence[Hashable]) -> np.ndarray:
+    """A number for each distinct value, in the order of their first appearance."""
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
+
+
+def _joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`_coded` for the pairs of two codes."""
+    _, places, codes = np.unique(first * (second.max() + 1) + second, return_index=True, return_inverse=True)
+    return places.argsort().argsort()[codes]
 
 
 def _pairs(table: Table, animals: Sequence[str | None], first: str, second: str, distance: str) -> Iterator[Part]:
-    rows = list(
-        zip(animals, _labels(table, first), _labels(table, second), table.numbers(distance, math.nan), strict=True)
-    )
-    if repeated := [key[1:] for key, count in Counter(row[:3] for row in rows).items() if count > 1]:
+    ends, (distances,) = [_labels(table, first), _labels(table, second)], _numbers(table, [distance])
+    labels, owners = in_order(chain(*ends)), _coded(animals)
+    a, b = (_coded([*labels, *own])[len(labels) :] for own in ends)
+    pairs = _joint(owners, _joint(a, b))
+    if len(again := np.flatnonzero((np.bincount(pairs)[pairs] > 1) & (repeat_numbers(pairs) == 0))):
+        repeated = [(ends[0][row], ends[1][row]) for row in again]
         raise InputError(
             f"The pair {some(repeated, 1)} has several rows. If they are of different animals, add 'animal'."
         )
-    for animal in dict.fromkeys(animals):
-        own = [row[1:] for row in rows if row[0] == animal]
-        place = {label: number for number, label in enumerate(in_order(label for row in own for label in row[:2]))}
-        matrix = np.where(np.eye(len(place)), 0, np.nan)
-        for a, b, value in own:
-            matrix[place[a], place[b]] = value
-        yield Part(animal, symmetric(matrix, list(place)))
+    for code, animal in enumerate(dict.fromkeys(animals)):
+        own = owners == code
+        shown, places = np.unique([a[own], b[own]], return_inverse=True)
+        matrix = np.where(np.eye(len(shown)), 0, np.nan)
+        matrix[*places] = distances[own]
+        yield Part(animal, symmetric(matrix, [labels[at] for at in shown]))

@@ -149,4 +149,4 @@ def _frames(table: Table | np.ndarray, stated: Stated) -> dict[str, Any]:
     parts = [re.split(r"(\d+)", name.casefold()) for name in bars]
     if len({tuple(each[::2]) for each in parts}) == 1 and len(parts[0]) == 3:
         bars.sort(key=lambda name: int(re.sub(r"\D", "", name)))
-    return found | {"stimulus": np.column_stack([table.numbers(name, math.nan) for name in bars])}
+    return found | {"stimulus": np.column_stack([np.array(table.numbers(name, math.nan)) for name in bars])}

@@ -14,7 +14,7 @@ from neuro.recordings.files import STIMULUS, TRIAL, find, reading
 from neuro.recordings.sessions import OVERRUN, Session, check_clock, usable_trials
 from neuro.recordings.spikes import Unit, Window, trains_of
 from neuro.recordings.variables import ONSET, read_session
-from neuro.rsa.labelled import as_label, in_order
+from neuro.rsa.labelled import as_label, as_labels, in_order
 from sim.trial_table import Trial
 from whisker.recordings.spike_tables import read_spike_list
 
@@ -180,13 +180,13 @@ def _from_table(path: Path, duration: float, latency: float, notes: list[str]) -
             )
     if not inside.all():
         notes.append(f"{np.sum(~inside):,} of {len(times):,} spikes lie outside their trial, and are left out.")
-    names = [as_label(name) for name in about["trial"]]
+    names = as_labels(about["trial"])
     ids = {name: number for number, name in enumerate(in_order(names))}
     rows = {name: at for at, name in enumerate(names)}
     onsets = np.arange(len(ids)) * np.ceil(length + 1)
     times = times + onsets[[ids[name] for name in names]]
     columns = {name: np.array(own)[[rows[each] for each in ids]] for name, own in about.items()}
-    owners = np.array([as_label(name) for name in found.get("spike_units", [path.stem] * len(times))])
+    owners = np.array(as_labels(found["spike_units"].tolist() if "spike_units" in found else [path.stem] * len(times)))
     trains = trains_of(times[inside], owners[inside])
     units = [Unit(name, trains.get(name, np.empty(0))) for name in in_order(owners.tolist())]
     # The file's own onsets and ends, if it has any, are on another clock.
