@@ -180,7 +180,7 @@ def test_the_configs_say_what_the_code_and_the_paper_do():
 def test_first_runs_started_at_once_share_one_builtin_dataset(tmp_path):
     script = f"import whisker.tasks.dataset as d; d.BUILTIN = {JOB}; print(d.builtin_dataset(1))"
     outputs = [finish(job) for job in [start(cwd=tmp_path, program=("-c", script)) for _ in range(3)]]
-    [folder] = {output.splitlines()[0] for output in outputs}
+    [folder] = {output.splitlines()[-1] for output in outputs}
     assert folder.startswith(str(tmp_path / "cache")) and len(whisker.open_sweeps(folder, "test")) > 0
     assert sum("Sweeps: " in output for output in outputs) == 1
 
