@@ -1,13 +1,18 @@
 """From which levels of a scaffold each neuron takes its excitation and its inhibition, and a null for the answer."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 import torch
+from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import brentq
 from torch import Tensor
 
 from neuro.encoding.models import ALL, Scaffold
 
 _MOST_UNITS = 512
+_MOST_SHARED = 10_000  # units whose products are held at once: 400 MB
 
 
 def level_weights(model: Scaffold, stimulus: Tensor | None = None) -> np.ndarray:
@@ -48,27 +53,50 @@ def needed_levels(model: Scaffold, stimulus: Tensor) -> tuple[np.ndarray, np.nda
         responses = torch.stack(model.responses(model.scaled(stimulus, model.lags - 1)), 1).flatten(2)
         responses -= responses.mean(0)
         inputs = responses.flatten(1) @ torch.stack([weights.relu(), (-weights).relu()], 1).flatten(2).flatten(0, 1).T
-        below, frames = responses[:, :-1], len(responses)
+        (frames, levels, width), units = responses.shape, responses[:, :-1].flatten(1)
+        units /= units.norm(dim=0).clamp(min=1e-20)
+        crossed = (units.T @ inputs).double() / inputs.double().norm(dim=0)
         # All lower units take part if the frames are enough. If not, each input takes those that are most like it.
-        whole = min(frames // 2 // below.shape[2], below.shape[1])
-        shares = [*_unexplained(below[:, :whole], inputs)] if whole else []
-        for top in range(whole + 1, below.shape[1] + 1):
-            units = below[:, :top].flatten(1)
-            likeness = (inputs.T @ units).abs() / units.norm(dim=0).clamp(min=1e-20)
-            nearest = zip(likeness.topk(min(frames // 2, _MOST_UNITS, units.shape[1])).indices, inputs.T, strict=True)
-            shares.append(torch.cat([_unexplained(units[:, None, own], each[:, None])[0] for own, each in nearest]))
-    levels = 1 + torch.stack(shares).cummin(0).values.sum(0)
-    return levels.view(-1, 2).numpy(), inputs.std(0).view(-1, 2).double().numpy()
+        whole = min(frames // 2 // width, levels - 1)
+        first = units[:, : whole * width]
+        shares = [*_unexplained(first.T @ first, crossed[: whole * width], frames)[width - 1 :: width]] if whole else []
+        nearest = [
+            own
+            for top in range((whole + 1) * width, levels * width, width)
+            for own in crossed[:top].T.nan_to_num().abs().topk(min(frames // 2, _MOST_UNITS, top)).indices
+        ]
+        if nearest:
+            found = zip(_products(units, nearest), nearest, itertools.cycle(crossed.T))
+            left = [_unexplained(products, each[own, None], frames)[-1] for products, own, each in found]
+            shares += torch.cat(left).split(inputs.shape[1])
+    needed = 1 + torch.stack(shares).cummin(0).values.sum(0)
+    return needed.view(-1, 2).numpy(), inputs.std(0).view(-1, 2).double().numpy()
 
 
-def _unexplained(units: Tensor, targets: Tensor) -> Tensor:
-    """``(level, target)``: 1 − adjusted R² on the centred ``(frame, level, unit)``, up to and including each level."""
-    frames, lengths, last = len(units), units.flatten(1).norm(dim=0), slice(units.shape[2] - 1, None, units.shape[2])
-    units = units.flatten(1) / lengths.clamp(min=1e-20)
-    factor = torch.linalg.cholesky((units.T @ units).double() + 1e-4 * torch.eye(len(lengths)))
-    parts = torch.linalg.solve_triangular(factor, (units.T @ targets).double(), upper=False).square()
-    left = (1 - parts.cumsum(0)[last] / targets.double().square().sum(0)).clamp(min=0)
-    return left * (frames - 1) / (frames - 1 - (lengths > 0).cumsum(0)[last, None]).clamp(min=1)
+def _products(units: Tensor, sets: list[Tensor]) -> Iterator[Tensor]:
+    """The inner products within each set of the columns of ``units``. Sets that overlap enough share the work."""
+    union, places = torch.cat(sets).unique(return_inverse=True)
+    if len(union) > _MOST_SHARED or len(union) ** 2 > sum(len(own) ** 2 for own in sets):
+        yield from _products(units, sets[: len(sets) // 2])
+        yield from _products(units, sets[len(sets) // 2 :])
+        return
+    columns = units.index_select(1, union).numpy()
+    products = torch.from_numpy(columns.T @ columns)  # NumPy computes only half of a symmetric product
+    for own in places.split([len(own) for own in sets]):
+        yield products.index_select(0, own).index_select(1, own)
+
+
+def _unexplained(products: Tensor, crossed: Tensor, frames: int) -> Tensor:
+    """``(unit, target)``: 1 − adjusted R² on the units up to and including each.
+
+    Units and targets are centred and of length 1. These are the units' products with each other and with the targets.
+    """
+    ridged = products.numpy().astype(np.float64).T
+    ridged[np.diag_indices_from(ridged)] += 1e-4
+    factor = cholesky(ridged, lower=True, overwrite_a=True, check_finite=False)  # several times as fast as torch's
+    parts = torch.from_numpy(solve_triangular(factor, crossed.numpy(), lower=True, check_finite=False)).square()
+    freedom = frames - 1 - (products.diagonal() > 0).cumsum(0)[:, None]
+    return (1 - parts.cumsum(0)).clamp(min=0) * (frames - 1) / freedom.clamp(min=1)
 
 
 class ShallowSurrogate:

@@ -61,14 +61,15 @@ def size_tuning(model: Scaffold, stimulus: Tensor) -> SizeTuning:
         levels, scaled = weights.shape[1], model.scaled(stimulus, model.lags - 1)
         removed = torch.cat([torch.zeros(1, levels), torch.eye(levels), torch.ones(1, levels)])
         rates = np.empty((len(removed), len(weights), len(radii)))
-        for number, centre in enumerate(centres):
-            own, distance = of_neuron == number, np.hypot(*(np.indices(space) - centre[:, None, None]))
-            for column, radius in enumerate(radii):
-                responses = model.responses(scaled * torch.from_numpy(distance <= radius + 0.5)[..., None])[-levels:]
-                excitation, inhibition = (
-                    torch.einsum("lfhwu,nlhwu->lfn", torch.stack(responses), (sign * weights[own]).relu())
-                    for sign in (1, -1)
-                )
-                drive = bias[own] + excitation.sum(0) - torch.einsum("cl,lfn->cfn", 1 - removed, inhibition)
-                rates[:, own, column] = model.rates(drive).mean(1)
+        distances = np.array([np.hypot(*(np.indices(space) - centre[:, None, None])) for centre in centres])
+        parts = torch.stack([weights.relu(), (-weights).relu()]).flatten(3)
+        for column, radius in enumerate(radii):
+            apertures, which = np.unique(distances <= radius + 0.5, axis=0, return_inverse=True)
+            for number, aperture in enumerate(apertures):
+                own = which[of_neuron] == number
+                responses = model.responses(scaled * torch.from_numpy(aperture)[..., None])[-levels:]
+                read = zip(parts[:, own].unbind(2), responses, strict=True)
+                excitation, inhibition = torch.stack([part @ level.flatten(1).T for part, level in read], 1)
+                drive = bias[own, None] + excitation.sum(0) - torch.einsum("cl,lnf->cnf", 1 - removed, inhibition)
+                rates[:, own, column] = model.rates(drive).mean(2)
     return SizeTuning(np.clip(2 * radii + 1, 0, max(space)).astype(int), rates)
