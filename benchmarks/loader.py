@@ -1,27 +1,25 @@
 """Training batches from shards, beside a stock WebDataset pipeline on the same examples as compressed npz."""
 
 import argparse
-import multiprocessing
 import os
-import resource
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import webdataset
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.plain_networks import Plain
+from benchmarks.repeats import write_repeated
+from whisker.cli.command import plain
+from whisker.cli.train import COMMAND
+from whisker.runs.load import build
 from whisker.shards.batches import Expander, SweepBatches
-from whisker.shards.manifest import Split
 from whisker.shards.reader import Sweeps, open_sweeps
-from whisker.shards.tars import write_index
 from whisker.tasks.dataset import builtin_dataset
 
 FOR_A_GPU = "packed by a worker, as for a GPU"
@@ -51,33 +49,8 @@ def stock_batches(path: Path, batch_size: int) -> Iterable[Any]:
     return samples.map_tuple(lambda arrays: arrays["signals"], None).batched(batch_size)
 
 
-def repeated(sweeps: Sweeps, folder: Path, times: int) -> None:
-    """A dataset that lists each of a split's shards several times over."""
-    manifest, split = sweeps.manifest, sweeps.manifest.split(sweeps.split)
-    folder.mkdir()
-    shards = [replace(shard, name=f"{copy}-{shard.name}") for copy in range(times) for shard in split.shards]
-    for shard, original in zip(shards, split.shards * times, strict=True):
-        (folder / shard.name).symlink_to(Path(manifest.store.location, original.name))
-    index = np.tile(np.load(Path(manifest.store.location, split.index.name)), times)
-    replace(manifest, splits={"train": Split(write_index(folder / "train.index.npy", index), tuple(shards))}).write(
-        folder
-    )
-
-
-def peak_memory(folder: Path, batch_size: int) -> float:
-    """The most MB that a fresh process holds while it reads one epoch."""
-    for _ in SweepBatches(open_sweeps(folder, "train"), batch_size, shuffle=True):
-        pass
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-
-
 def multiply_adds(model: str, sweeps: Sweeps) -> float:
     """Of one example's forward pass at the published size, with nothing skipped."""
-    # Not at the top, where they would count in the peak memory of a process that only reads.
-    from whisker.cli.command import plain
-    from whisker.cli.train import COMMAND
-    from whisker.runs.load import build
-
     config = plain(COMMAND.compose([f"model={model}", "size=paper"]).model)
     with torch.device("meta"):
         network = Plain(config, build(config, layout=sweeps.layout, classes=sweeps.manifest.classes))
@@ -96,13 +69,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     stored = sum(shard.size for shard in sweeps.manifest.split("train").shards) / len(sweeps) / sweeps.layout.sweeps
 
     with tempfile.TemporaryDirectory() as scratch:
-        peer, small, large = (Path(scratch, name) for name in ("peer.tar", "small", "large"))
+        peer, repeated = Path(scratch, "peer.tar"), Path(scratch, "repeated")
         peer_bytes = write_npz_shard(sweeps, peer, min(len(sweeps), 512))
         print(f"{len(sweeps):,} examples. kB a sweep: {stored / 1e3:.1f}; as compressed npz {peer_bytes / 1e3:.1f}")
         # Epochs of at least 10,000 examples, so that starting a worker is not what is timed.
-        repeated(sweeps, small, times := -(-10_000 // len(sweeps)))
-        repeated(sweeps, large, 10 * times)
-        examples = open_sweeps(small, "train")
+        write_repeated(sweeps.manifest, repeated, -(-10_000 // len(sweeps)))
+        examples = open_sweeps(repeated, "train")
 
         def from_worker() -> Iterable[Any]:
             return DataLoader(SweepBatches(examples, size, shuffle=True, packed=True), batch_size=None, num_workers=1)
@@ -127,10 +99,6 @@ def main(argv: Sequence[str] | None = None) -> None:
                 f"  {model:<18}{products / 1e9:.1f}e9 multiply-adds: {wanted:,.0f} examples/s, "
                 f"{cores:.0f} loader cores, {read / 1e9:.1f} GB/s"
             )
-
-        for folder, count in ((small, len(examples)), (large, 10 * len(examples))):
-            with multiprocessing.get_context("forkserver").Pool(1) as pool:
-                print(f"Peak memory, epoch of {count:,} examples: {pool.apply(peak_memory, (folder, size)):,.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,7 @@
 """Training speed beside plain versions of the same networks, and whether the published recipe learns."""
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -16,6 +13,7 @@ import torch
 
 import whisker
 from benchmarks.plain_networks import Plain
+from benchmarks.timing import run_command
 from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
 from whisker.runs.load import build
@@ -24,7 +22,6 @@ from whisker.tasks.dataset import builtin_dataset
 from whisker.training.allocator import keep_freed_memory
 from whisker.training.lightning_setup import has_native_bfloat16
 
-SCRIPTS = Path(__file__).parents[1]
 MODELS = ("spatiotemporal", "temporal_spatial", "spatial_temporal", "rnn_feedback")
 
 EASY_TASK = (
@@ -98,20 +95,15 @@ def speed(dataset: Path, model: str, size: str, batch_size: int, steps: int, oth
 
 def recipe(dataset: Path | None, models: Sequence[str], steps: int) -> None:
     """Run ``experiment=paper`` on mugs against tables, and score it on mugs and tables that it has not seen."""
-
-    def command(name: str, out: Path, *options: str) -> dict[str, Any]:
-        subprocess.run([sys.executable, SCRIPTS / f"{name}.py", f"out={out}", *options], check=True, stdout=2)
-        return json.loads((out / "metrics.json").read_bytes())
-
     with tempfile.TemporaryDirectory() as scratch:
         if dataset is None:
             dataset = Path(scratch, "easy")
-            command("simulate", dataset, *EASY_TASK)
+            run_command("simulate", dataset, *EASY_TASK)
         for model in models:
             options = [f"model={model}", "experiment=paper", f"dataset.path={dataset}", f"trainer.max_steps={steps}"]
             # Scored only at the end, so that no checkpoint is chosen on the examples that are reported.
             options += [f"trainer.check_val_every_n_epoch={steps}", "logger=none"]
-            found = command("train", Path(scratch, model), *options)
+            found, _ = run_command("train", Path(scratch, model), *options)
             print(
                 f"{model:17}{found['dev/top1']:.1%} of {found['dev/examples']} examples of unseen objects after "
                 f"{found['steps']} steps and {found['cpu_seconds']:.0f} CPU s",

@@ -3,10 +3,7 @@
 import argparse
 import contextlib
 import io
-import resource
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,20 +11,11 @@ from typing import Any
 import numpy as np
 
 import neuro
+from benchmarks.timing import peak_mb, quickest, timed
 from neuro.rsa.compare import condensed
 
 PEER_NAMES = {"pearson": "corr", "spearman": "spearman", "kendall": "tau-a", "cosine": "cosine"}
 Case = tuple[str, Callable[[], Any], Callable[[], Any]]
-
-
-def cpu_time(work: Callable[[], Any]) -> tuple[float, Any]:
-    """The least CPU time of as many calls as fit in a third of a second, and the result."""
-    times: list[float] = []
-    while sum(times) < 0.3:
-        start = time.process_time()
-        result = work()
-        times.append(time.process_time() - start)
-    return min(times), result
 
 
 def rdm_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -116,7 +104,7 @@ def beside_peer(only: str) -> None:
     for cases in rdm_cases, all_pairs_cases, bootstrap_cases:
         for name, ours, theirs in cases(rng):
             if only in name:
-                (our_time, mine), (their_time, other) = cpu_time(ours), cpu_time(theirs)
+                (mine, our_time), (other, their_time) = quickest(ours), quickest(theirs)
                 gap = (
                     ""
                     if mine is None
@@ -135,7 +123,7 @@ def paper_rdm(folder: Path, stimuli: int, units: int) -> str:
         for row in range(stimuli):
             np.maximum(shared[row % 8] + rng.random(units, dtype=np.float32) - 1, 0).tofile(file)
     layer = np.load(path, mmap_mode="r")
-    seconds, matrix = cpu_time(lambda: neuro.rdm(layer))
+    matrix, seconds = timed(neuro.rdm, layer)
     rows = rng.choice(stimuli, 20, replace=False)
     gap = np.abs(matrix[np.ix_(rows, rows)] - (1 - np.corrcoef(layer[rows]))).max()
     return f"RDM of {stimuli} stimuli x {units} units: {seconds:.0f} CPU s, largest error {gap:.0e}"
@@ -148,14 +136,12 @@ def paper_pairs(folder: Path, stimuli: int, count: int) -> str:
 
     def rdms() -> Iterator[np.ndarray]:
         for _ in range(count):
-            start = time.process_time()
-            vector = shared + rng.random(len(shared), dtype=np.float32)
-            making.append(time.process_time() - start)
+            vector, seconds = timed(lambda: shared + rng.random(len(shared), dtype=np.float32))
+            making.append(seconds)
             yield vector
 
-    start = time.process_time()
-    gap = np.abs(condensed(neuro.compare_all(rdms(), "pearson", scratch=folder)) - 0.5).max()
-    seconds = time.process_time() - start - sum(making)
+    similarities, seconds = timed(neuro.compare_all, rdms(), "pearson", scratch=folder)
+    gap, seconds = np.abs(condensed(similarities) - 0.5).max(), seconds - sum(making)
     return f"All pairs among {count} RDMs of {stimuli} stimuli: {seconds:.0f} CPU s, all within {gap:.0e} of 0.5"
 
 
@@ -172,8 +158,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with tempfile.TemporaryDirectory(dir=args.scratch) as folder:
         work, size = (paper_rdm, 300_000) if args.paper == "rdm" else (paper_pairs, 100)
         result = work(Path(folder), args.stimuli, size)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{result}, peak memory {peak / 1e9:.1f} GB")
+    print(f"{result}, peak memory {peak_mb() / 1e3:.1f} GB")
 
 
 if __name__ == "__main__":

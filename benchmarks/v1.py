@@ -3,8 +3,6 @@
 import argparse
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -17,6 +15,7 @@ from lightning.pytorch import Callback
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.timing import run_command, timed
 from whisker.cli.train import COMMAND
 from whisker.training.allocator import keep_freed_memory
 from whisker.training.lightning_setup import has_native_bfloat16
@@ -111,15 +110,12 @@ def speed(scratch: Path) -> None:
 
 def memory(scratch: Path) -> None:
     """Peak memory of whole runs, reading and sharding included, as the lags and the frames grow."""
-    report = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
-    program = f"from whisker.cli.train import main; main(); {report}"
     for frames, lags in (FRAMES, LAGS), (10 * FRAMES, LAGS), (10 * FRAMES, 4 * LAGS):
         if not (data := scratch / f"frames{frames}").exists():
             write_workload(data, frames)
         options = ["model=scaffold", f"model.lags={lags}", *QUIET, "trainer.max_steps=10", "test=false"]
         options += ["trainer.limit_val_batches=2", f"dataset.path={data}", f"dataset.shards={data}-{lags}"]
-        run = [sys.executable, "-c", program, *options, f"out={data}-{lags}-run"]
-        peak = int(subprocess.run(run, check=True, capture_output=True, text=True).stdout.split()[-1]) / 1024
+        peak = run_command("train", Path(f"{data}-{lags}-run"), *options)[1].mb * 1e6 / 2**20
         expanded = frames * BARS * lags * 4 / 2**20
         print(f"{frames:10,} frames, {lags} lags: peak {peak:,.0f} MiB; a lag-expanded stimulus is {expanded:,.0f} MiB")
 
@@ -128,11 +124,10 @@ def linear(scratch: Path, cells: Path) -> None:
     """``ln`` on each macaque cell: the CPU time of a whole run after Python's imports, and its test score."""
     found = []
     for number, file in enumerate(sorted(cells.glob("*_stc.mat"))):
-        start = time.process_time()
         options = ["model=ln", *QUIET, f"dataset.path={file}", "dataset.split=last"]
-        COMMAND.main([*options, f"out={scratch / f'ln{number}'}"])
+        _, seconds = timed(COMMAND.main, [*options, f"out={scratch / f'ln{number}'}"])
         bits = json.loads((scratch / f"ln{number}" / "metrics.json").read_bytes())["test/bits_per_spike"]
-        found.append((bits, time.process_time() - start))
+        found.append((bits, seconds))
     bits, seconds = np.transpose(found)
     print(f"ln on {len(found)} cells: {bits.mean():.3f} bits per spike, and a median of {np.median(seconds):.1f} CPU s")
 

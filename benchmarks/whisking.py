@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from scipy.spatial.transform import Rotation
 
 import sim
 from benchmarks.scenes import FORCE, MOMENT, amplitudes, correlations
+from benchmarks.timing import timed
 from sim.array import Floats
 from sim.mesh import unit_mesh
 from sim.objects import ObjectSet, meshes, shapes
@@ -61,9 +61,8 @@ def scenes_for(array: sim.WhiskerArray) -> list[Scene]:
 
 def with_engine(scene: Scene, engine: sim.Engine[Any], duration: float) -> tuple[Floats, float]:
     """Base loads ``(time, whisker, force|moment, axis)``, and the CPU time of the whole call."""
-    began = time.process_time()
-    signals = sim.whisk(scene.mesh, duration=duration, rate=RATE, array=scene.array, engine=engine).signals
-    return signals[:, :, 0].astype(np.float64), time.process_time() - began
+    bout, seconds = timed(sim.whisk, scene.mesh, duration=duration, rate=RATE, array=scene.array, engine=engine)
+    return bout.signals[:, :, 0].astype(np.float64), seconds
 
 
 def with_mujoco(scene: Scene, refine: int, solver: str, duration: float) -> tuple[Floats, float]:
@@ -103,9 +102,7 @@ def with_mujoco(scene: Scene, refine: int, solver: str, duration: float) -> tupl
     for sample in np.repeat(np.arange(samples), refine):
         old = data.qvel.copy()
         data.qfrc_applied[dofs] = heavy * (spins[sample] - old[dofs]) / step
-        began = time.process_time()
-        mujoco.mj_step(model, data)
-        seconds += time.process_time() - began
+        seconds += timed(mujoco.mj_step, model, data)[1]
         new, data.qvel[:] = data.qvel.copy(), old
         mujoco.mj_rnePostConstraint(model, data)
         data.qvel[:] = new
@@ -155,10 +152,10 @@ def on_meshes(array: sim.WhiskerArray, objects: ObjectSet, count: int) -> str:
     for index in seeded("whisking").permutation(len(objects.objects))[:count].tolist():
         mesh, latents = unit_mesh(objects.objects[index].load()), protocol.draw(index)
         body, motion = engine.prepare(mesh), protocol.motions(mesh.hull.vertices, pad_points(array), latents)[0][0]
-        began = time.process_time()
         with suppress(sim.InputError, sim.SimulationError):
-            if protocol.run(rig, body, motion, latents).touching.any():
-                seconds.append(time.process_time() - began)
+            bout, spent = timed(protocol.run, rig, body, motion, latents)
+            if bout.touching.any():
+                seconds.append(spent)
     return (
         f"{array.name}, protocol=whisk, the {len(seconds)} of {count} objects that were touched: median "
         f"{np.median(seconds):.3f} CPU s per s, mean {np.mean(seconds):.3f}, at most {max(seconds):.3f}"
