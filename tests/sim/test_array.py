@@ -1,4 +1,3 @@
-import csv
 from dataclasses import replace
 
 import numpy as np
@@ -7,23 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sim
-from sim.array_table import COLUMNS
 from sim.paper_whiskers import PaperParameters, paper_chain
-
-RAT = sim.rat_array()
-
-
-def tips(array):
-    return np.concatenate([array.centreline(w, array.length[w : w + 1]) for w in range(len(array))])
-
-
-def write_table(path, array=RAT, separator=",", above=""):
-    angles = np.degrees([array.theta, array.phi, array.zeta])
-    columns = (array.names, array.row, array.col, *array.base.T, array.length, array.curvature, *angles)
-    with path.open("w", newline="") as file:
-        file.write(above)
-        csv.writer(file, delimiter=separator).writerows([COLUMNS, *zip(*columns, array.base_radius, strict=True)])
-    return path
+from tests.sim.rigs import RAT, tips, write_table
 
 
 def test_the_rat_has_31_whiskers_on_its_grid():

@@ -8,9 +8,8 @@ from benchmarks.beams import ringing
 from sim import recovery, resonance
 from sim.paper_whiskers import PaperParameters, paper_chain
 from sim.rod.pushing import Push, push_and_release
-from tests.sim.rigs import rat
+from tests.sim.rigs import RAT, rat
 
-RAT = sim.rat_array()
 C4 = RAT.names.index("C4")
 BOUNDS = {
     "tip_stiffness": (100, 9000),

@@ -7,9 +7,7 @@ import pytest
 import sim
 from sim.mechanics_file import mechanics_document
 from sim.paper_whiskers import PaperParameters, fitted_mechanics, paper_chain
-from tests.sim.rigs import YOUNG, rat, straight
-
-RAT = sim.rat_array()
+from tests.sim.rigs import RAT, YOUNG, rat, straight
 
 
 def test_a_link_has_the_mass_and_inertia_of_its_frustum():

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import sim
 from sim.mesh import unit_mesh
 from sim.sweeps import SweepProtocol, pad_points
-from tests.sim.test_array import RAT, tips, write_table
+from tests.sim.rigs import RAT, tips, write_table
 
 MOUSE = sim.mouse_array()
 

@@ -4,22 +4,15 @@ import re
 
 import numpy as np
 import pytest
-import trimesh
 from scipy.spatial.transform import Rotation
 
 import sim
-from sim.objects.solids import box, joined
 from sim.trial_table import trials_from_table
+from tests.sim.rigs import BLOCK, write_stl
 
 ARRAY = sim.mouse_array(whiskers=["C1", "C2"])
 C2 = ARRAY.base[1]
-BLOCK = joined(box((4, 2, 30), (3, 1, 0)))
 SHORT = {"array": ARRAY, "duration": 0.1, "rate": 200}
-
-
-def write_stl(path, mesh, scale=1.0):
-    path.parent.mkdir(exist_ok=True)
-    trimesh.Trimesh(mesh.vertices * scale, mesh.faces).export(path)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import sim
-from tests.sim.rigs import YOUNG, correlation
+from tests.sim.rigs import YOUNG, correlation, difference
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 
@@ -23,10 +23,6 @@ PASSIVE = {"amplitude_deg": 0, "setpoint_deg": 0}
 @pytest.fixture(params=["RodEngine", "BulletEngine"])
 def engine(request):
     return getattr(sim, request.param)()
-
-
-def difference(a, b):
-    return np.linalg.norm(a - b) / np.linalg.norm(b)
 
 
 @pytest.mark.parametrize(

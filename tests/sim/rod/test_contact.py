@@ -14,7 +14,7 @@ from sim.motion import STILL
 from sim.objects.generators import generate
 from sim.objects.solids import box, joined, lathe
 from sim.rod.timeline import UNSOLVED, run_whiskers
-from tests.sim.rigs import correlation, rat, sheet, shifts, straight
+from tests.sim.rigs import correlation, difference, rat, sheet, shifts, straight
 
 TOP_SPEED = Motion.linear((0, -154, 0), 1.0)
 
@@ -22,10 +22,6 @@ TOP_SPEED = Motion.linear((0, -154, 0), 1.0)
 def run(mesh, motion=TOP_SPEED, mechanics=None, samples=110, **options):
     engine = RodEngine(**options)
     return engine.run(engine.prepare(mesh), mechanics or rat(), motion, samples, shapes=True)
-
-
-def error(signals, reference):
-    return np.linalg.norm(signals - reference) / np.linalg.norm(reference)
 
 
 def placed(kind, medial_edge=14):
@@ -97,7 +93,7 @@ def test_a_link_that_a_whisker_lacks_reads_zero():
 def test_mirroring_array_and_scene_mirrors_the_signals(kind):
     mesh, left = placed(kind), sim.rat_array().mirrored()
     mirrored = sim.simulate(Mesh(mesh.vertices * (-1, 1, 1), mesh.faces), array=left)
-    assert error(mirrored * [(-1, 1, 1), (1, -1, -1)], sim.simulate(mesh)) < 1e-4
+    assert difference(mirrored * [(-1, 1, 1), (1, -1, -1)], sim.simulate(mesh)) < 1e-4
 
 
 def upright_rod(diameter, hollow):
@@ -147,7 +143,7 @@ def test_only_the_surface_matters_and_nothing_passes_through_it(kind):
     doubled = Mesh(mesh.vertices, np.vstack([mesh.faces[:, ::-1], mesh.faces[::-1]]))
     np.testing.assert_array_equal(run(doubled).signals, trace.signals)
     divided = Mesh(*trimesh.remesh.subdivide(*trimesh.remesh.subdivide(mesh.vertices, mesh.faces)))
-    assert error(run(divided).signals, trace.signals) < error(trace.signals, run(mesh, refine=16).signals)
+    assert difference(run(divided).signals, trace.signals) < difference(trace.signals, run(mesh, refine=16).signals)
 
 
 def test_one_tree_serves_every_pose_and_scale():
@@ -155,7 +151,7 @@ def test_one_tree_serves_every_pose_and_scale():
     small = Mesh(turn.inv().apply(mesh.vertices - (7, 8, 9)) / 1e4, mesh.faces)
     motion = Motion.linear((0, -154, 0), 1.0, (7, 8, 9), -turn.as_quat(), 1e4)
     signals = run(mesh).signals
-    assert error(run(small, motion).signals, signals) < error(signals, run(mesh, refine=16).signals) / 2
+    assert difference(run(small, motion).signals, signals) < difference(signals, run(mesh, refine=16).signals) / 2
 
 
 def test_moving_the_head_equals_moving_the_object():
@@ -166,7 +162,7 @@ def test_moving_the_head_equals_moving_the_object():
     follicles = np.repeat(shifts(times, travel).object_poses[:, None], 31, axis=1)
     moving_head = replace(moving_object, object_poses=np.tile(STILL, (111, 1)), follicle_poses=follicles)
     head, body = (run(placed("box"), motion).signals[30:] for motion in (moving_head, moving_object))
-    assert error(head, body) < 0.02
+    assert difference(head, body) < 0.02
 
 
 def test_the_default_step_agrees_with_one_16_times_finer():

@@ -17,7 +17,8 @@ def on_paper(name):
 
 def test_no_config_is_left_out():
     names = {path.stem for path in (CONF / "model").glob("*.yaml")}
-    assert {name for name in names if config(name).loss._target_.endswith("CrossEntropy")} == set(NETWORKS)
+    published = {name for name in names if config(name).network.get("published")}
+    assert published == set(NETWORKS)
 
 
 def test_the_manuals_multirun_is_the_papers_comparison():

@@ -12,6 +12,7 @@ import sim
 import whisker
 from sim.objects import meshes, shapes
 from sim.sweeps import SweepProtocol
+from tests.sim.rigs import tetrahedron
 from tests.whisker.toy_engine import ToyEngine, dataset_files
 from whisker.shards import lots
 from whisker.shards.job import make_dataset
@@ -26,11 +27,6 @@ from whisker.shards.writer import interleaved
 ARRAY = sim.rat_array()
 TOY = Recipe(ARRAY, sim.measured_mechanics(ARRAY), SweepProtocol(rate=4), ToyEngine())
 GROUPS = {"train": 3, "val": 1, "dev": 1, "test": 1}
-
-
-def tetrahedron(path, height):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"OFF\n4 4 0\n0 0 0\n1 0 0\n0 1 0\n0 0 {height}\n3 0 2 1\n3 0 1 3\n3 1 2 3\n3 2 0 3\n")
 
 
 @pytest.fixture

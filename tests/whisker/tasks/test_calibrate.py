@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import sim
-from tests.sim.test_array import RAT, write_table
+from tests.sim.rigs import RAT, write_table
 from tests.whisker.simulating import metrics, simulate
 from whisker.shards.manifest import Manifest
 

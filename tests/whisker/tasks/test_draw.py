@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 import whisker
-from tests.whisker.shards.test_job import tetrahedron
+from tests.sim.rigs import tetrahedron
 from tests.whisker.simulating import metrics
 from whisker.cli.simulate import COMMAND
 

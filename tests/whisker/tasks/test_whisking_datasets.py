@@ -10,7 +10,7 @@ from PIL import Image
 
 import sim
 import whisker
-from tests.sim.test_trials import BLOCK, write_stl
+from tests.sim.rigs import BLOCK, write_stl
 from tests.whisker.simulating import metrics, simulate
 from tests.whisker.toy_engine import dataset_files
 from whisker.analysis.baselines import contacts_of
