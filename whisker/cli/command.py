@@ -46,6 +46,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 CONFIG, METRICS, SWEEP = "config.yaml", "metrics.json", "multirun.yaml"
 USER_ERRORS = (InputError, sim.errors.InputError, sim.errors.SimulationError, neuro.errors.InputError, OSError)
+_INHERITED_SECONDS = sum(os.times()[2:4])
+"""A shell may turn into its last command, which then finds the earlier ones' CPU time as that of its own children."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ class Command:
                     raise
                 raise explain(error, overrides, compose, options) from error
 
-    def _job(self, cfg: DictConfig, cpu_before: float = 0.0) -> float | None:
+    def _job(self, cfg: DictConfig) -> float | None:
+        cpu_before = cpu_before_job()
         if isinstance(cfg.seed, bool) or not isinstance(cfg.seed, int) or not 0 <= cfg.seed < 2**32:
             raise InputError(f"seed={cfg.seed} must be a whole number from 0 to {2**32 - 1}.")
         cfg = self.prepare(cfg) if self.prepare else cfg
@@ -174,7 +177,7 @@ class Command:
         with open_dict(cfg):
             cfg.pop(jobs.KEY, None)  # a job's settings do not depend on which other jobs there are
         try:
-            return self._job(cfg, cpu_seconds())
+            return self._job(cfg)
         except Exception as error:
             with suppress(OSError):  # Hydra made it; it goes only if empty
                 out.rmdir()
@@ -221,6 +224,11 @@ def save_config(cfg: DictConfig, folder: Path) -> None:
 def cpu_seconds() -> float:
     """CPU time of this process and of the child processes that it has waited for."""
     return sum(os.times()[:4])
+
+
+def cpu_before_job() -> float:
+    """The part of `cpu_seconds` that is not the work of a job that starts now. A lone job counts its start-up."""
+    return cpu_seconds() if in_sweep() else _INHERITED_SECONDS
 
 
 def invocation(command: str, options: Mapping[str, Any] | None = None) -> str:

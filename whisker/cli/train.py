@@ -15,7 +15,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from whisker.cli.command import Command, Outcome, cpu_seconds, in_sweep, invocation, plain
+from whisker.cli.command import Command, Outcome, cpu_before_job, in_sweep, invocation, plain
 from whisker.cli.folders import OUTPUTS
 from whisker.cli.overrides import key_of
 from whisker.cli.ranks import fit_on_ranks
@@ -37,7 +37,7 @@ def train(cfg: DictConfig, out: Path) -> Outcome:
     if (out / METRICS).exists() and _is_same_job(config, out):
         log.info("The run in %s has already finished.", out)
         return _outcome(out, Run.open(out).metrics)
-    cpu_before = cpu_seconds() if in_sweep() else 0.0
+    cpu_before = cpu_before_job()
     try:
         with Stops() as stops:
             with importing_torch():  # which takes seconds, so all else is checked first

@@ -19,7 +19,18 @@ from neuro.errors import some
 from sim.cache import cache_folder
 from sim.stored import data_digest
 from whisker.cli import folders
-from whisker.cli.command import CONF, METRICS, SWEEP, Outcome, cpu_seconds, in_sweep, invocation, plain, save_config
+from whisker.cli.command import (
+    CONF,
+    METRICS,
+    SWEEP,
+    Outcome,
+    cpu_before_job,
+    cpu_seconds,
+    in_sweep,
+    invocation,
+    plain,
+    save_config,
+)
 from whisker.cli.overrides import key_of, quoted
 from whisker.errors import InputError
 from whisker.files import write_json
@@ -63,7 +74,7 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     from whisker.shards.lots import Order
     from whisker.shards.trials import TrialOrder
 
-    cpu_before = cpu_seconds() if in_sweep() else 0.0
+    cpu_before = cpu_before_job()
     workers, recipe = worker_count(cfg.workers), recipe_from(cfg)
     order: Order
     if has_trials(cfg):
