@@ -1,13 +1,15 @@
-"""What the pages point to exists: files, headings, and the options of every command line."""
+"""What the pages point to exists, and their quick examples and counts hold."""
 
 import re
 
 import pytest
+import torch
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob
 
-from tests.manual.markdown import PAGES, README, ROOT, commands, prose
+from tests.manual.markdown import PAGES, README, ROOT, blocks, commands, prose
+from tests.whisker.networks.building import network
 from whisker.cli import evaluate, simulate, train
 from whisker.release import VERSION
 
@@ -72,6 +74,22 @@ def test_command_lines_have_only_options_that_exist(page):
                 options = [option for option in words[at + 1 :] if option != "-m"]
                 for job in jobs(options) if "-m" in words else [options]:
                     COMMANDS[word].compose(job)
+
+
+@pytest.mark.parametrize("name", ["physics", "whisking"])
+def test_the_first_example_of_simulating_from_python_touches_its_object(name):
+    (_, example), *_ = blocks(ROOT / f"docs/{name}.md", "python")
+    exec(example, made := {})
+    assert made["trace" if name == "physics" else "bout"].touching.any()
+
+
+def test_the_table_of_networks_has_their_parameters():
+    rows = re.findall(r"^\| `(\w+)` \| \w+ \| ([\d,]+) \| ([\d,]+) \|", prose(ROOT / "docs/networks.md"), re.MULTILINE)
+    assert len(rows) >= 24
+    for name, *listed in rows:
+        with torch.device("meta"):
+            built = network(name, classes=117, size="paper"), network(name, classes=10)
+        assert [f"{sum(p.numel() for p in each.parameters() if p.requires_grad):,}" for each in built] == listed, name
 
 
 def test_the_citation_and_the_changelog_name_this_release():
