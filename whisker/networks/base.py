@@ -1,4 +1,4 @@
-"""What every tactile network shares: scaled input, one trunk for all the sweeps, a head, and named layers."""
+"""What the whisker networks share: named layers and, in the paper's, scaled input, one trunk and a head."""
 
 from __future__ import annotations
 
@@ -49,7 +49,59 @@ class Recorder:
             self.values[name] = value if isinstance(value, Tensor) else value.dense()
 
 
-class TactileNetwork(nn.Module):
+class Classifier(nn.Module):
+    """Names an object's class from signals of one layout, and shows its layers. A subclass implements `observe`."""
+
+    layer_shapes: dict[str, Shape]
+
+    def __init__(self, layout: SignalLayout, classes: Sequence[str]) -> None:
+        super().__init__()
+        if len(classes) < 2:
+            raise InputError(f"A classifier needs at least two classes, but the dataset has {list(classes)}.")
+        self.layout, self.classes = layout, tuple(classes)
+
+    @property
+    def layer_names(self) -> tuple[str, ...]:
+        """Every layer, from the first to ``logits``."""
+        return tuple(self.layer_shapes)
+
+    def layer_units(self) -> dict[str, int]:
+        """Units as Figure 4 counts them: the outputs of each layer, for one sweep and one step of a recurrence."""
+        return {name: math.prod(shape) for name, shape in self.layer_shapes.items()}
+
+    def units(self) -> int:
+        return sum(self.layer_units().values())
+
+    def forward(self, signals: Tensor) -> Tensor:
+        """Raw signals ``(batch, sweep, time, whisker, link, force|moment, axis)`` to logits ``(batch, class)``."""
+        return self.observe(signals, layers=())[0]
+
+    def observe(
+        self, signals: Tensor, layers: Collection[str] | None = None, step: When = -1
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The logits and the `activations`, from one pass."""
+        raise NotImplementedError
+
+    def activations(self, signals: Tensor, layers: Collection[str] | None = None, step: When = -1) -> dict[str, Tensor]:
+        """The responses of ``layers`` (by default all) to raw signals."""
+        return self.observe(signals, layers, step)[1]
+
+    def check_layout(self, other: SignalLayout) -> None:
+        """Refuse signals of another kind than the network was built for. Any number of sweeps will do."""
+        if problem := self.layout.mismatch(other):
+            raise InputError(problem)
+
+    def _recorder(self, layers: Collection[str] | None, step: When) -> Recorder:
+        if not hasattr(self, "layer_shapes"):
+            raise InputError(f"The constructor of {type(self).__name__} must end by calling self.add_head().")
+        if isinstance(layers, str):
+            raise InputError(f"layers takes a list of names, such as [{layers!r}].")
+        if unknown := [name for name in layers or () if name not in self.layer_shapes]:
+            raise InputError(f"The network has no layer {unknown[0]!r}. It has {', '.join(self.layer_names)}.")
+        return Recorder(layers, step)
+
+
+class TactileNetwork(Classifier):
     """A classifier of whisker signals, in the form of Zhuang et al. (2017).
 
     One trunk is applied to each sweep of an example. Its outputs are concatenated and go through a head to the logits.
@@ -84,15 +136,13 @@ class TactileNetwork(nn.Module):
         sweeps: int | None = None,
         sparse: bool = True,
     ) -> None:
-        super().__init__()
-        if len(classes) < 2:
-            raise InputError(f"A classifier needs at least two classes, but the dataset has {list(classes)}.")
+        super().__init__(layout, classes)
         if sweeps not in (None, layout.sweeps):
             raise InputError(
                 f"This dataset does not suit the network, which takes {sweeps} sweeps at once: an example has "
                 f"{layout.sweeps}. Choose another model, or set model.sweeps={layout.sweeps}."
             )
-        self.layout, self.classes, self.sparse = layout, tuple(classes), one_of("model.sparse", sparse, (True, False))
+        self.sparse = one_of("model.sparse", sparse, (True, False))
         self.style = _style(size, small, init, dropout)
         self.scaling = SignalScaling(layout.channels, input_knee, INPUT_RMS[init] if input_rms is None else input_rms)
 
@@ -109,38 +159,18 @@ class TactileNetwork(nn.Module):
         self.trunk_layers = tuple(record.values)
         self.head = DenseStack(self.layout.sweeps * features, widths, self.style, "head")
         self.logits = Dense(self.head.features, len(self.classes), self.style, logits=True)
-        self.layer_shapes: dict[str, Shape] = {name: tuple(value.shape[1:]) for name, value in record.values.items()}
+        self.layer_shapes = {name: tuple(value.shape[1:]) for name, value in record.values.items()}
         for name, layer in [*self.head.items(), ("logits", self.logits)]:
             self.layer_shapes[name] = (len(layer.get_parameter("bias")),)
         self.train()
-
-    @property
-    def layer_names(self) -> tuple[str, ...]:
-        """Every layer, from the first to ``logits``."""
-        return tuple(self.layer_shapes)
-
-    def layer_units(self) -> dict[str, int]:
-        """Units as Figure 4 counts them: the outputs of each layer, for one sweep and one step of a recurrence."""
-        return {name: math.prod(shape) for name, shape in self.layer_shapes.items()}
-
-    def units(self) -> int:
-        return sum(self.layer_units().values())
-
-    def trainable_parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters() if parameter.requires_grad)
 
     def fit_scaling(self, batches: Iterable[Tensor]) -> None:
         """Fit the input scaling to batches of raw training signals. It is saved with the weights."""
         self.scaling.fit(batches)
 
-    def forward(self, signals: Tensor) -> Tensor:
-        """Raw signals ``(batch, sweep, time, whisker, link, force|moment, axis)`` to logits ``(batch, class)``."""
-        return self.observe(signals, layers=())[0]
-
     def observe(
         self, signals: Tensor, layers: Collection[str] | None = None, step: When = -1
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The logits and the `activations`, from one pass."""
         record = self._recorder(layers, step)
         features, activations = self._run_trunk(checked_signals(signals, self.layout, ("batch", "sweep")), record)
         if features.shape[1] != self.layout.sweeps:
@@ -172,20 +202,6 @@ class TactileNetwork(nn.Module):
     def features(self, signals: Tensor) -> Tensor:
         """What the trunk makes of each sweep, ``(batch, sweep, feature)``, for any number of sweeps or one trial."""
         return self._run_trunk(signals, Recorder())[0]
-
-    def check_layout(self, other: SignalLayout) -> None:
-        """Refuse signals of another kind than the network was built for. Any number of sweeps will do."""
-        if problem := self.layout.mismatch(other):
-            raise InputError(problem)
-
-    def _recorder(self, layers: Collection[str] | None, step: When) -> Recorder:
-        if not hasattr(self, "layer_shapes"):
-            raise InputError(f"The constructor of {type(self).__name__} must end by calling self.add_head().")
-        if isinstance(layers, str):
-            raise InputError(f"layers takes a list of names, such as [{layers!r}].")
-        if unknown := [name for name in layers or () if name not in self.layer_shapes]:
-            raise InputError(f"The network has no layer {unknown[0]!r}. It has {', '.join(self.layer_names)}.")
-        return Recorder(layers, step)
 
     def _run_trunk(self, signals: Tensor, record: Recorder) -> tuple[Tensor, dict[str, Tensor]]:
         signals = checked_signals(signals, self.layout, ("batch", "sweep")[max(_AXES - np.ndim(signals), 0) :])

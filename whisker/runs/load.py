@@ -65,7 +65,7 @@ def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool =
     trust
         For a network from outside Vibrissa, the module that defines it. No other foreign code is run.
     trained
-        False gives a baseline: the weights that the run started from, with its input scaling.
+        False gives a baseline: the weights that the run started from, with what it fitted to its input.
     """
     path = model_file(run)
     stored = read_checkpoint(path)
@@ -76,7 +76,8 @@ def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool =
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
             torch.default_generator.manual_seed(stored["seed"])
             network = build_network(stored["model"], stored["inputs"])
-        kept = {name: value for name, value in stored["weights"].items() if trained or "scaling." in name}
+        fitted = ("scaling.", "contacts.")
+        kept = {name: value for name, value in stored["weights"].items() if trained or any(f in name for f in fitted)}
         network.load_state_dict(kept, strict=trained)
     except (InstantiationException, KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot rebuild the network in {path}: {error}") from error

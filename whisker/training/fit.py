@@ -194,7 +194,8 @@ def _network(config: Config, data: Data, loss: Loss) -> tuple[Any, dict[str, int
 
 def _suits_one_thread(config: Config, network: Any) -> bool:
     narrow = sum(weight.numel() for weight in network.parameters()) < NARROW
-    return narrow and bool(config["model"].get("sparse")) and "OMP_NUM_THREADS" not in os.environ
+    sparse = config["model"].get("sparse", getattr(network, "sparse", False))
+    return narrow and bool(sparse) and "OMP_NUM_THREADS" not in os.environ
 
 
 def _record(config: Config, scorer: Scorer, recipe: Recipe, precision: str) -> Record:

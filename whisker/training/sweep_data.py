@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from sim.mechanics import Mechanics
 from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
 from whisker.runs import run
@@ -68,12 +69,17 @@ class SweepData(Data):
         return batch["signals"]
 
     def adapt(self, network: Any) -> None:
-        if not hasattr(network, "fit_scaling"):
-            return
         size = min(_SCALING_BATCH, self.counts["train"])
         # The same examples whatever the seed and the devices: the scaling belongs to the dataset.
         batches = SweepBatches(self._splits["train"], size, shuffle=True, run_length=self._run_length)
-        network.fit_scaling(self.inputs(batch) for batch in islice(batches, SCALING_EXAMPLES // size))
+        signals = (self.inputs(batch) for batch in islice(batches, SCALING_EXAMPLES // size))
+        if hasattr(network, "fit_body"):
+            recipe = self.manifest.recipe
+            if not {"mechanics", "simulator"} <= set(recipe):
+                raise InputError("The network needs the whiskers' mechanics, which this dataset does not record.")
+            network.fit_body(Mechanics.from_dict(recipe["mechanics"]), recipe["simulator"]["friction"], signals)
+        elif hasattr(network, "fit_scaling"):
+            network.fit_scaling(signals)
 
     def conditions(self, split: str) -> Conditions:
         columns = self._splits[split].columns()

@@ -10,6 +10,10 @@ from tests.whisker.planted import rat_layout
 from whisker.cli.command import CONF
 
 
+def trainable(model):
+    return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+
+
 def on_paper(name):
     with torch.device("meta"):
         return network(name, classes=117, size="paper")
@@ -31,11 +35,11 @@ def test_the_manuals_multirun_is_the_papers_comparison():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_published_size_has_the_exact_parameters_and_small_keeps_its_layers(name):
     paper, identity = on_paper(name), config(name).network
-    assert (identity.label, paper.trainable_parameters()) == NETWORKS[name]
+    assert (identity.label, trainable(paper)) == NETWORKS[name]
     assert identity.name == name
     assert identity.family == "recurrent" if name.startswith("rnn") else name.startswith(identity.family)
     if name not in ("spatiotemporal_3c0f", "rnn_gru", "spatiotemporal_12_sweeps"):  # misprinted, or not in Figure 4
-        assert identity.published.parameters_millions == round(paper.trainable_parameters() / 1e6, 1)
+        assert identity.published.parameters_millions == round(trainable(paper) / 1e6, 1)
 
     with torch.device("meta"):
         small = network(name, classes=117)
@@ -43,7 +47,7 @@ def test_published_size_has_the_exact_parameters_and_small_keeps_its_layers(name
         (layer, shape[:-1]) for layer, shape in paper.layer_shapes.items()
     ]
     assert getattr(small, "wiring", None) == getattr(paper, "wiring", None)
-    assert small.trainable_parameters() < paper.trainable_parameters() / 3 or name == "spatiotemporal_1c0f"
+    assert trainable(small) < trainable(paper) / 3 or name == "spatiotemporal_1c0f"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+# @package _global_
+# Not one of the paper's: a transformer over the surface that the signals imply. See docs/networks.md. It has one size.
+network:
+  name: best
+  label: Surface
+  family: surface
+
+model:
+  _target_: whisker.networks.surface.network.SurfaceNetwork
+  width: 128
+  depth: 2  # blocks of attention
+  keypoints: 24  # tokens for each example
+  points: 128  # contacts in each keypoint's spin image
+  views: 4  # sets of keypoints whose logits are averaged, outside training
+  stretch: 0.1  # of the random linear distortions in training; at most 0.16, beyond which one could flatten a cloud
+  feature_dropout: 0.1
+  dropout: 0.1
+
+optimizer:
+  lr: 3e-3
+  weight_decay: 0.1
+loss:
+  label_smoothing: 0.1

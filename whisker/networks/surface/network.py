@@ -1,0 +1,147 @@
+"""A transformer over the keypoints of the touched surface."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sim.mechanics import Mechanics
+from whisker.checks import number, whole_number
+from whisker.errors import InputError
+from whisker.networks.base import MOST_DROPOUT, Classifier, When, checked_signals
+from whisker.networks.surface.contacts import Contacts
+from whisker.networks.surface.keypoints import FEATURES, Keypoints, Tokens
+from whisker.shards.layout import SignalLayout
+
+HEADS = 2
+"""One for each of the tokens' relations, which is added to its attention logits."""
+
+
+class Block(nn.Module):
+    """Attention and then an MLP, each after a layer norm."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.before = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.after = nn.Linear(width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), *_mlp(width, 2 * width, width))
+        for weight in *self.after.parameters(), *self.mlp[-1].parameters():
+            nn.init.zeros_(weight)  # a block starts as the identity, or it would slow the first epochs
+
+    def forward(self, x: Tensor, relations: Tensor) -> Tensor:
+        query, key, value = self.before(x).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        # Written out, since on a CPU the backward pass of torch's fused attention is many times slower in bfloat16.
+        weights = ((query * query.shape[-1] ** -0.5) @ key.mT + relations.to(query.dtype)).softmax(-1)
+        x = x + self.after((weights @ value).transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class SurfaceNetwork(Classifier):
+    """Names an object from where the whiskers touched it. Its options are described in conf/model/best.yaml.
+
+    A token is one whisker's contact at one moment. Tokens have no order, so a layer's responses are their mean,
+    ``(batch, unit)``. All the sweeps of an example make one surface, so there is no trunk that takes a single one.
+    """
+
+    trunk_layers: tuple[str, ...] = ()
+    sparse = True
+
+    def __init__(
+        self,
+        layout: SignalLayout,
+        classes: Sequence[str],
+        *,
+        width: int = 128,
+        depth: int = 2,
+        keypoints: int = 24,
+        points: int = 128,
+        views: int = 4,
+        stretch: float = 0.1,
+        feature_dropout: float = 0.1,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__(layout, classes)
+        if layout.whisking or layout.frame != "head" or len(set(layout.heights)) < layout.sweeps:
+            raise InputError(
+                "This dataset does not suit the network, which needs still whiskers (protocol=sweep or upright), "
+                "signals in the head's frame, and examples of one turn, each sweep at its own height. Choose another "
+                "model."
+            )
+        if whole_number("model.width", width) % HEADS:
+            raise InputError(f"model.width={width} must be a multiple of {HEADS}.")
+        count = whole_number("model.keypoints", keypoints)
+        self.keypoints = Keypoints(
+            count, whole_number("model.points", points, least=count), number("model.stretch", stretch, 0, 0.16)
+        )
+        self.views = whole_number("model.views", views)
+        self.feature_dropout = number("model.feature_dropout", feature_dropout, 0, MOST_DROPOUT)
+        self.contacts = Contacts(layout)
+        self.standard = nn.BatchNorm1d(FEATURES, eps=0.02, affine=False)
+        self.embedding = _mlp(FEATURES, width, width)
+        names = [f"attention{k + 1}" for k in range(whole_number("model.depth", depth, least=0))]
+        self.blocks = nn.ModuleDict({name: Block(width) for name in names})
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Sequential(nn.BatchNorm1d(2 * width), nn.Linear(2 * width, 2 * width))
+        self.dropout = nn.Dropout(number("model.dropout", dropout, 0, MOST_DROPOUT))
+        self.logits = nn.Linear(2 * width, len(classes))
+        self.layer_shapes = dict.fromkeys(("embedding", *names), (width,))
+        self.layer_shapes |= {"head1": (2 * width,), "logits": (len(classes),)}
+
+    def fit_body(self, mechanics: Mechanics, friction: float, batches: Iterable[Tensor]) -> None:
+        """See `Contacts.fit`. What it finds is saved with the weights."""
+        self.contacts.fit(mechanics, friction, batches)
+
+    def layer_units(self) -> dict[str, int]:
+        units = super().layer_units()
+        return units | {name: self.keypoints.count * units[name] for name in ("embedding", *self.blocks)}
+
+    def check_layout(self, other: SignalLayout) -> None:
+        super().check_layout(other)
+        if other.whisking or other.heights != self.layout.heights:
+            raise InputError(
+                "These signals do not suit the network, which needs still whiskers and "
+                f"protocol.heights_mm={list(self.layout.heights)}."
+            )
+
+    def observe(
+        self, signals: Tensor, layers: Collection[str] | None = None, step: When = -1
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        record, signals = self._recorder(layers, step), checked_signals(signals, self.layout, ("batch", "sweep"))
+        if signals.shape[1] != self.layout.sweeps:
+            raise InputError(f"The network takes {self.layout.sweeps} sweeps per example, not {signals.shape[1]}.")
+        if self.training and len(signals) < 2:
+            raise InputError(
+                "The network normalises over the batch, so each device needs two examples: raise batch_size."
+            )
+        features, relations = (each.to(self.logits.weight) for each in self._tokens(signals))
+
+        def mean(x: Tensor) -> Tensor:  # over the views, and any tokens
+            return x.reshape(len(features) // len(signals), len(signals), -1, x.shape[-1]).mean((0, 2))
+
+        kept = nn.functional.dropout(torch.ones_like(features[:, :1]), self.feature_dropout, self.training)
+        x = self.embedding(self.standard(features.flatten(0, 1)).view_as(features) * kept)
+        for name, block in [("embedding", None), *self.blocks.items()]:
+            x = x if block is None else block(x, relations)
+            if record.wants(name):
+                record(name, mean(x))
+        x = self.norm(x)
+        hidden = self.head(torch.cat([x.mean(1), x.max(1).values], 1)).relu()
+        logits = mean(self.logits(self.dropout(hidden)))
+        record("head1", mean(hidden))
+        record("logits", logits)
+        return logits, record.values
+
+    @torch.no_grad()
+    def _tokens(self, signals: Tensor) -> Tokens:
+        """One random view of each example in training; otherwise the same few, view by view."""
+        cloud, batch = self.contacts(signals), len(signals)
+        seeds = torch.rand(1, batch) if self.training else (torch.arange(self.views) / self.views).expand(batch, -1).T
+        with torch.autocast("cpu", enabled=False):
+            views = [self.keypoints(cloud, each.contiguous(), self.training) for each in seeds]
+        return Tokens(*map(torch.cat, zip(*views, strict=True)))
+
+
+def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
