@@ -13,7 +13,7 @@ from benchmarks.features.case import Case, Floor, made, new_folder
 from benchmarks.features.datasets import OBJECTS, TRIALS, sweeps, trials
 from benchmarks.features.shards import repeated_sweeps
 from benchmarks.timing import script
-from whisker.cli.command import CONF, plain
+from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
 from whisker.runs.load import build, build_network
 from whisker.training.allocator import keep_freed_memory
@@ -123,7 +123,7 @@ def _one_step(_: int) -> list[str]:
 
 CASES = [
     Case("one step", None, _one_step, floor=Floor("`import lightning`", lambda _: ["-c", "import lightning"])),
-    *(_family(model) for model in FAMILIES if (CONF / "model" / f"{model}.yaml").exists()),
+    *map(_family, FAMILIES),
     _encoding("ln"),
     *(replace(_encoding(model), command=None) for model in IN_MULTIRUN),
     _multirun(),
