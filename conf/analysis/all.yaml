@@ -1,6 +1,7 @@
 defaults:
   - overview
   - performance
+  - conclusions
   - representations
   - ranking
   - planning

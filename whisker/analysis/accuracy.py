@@ -1,5 +1,6 @@
 """Accuracy, with intervals that respect how the examples came about."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,14 +52,40 @@ def wilson(mean: float, trials: float, level: float = 0.05, freedom: float = np.
     return Estimate(mean, max(float((centre - half) / (1 + pull)), 0.0), min(float((centre + half) / (1 + pull)), 1.0))
 
 
-def paired_p(first: np.ndarray, second: np.ndarray, objects: np.ndarray) -> float:
-    """Two-sided, that two models, each (seeds, examples) on the same examples, are equally accurate."""
+class Lead(NamedTuple):
+    """How much more accurate one model is than another, and the two-sided p-value of their being equal."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+
+def lead(
+    first: np.ndarray, second: np.ndarray, objects: np.ndarray, level: float = 0.05, of_a_seed: Variance | None = None
+) -> Lead:
+    """Of two models, each (seeds, examples) on the same examples.
+
+    One seed says nothing of how seeds vary, so such a model is given the variance ``of_a_seed``, if there is one.
+    """
     gap = first.mean(axis=0) - second.mean(axis=0)
+    value = float(gap.mean())
     if len(np.unique(objects)) < 2:
-        return np.nan
+        return Lead(value, np.nan, np.nan, np.nan)
     over_seeds = variance_of_mean(first.mean(axis=1)) + variance_of_mean(second.mean(axis=1))
+    if of_a_seed is not None and len(over_seeds) < 2:
+        over_seeds.append(((2 - len(over_seeds)) * of_a_seed[0], of_a_seed[1]))
     variance, freedom = combined(_variances(gap[None], objects) + over_seeds)
-    return float(2 * stdtr(freedom, -abs(gap.mean()) / max(variance**0.5, 1e-12)))
+    error = max(variance**0.5, 1e-12)
+    margin = float(stdtrit(freedom, 1 - level / 2) * error)
+    return Lead(value, value - margin, value + margin, float(2 * stdtr(freedom, -abs(value) / error)))
+
+
+def variance_of_a_seed(accuracies: Iterable[np.ndarray]) -> Variance | None:
+    """Pooled over the models, each given as its seeds' accuracies, that have more than one."""
+    residuals = [each - each.mean() for each in accuracies]
+    freedom = sum(len(each) - 1 for each in residuals)
+    return (float(np.square(np.concatenate(residuals)).sum()) / freedom, freedom) if freedom else None
 
 
 def quantile_bins(values: np.ndarray, most: int = 5) -> list[np.ndarray]:

@@ -1,26 +1,22 @@
 """Figure 4 of Zhuang et al. (2017): how well each model recognises objects, what it confuses, and what helps it."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from neuro.errors import some
 from neuro.rsa.resampling import holm
-from whisker.analysis.accuracy import Estimate, accuracy, hits, paired_p, pooled_hits, quantile_bins
-from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.models import Seed
-from whisker.errors import InputError
+from whisker.analysis.accuracy import Estimate, accuracy, pooled_hits, quantile_bins
+from whisker.analysis.evaluation import Evaluation
+from whisker.analysis.predictions import (
+    MEANING,
+    Predictions,
+    chosen_split,
+    leads,
+    on_papers_task,
+    one_seed_caveat,
+    predicted,
+)
 from whisker.figures.performance import Bar, accuracy_figure, confusion_figure, dependence_figure
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table
-from whisker.runs.run import Arrays, Run
-from whisker.shards.reader import Sweeps
 
-MEANING = {
-    "test": "objects that were never trained on or chosen by",
-    "dev": "held-out objects, which also chose the checkpoint",
-    "val": "new sweeps of the training objects",
-}
 LATENTS = {"scale": "Object size (mm)", "speed": "Speed (mm/s)"}
 SWEEPS_SEEN = "Sweeps of the object seen"
 MOST_POOLED = 16
@@ -34,29 +30,11 @@ DEPARTURES = (
 )
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """One model's ``logits`` (seeds, examples, classes), and the ``facts`` of each example."""
-
-    logits: np.ndarray
-    facts: Arrays
-    sweeps: int
-
-    @cached_property
-    def correct(self) -> dict[int, np.ndarray]:
-        """(seeds, examples), for the top one and the top five."""
-        return {top: np.array([hits(each, self.facts["label"], top) for each in self.logits]) for top in (1, 5)}
-
-    def accuracy(self, top: int, level: float, among: np.ndarray | slice = slice(None)) -> Estimate:
-        return accuracy(self.correct[top][:, among], self.facts["object"][among], level)
-
-
 def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     """``split=auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
-    best = evaluation.best_seed().run
-    classes, papers = best.classes, evaluation.stimuli is None and is_papers_task(best)
-    split = _split(evaluation, "val" if papers and split == "auto" else split)
-    predictions = {model: _predictions(evaluation, seeds, classes, split) for model, seeds in evaluation.models.items()}
+    classes, papers = evaluation.best_seed().run.classes, on_papers_task(evaluation)
+    split = chosen_split(evaluation, split, "analysis.performance.split")
+    predictions = predicted(evaluation, split)
     section = Section("Recognising objects", metrics={"performance/split": split})
     where = (
         MEANING[split] if evaluation.stimuli is None else f"the {split} split of {evaluation.stimuli.store.location}"
@@ -65,45 +43,6 @@ def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     _confusion(section, evaluation, predictions, classes)
     _dependence(section, evaluation, leader, predictions)
     return section
-
-
-def is_papers_task(run: Run) -> bool:
-    layout = run.manifest.layout
-    return (len(run.classes), layout.array, layout.mechanics, layout.samples) == (117, "rat", "paper", 110)
-
-
-def _split(evaluation: Evaluation, wanted: str) -> str:
-    offered = [evaluation.stimuli.splits] if evaluation.stimuli else [seed.run.splits for seed in evaluation.seeds]
-    shared = [split for split in MEANING if all(split in each for each in offered)]
-    if not shared:
-        raise NotApplicable("There is no val, dev or test split on which every run can be scored.")
-    if wanted not in ("auto", *shared):
-        raise InputError(f"analysis.performance.split={wanted}: the splits that every run has are {', '.join(shared)}.")
-    return shared[0] if wanted == "auto" else wanted
-
-
-def _predictions(evaluation: Evaluation, seeds: list[Seed], classes: tuple[str, ...], split: str) -> Predictions:
-    if evaluation.stimuli is None:
-        each = [seed.run.predictions(split) for seed in seeds]
-        if len({stored["index"].tobytes() for stored in each}) > 1:
-            raise InputError(f"The runs of {seeds[0].model} were scored on different examples, so cannot be averaged.")
-        return Predictions(np.array([stored["logits"] for stored in each]), each[0], seeds[0].sweeps)
-    shown = evaluation.stimuli.classes
-    for seed in seeds:
-        if odd := (set(shown) - set(classes)) or set(seed.run.classes) ^ set(classes):
-            raise NotApplicable(
-                f"The stimuli cannot be scored: {seed.name} does not share the classes {some(sorted(odd))}."
-            )
-    logits = []
-    for seed in seeds:
-        probe = evaluation.probe(seed)
-        if not probe.whole:
-            raise NotApplicable(f"{seed.name} classifies {seed.sweeps} sweeps at once, unlike the stimuli's examples.")
-        sweeps = Sweeps(evaluation.stimuli, split, probe.grouped)
-        logits.append(probe.logits(sweeps)[:, [seed.run.classes.index(name) for name in classes]])
-    facts = sweeps.columns()
-    facts["label"] = np.array([classes.index(name) for name in shown])[facts["label"]]
-    return Predictions(np.array(logits), facts, sweeps.layout.sweeps)
 
 
 def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictions], where: str, papers: bool) -> str:
@@ -125,7 +64,7 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
     commonest = int(np.bincount(first.facts["label"]).max()) / len(objects)
     # The leader was picked from all the models, so the correction is for every pair and not just for its own.
     pairs = [(a.name, b.name) for place, a in enumerate(bars) for b in bars[place + 1 :]]
-    tests = dict(zip(pairs, holm(_paired(all_[a], all_[b]) for a, b in pairs).tolist(), strict=True))
+    tests = dict(zip(pairs, holm(each.p for each in leads(all_, pairs, level)).tolist(), strict=True))
     section.metrics |= {"performance/best": lead.name, "performance/chance": chance[0]}
 
     guess = max(chance[0], commonest)
@@ -144,9 +83,7 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
         if group := [bar for bar in bars[1:] if (tests[lead.name, bar.name] <= level) == beaten]:
             section.findings.append(f"{verb} {listed(f'{bar.name} ({bar.top1.value:.1%})' for bar in group)}.")
     if len(bars) > 1 and (single := [bar.name for bar in bars if len(bar.seeds) == 1]):
-        section.findings.append(
-            f"With one seed of {listed(single)}, that compares trained networks, not architectures."
-        )
+        section.findings.append(one_seed_caveat(single, all_))
     section.notes += [DEPARTURES] * papers
 
     caption = (
@@ -167,18 +104,6 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
     caption = f"Chance is {chance[0]:.1%} and {chance[1]:.1%}. p is paired by object, with Holm's correction."
     section.items.append(Table("accuracy", "Accuracy", caption, columns, rows))
     return lead.name
-
-
-def _paired(first: Predictions, second: Predictions) -> float:
-    """Models that take whole groups have other examples, so those are paired by their objects' means."""
-    if np.array_equal(first.facts["object"], second.facts["object"]):
-        return paired_p(first.correct[1], second.correct[1], first.facts["object"])
-    shared = np.intersect1d(first.facts["object"], second.facts["object"])
-    means = [
-        np.transpose([each.correct[1][:, each.facts["object"] == number].mean(axis=1) for number in shared])
-        for each in (first, second)
-    ]
-    return paired_p(means[0], means[1], shared)
 
 
 def _confusion(

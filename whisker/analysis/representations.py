@@ -202,9 +202,13 @@ def _separation(evaluation: Evaluation, space: Space, section: Section) -> None:
     tests = {
         (a, b): neuro.compare_groups(runs, groups[a], groups[b], level, permutations, evaluation.seed) for a, b in pairs
     }
-    corrected = dict(zip(pairs, holm(test.p_value for test in tests.values()).tolist(), strict=True))
+    # A pair with too few seeds ever to reach the level cannot be a false positive, so the others need not pay for it
+    # (Tarone 1990, Biometrics 46, 515).
+    counted_in = [pair for pair in pairs if tests[pair].smallest_p <= level] or pairs
+    corrected = dict.fromkeys(pairs, 1.0)
+    corrected |= zip(counted_in, holm(tests[pair].p_value for pair in counted_in).tolist(), strict=True)
     needed = neuro.seeds_needed(level, len(pairs))
-    section.findings[:0] = _verdicts(tests, corrected, level, needed)
+    section.findings[:0] = _verdicts(tests, corrected, level / len(counted_in), level, needed)
     section.metrics["representations/seeds_needed"] = needed
     columns = {"model_a": "", "model_b": "", "seeds_a": "d", "seeds_b": "d"}
     columns |= dict.fromkeys(("between", "within", "difference", "low", "high"), ".3f") | {"p": "p", "p_corrected": "p"}
@@ -228,7 +232,7 @@ def _separation(evaluation: Evaluation, space: Space, section: Section) -> None:
     caption = (
         f"Two runs' distance is the mean over layers of those above. The difference has a {100 * (1 - level):g}% "
         "jackknife interval, where both models have three seeds or more. p is from regrouping whole runs, and is "
-        "corrected by Holm's method."
+        "corrected by Holm's method over the pairs that have enough seeds to be significant."
     )
     section.items.append(Table("separation", "Between against within models", caption, columns, rows))
 
@@ -244,7 +248,11 @@ def _profile(space: Space, own: list[Seed], others: list[Seed]) -> dict[str, lis
 
 
 def _verdicts(
-    tests: dict[tuple[str, str], GroupTest], corrected: dict[tuple[str, str], float], level: float, needed: int
+    tests: dict[tuple[str, str], GroupTest],
+    corrected: dict[tuple[str, str], float],
+    strictest: float,
+    level: float,
+    needed: int,
 ) -> list[str]:
     def told(pair: tuple[str, str]) -> str:
         test = tests[pair]
@@ -255,15 +263,15 @@ def _verdicts(
         return text
 
     different = [pair for pair in tests if corrected[pair] <= level]
-    hopeless = [pair for pair in tests if pair not in different and not tests[pair].smallest_p * len(tests) <= level]
+    hopeless = [pair for pair in tests if pair not in different and not tests[pair].smallest_p <= strictest]
     alike = [pair for pair in tests if pair not in different + hopeless]
-    if len(tests) > 3:
-        findings = [f"{len(different)} of the {len(tests)} pairs of models differ by more than their seeds do."]
+    if len(different + alike) > 3:
+        findings = [f"{len(different)} of {len(different + alike)} pairs of models differ by more than their seeds do."]
         findings += [f"Not told apart: {listed(' / '.join(pair) for pair in alike)}."] * bool(alike)
     else:
         findings = [f"{listed(p)} represent objects differently: {told(p)}; {p_text(corrected[p])}." for p in different]
         findings += [f"These runs cannot tell {listed(p)} apart: {told(p)}; {p_text(corrected[p])}." for p in alike]
-        findings += [f"For {listed(pair)}, {told(pair)}." for pair in hopeless]
+        findings += [f"For {listed(pair)}, {told(pair)}." for pair in hopeless if len(tests) <= 3]
     if hopeless:
         which = "" if len(hopeless) == len(tests) else f" for {counted(len(hopeless), 'pair')} of models"
         findings.append(

@@ -10,7 +10,7 @@ import whisker
 from tests.whisker.planted import grid_layout, write_planted
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
 from whisker.analysis import performance, representations
-from whisker.analysis.accuracy import accuracy, hits, paired_p, pooled_hits, quantile_bins
+from whisker.analysis.accuracy import accuracy, hits, lead, pooled_hits, quantile_bins, variance_of_a_seed
 from whisker.analysis.baselines import contact_counts, pushed
 from whisker.analysis.categories import similar_classes
 from whisker.analysis.evaluation import Evaluation
@@ -33,7 +33,7 @@ def test_intervals_and_tests_hold_their_level_when_an_objects_sweeps_are_alike()
         first, second = (rng.random((1, 600)) < rng.beta(0.3, 0.7, 30)[objects] for _ in range(2))
         estimate = accuracy(first, objects)
         covered.append(estimate.low < 0.3 < estimate.high)
-        different.append(paired_p(first, second, objects) <= 0.05)
+        different.append(lead(first, second, objects).p <= 0.05)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03) and np.mean(different) == pytest.approx(0.05, abs=0.03)
 
 
@@ -151,3 +151,21 @@ def test_a_table_file_keeps_text_as_text_and_undefined_as_empty(tmp_path):
     save(Table("t", "", "", ["+"] * len(row), [row]), tmp_path)
     assert (tmp_path / "tables" / "t.csv").read_text().splitlines()[1] == "'=1+1,' @x,-3,'-x,\"a,b\",-0.5,,"
     assert list(distinct_file_names(["../a", "A", "b/"]).values()) == ["a.1", "A.2", "b"]
+
+
+def test_a_lead_has_the_paired_t_interval():
+    first, second = np.random.default_rng(0).random((2, 1, 40))
+    expected = stats.ttest_rel(first[0], second[0])
+    found = lead(first, second, np.arange(40))
+    assert found[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_single_seeds_borrow_the_spread_of_other_models_seeds():
+    """Each run is better or worse on every object alike, which objects alone would take for a real difference."""
+    rng, objects, alone, borrowed = np.random.default_rng(0), np.arange(200), [], []
+    for _ in range(400):
+        first, second, *others = rng.normal(0, 0.05, (12, 1, 1)) + rng.normal(0, 0.1, (12, 1, 200))
+        spread = variance_of_a_seed(np.reshape(others, (2, 5, -1)).mean(axis=2))
+        alone.append(lead(first, second, objects).p <= 0.05)
+        borrowed.append(lead(first, second, objects, of_a_seed=spread).p <= 0.05)
+    assert np.mean(alone) > 0.6 and np.mean(borrowed) == pytest.approx(0.05, abs=0.03)

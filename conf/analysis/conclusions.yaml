@@ -1,0 +1,19 @@
+# Whether the conclusions of Zhuang et al. (2017) about accuracy hold for these runs. Each lists pairs of models, the one
+# that should be more accurate first. Pairs that were not both trained are passed over.
+conclusions:
+  _target_: whisker.analysis.conclusions.analyse
+  _partial_: true
+  split: auto  # as for analysis.performance.split
+  claims:
+    depth_matters:
+      - [spatiotemporal, spatiotemporal_1c2f]  # five convolutions against one, with about as many weights
+    trained_filters_matter:
+      - [spatiotemporal_more, spatiotemporal_random]  # the same network
+    temporal_spatial_leads:
+      - [temporal_spatial, spatial_temporal]
+      - [temporal_spatial, spatiotemporal]
+      - [temporal_spatial, spatiotemporal_more]
+      - [temporal_spatial, rnn_feedback]
+    feedback_helps:
+      - [rnn_feedback, feedback_control]
+      - [rnn_feedback, rnn_bypass]  # the paper's comparison, in which the heads and skips differ too
