@@ -34,9 +34,11 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 import neuro.errors
 import sim.errors
+from whisker.checks import whole_number
 from whisker.cli import folders, jobs
 from whisker.cli.help import help_page
 from whisker.cli.overrides import admitted, check_choices, explain, key_of, quoted, readable
+from whisker.clock import INHERITED_SECONDS, cpu_seconds
 from whisker.errors import InputError
 from whisker.files import write_json, write_text
 
@@ -45,9 +47,7 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 CONFIG, METRICS, SWEEP = "config.yaml", "metrics.json", "multirun.yaml"
-USER_ERRORS = (InputError, sim.errors.InputError, sim.errors.SimulationError, neuro.errors.InputError, OSError)
-_INHERITED_SECONDS = sum(os.times()[2:4])
-"""A shell may turn into its last command, which then finds the earlier ones' CPU time as that of its own children."""
+USER_ERRORS = (InputError, sim.errors.SimulationError, neuro.errors.InputError, OSError)
 
 
 @dataclass(frozen=True)
@@ -129,8 +129,7 @@ class Command:
 
     def _job(self, cfg: DictConfig) -> float | None:
         cpu_before = cpu_before_job()
-        if isinstance(cfg.seed, bool) or not isinstance(cfg.seed, int) or not 0 <= cfg.seed < 2**32:
-            raise InputError(f"seed={cfg.seed} must be a whole number from 0 to {2**32 - 1}.")
+        whole_number("seed", cfg.seed, 0, 2**32 - 1)
         cfg = self.prepare(cfg) if self.prepare else cfg
         wanted = _wanted(cfg)
         if wanted is not None and self.is_guest(cfg):
@@ -221,14 +220,9 @@ def save_config(cfg: DictConfig, folder: Path) -> None:
     write_text(folder / CONFIG, yaml.safe_dump(plain(cfg), sort_keys=False, allow_unicode=True))
 
 
-def cpu_seconds() -> float:
-    """CPU time of this process and of the child processes that it has waited for."""
-    return sum(os.times()[:4])
-
-
 def cpu_before_job() -> float:
     """The part of `cpu_seconds` that is not the work of a job that starts now. A lone job counts its start-up."""
-    return cpu_seconds() if in_sweep() else _INHERITED_SECONDS
+    return cpu_seconds() if in_sweep() else INHERITED_SECONDS
 
 
 def invocation(command: str, options: Mapping[str, Any] | None = None) -> str:

@@ -17,11 +17,11 @@ from whisker.files import write_text
 KEY = "jobs"
 
 
-def listed(app: Hydra, cfg: DictConfig) -> list[list[str]]:
+def _options(app: Hydra, cfg: DictConfig) -> list[list[str]]:
     """Each job's options: those of the command line, then one point of one of the recipe's grids."""
     grids: Any = OmegaConf.to_container(cfg[KEY]) if OmegaConf.is_list(cfg[KEY]) else None
     if not grids or not all(isinstance(grid, list) and all(isinstance(each, str) for each in grid) for grid in grids):
-        raise InputError(f"{KEY} must be a list of lists of options, as in conf/train/experiment/study.yaml.")
+        raise InputError(f'{KEY} must be a list of lists of options, such as [["model=rnn", "seed=0,1"], ["seed=2"]].')
     parse = OverridesParser.create(config_loader=app.config_loader).parse_overrides
     given, grids = parse(list(cfg.hydra.overrides.task)), [parse(grid) for grid in grids]
     if clash := {each.key_or_group for each in given} & {each.key_or_group for grid in grids for each in grid}:
@@ -30,9 +30,9 @@ def listed(app: Hydra, cfg: DictConfig) -> list[list[str]]:
 
 
 def multirun(app: Hydra, name: str, task: TaskFunction, overrides: list[str], record: Path) -> None:
-    """As `Hydra.multirun`, over the `listed` jobs. The multirun's own config goes to ``record``."""
+    """As `Hydra.multirun`, over the recipe's jobs. The multirun's own config goes to ``record``."""
     cfg = app.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=True)
-    jobs = listed(app, cfg)
+    jobs = _options(app, cfg)
     for job in jobs:  # a mistake in the last job must not wait for the others
         app.config_loader.load_sweep_config(cfg, job)
     write_text(record, OmegaConf.to_yaml(cfg))

@@ -6,7 +6,6 @@ Under a budget of CPU time, the rate and the end follow from the time spent as w
 """
 
 import math
-import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -18,6 +17,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, distributed, nn
 
+from whisker.clock import cpu_seconds
 from whisker.errors import InputError
 from whisker.progress import progress_bar
 from whisker.training.course import Course, History
@@ -106,7 +106,7 @@ class Learner(LightningModule):
         return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
 
     def _own_cpu_seconds(self) -> float:
-        return sum(os.times()[:4]) - self._cpu_before
+        return cpu_seconds() - self._cpu_before
 
     def _expected_steps(self) -> int:
         return self.course.expected_steps(self.history.step, self.history.cpu_seconds)

@@ -85,7 +85,7 @@ def test_the_velocity_is_felt(cloud):
 def test_three_shifted_sweeps_rebuild_the_ball_and_its_normals(cloud, example):
     rows = slice(*cloud.starts[example : example + 2])
     points = cloud.points[rows].astype(float)
-    *centre, rest = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1))[0]
+    *centre, _ = np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], (points**2).sum(axis=1))[0]
     radii = np.linalg.norm(points - centre, axis=1)
     assert np.median(radii) == pytest.approx(RADIUS, rel=0.1) and np.median(abs(radii - np.median(radii))) < 0.6
     assert np.linalg.norm(centre - CENTRE) < 6

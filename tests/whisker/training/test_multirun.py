@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 import torch
 import yaml
@@ -6,6 +8,7 @@ from tests.whisker.processes import finish
 from tests.whisker.tiny_runs import tiny_options
 from tests.whisker.training.runs import start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
+from whisker.cli.command import CONF, plain
 from whisker.cli.train import COMMAND
 from whisker.runs.run import find_runs
 
@@ -95,3 +98,51 @@ def test_optuna_finds_the_best_dev_score_and_never_sees_the_test_set(data, tmp_p
     assert found["best_value"] == best.metrics["dev/top1"] > min(run.metrics["dev/top1"] for run in runs)
     assert found["best_params"] == {"optimizer.lr": best.config["optimizer"]["lr"]}
     assert all(run.splits == ("val", "dev") for run in runs)
+
+
+def recipe(folder, jobs):
+    (folder / "lab/experiment").mkdir(parents=True, exist_ok=True)
+    (folder / "lab/experiment/mine.yaml").write_text(f"# @package _global_\njobs: {jobs}\n")
+    return ["--config-dir", str(folder / "lab"), "experiment=mine", f"out={folder}/runs"]
+
+
+def test_a_recipe_runs_its_grids_and_then_only_those_added_to_it(data, tmp_path):
+    options, jobs = tiny_options(data, "trainer.max_steps=1"), [["seed=0,1"], ["seed=5", "optimizer=sgd"]]
+    COMMAND.main([*recipe(tmp_path, jobs), *options])
+    before = [(run.path / "model.pt").stat().st_mtime_ns for run in find_runs(tmp_path / "runs")]
+    COMMAND.main([*recipe(tmp_path, [*jobs, ["seed=6"]]), *options])
+    runs = find_runs(tmp_path / "runs")
+    found = [(run.record.seed, run.config["choices"]["optimizer"]) for run in runs]
+    assert found == [(0, "adamw"), (1, "adamw"), (5, "sgd"), (6, "adamw")]
+    assert [(run.path / "model.pt").stat().st_mtime_ns for run in runs[:3]] == before
+
+
+@pytest.mark.parametrize(
+    ("jobs", "message"),
+    [
+        ([["batch_size=4"]], "The recipe chooses batch_size"),
+        (["seed=1"], "list of lists"),
+        ([["seed=1"], ["optimizer=adamv"]], "adamv"),
+        ([["seed=1"], ["sede=2"]], "sede"),
+    ],
+)
+def test_a_faulty_recipe_is_refused_before_its_first_job(data, tmp_path, jobs, message):
+    with pytest.raises(SystemExit, match=message):
+        COMMAND.main([*recipe(tmp_path, jobs), *tiny_options(data)])
+    assert not (tmp_path / "runs").exists()
+
+
+def test_the_study_has_every_network_that_its_conclusions_need_and_five_seeds_of_two():
+    grids = [dict(each.split("=") for each in grid) for grid in COMMAND.compose(["experiment=study"]).jobs]
+    seeds = Counter(
+        model for grid in grids for model in grid["model"].split(",") for _ in grid.get("seed", "0").split(",")
+    )
+    assert seeds["temporal_spatial"] == seeds["rnn_feedback"] == 5
+    assert len({COMMAND.compose([f"model={model}"]).network.family for model in seeds}) == 4
+    claims = yaml.safe_load((CONF / "analysis/conclusions.yaml").read_text())["conclusions"]["claims"]
+    assert all(set(pairs[0]) <= set(seeds) for pairs in claims.values())
+
+
+def test_the_control_differs_from_rnn_feedback_in_feedback_alone():
+    control, full = (plain(COMMAND.compose([f"model={name}"])) for name in ("feedback_control", "rnn_feedback"))
+    assert full["model"]["feedback"] and control["model"] == full["model"] | {"feedback": []}
