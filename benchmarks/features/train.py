@@ -92,7 +92,7 @@ def _family(model: str) -> Case:
 
 def _encoding(model: str) -> Case:
     def options(scale: int) -> list[str]:
-        return [f"model={model}", *spike_options(bars(FRAMES * scale, NEURONS))]
+        return [f"model={model}", *spike_options(bars(FRAMES * scale, NEURONS)), "batch_size=20"]
 
     return _case(model, f"{FRAMES:,} frames, {NEURONS} neurons", options)
 

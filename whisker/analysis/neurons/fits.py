@@ -63,7 +63,7 @@ class Fit:
 
     @cached_property
     def network(self) -> Any:
-        from whisker.runs.load import load_model  # scores need no torch, which takes seconds to import
+        from whisker.runs.load import load_model  # every evaluation imports this file, and not all need torch
 
         return load_model(self.run.path, self.trust)
 
