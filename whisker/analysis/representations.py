@@ -271,7 +271,7 @@ def _verdicts(
     else:
         findings = [f"{listed(p)} represent objects differently: {told(p)}; {p_text(corrected[p])}." for p in different]
         findings += [f"These runs cannot tell {listed(p)} apart: {told(p)}; {p_text(corrected[p])}." for p in alike]
-        findings += [f"For {listed(pair)}, {told(pair)}." for pair in hopeless if len(tests) <= 3]
+        findings += [f"{listed(pair)} cannot be tested, but {told(pair)}." for pair in hopeless if len(tests) <= 3]
     if hopeless:
         which = "" if len(hopeless) == len(tests) else f" for {counted(len(hopeless), 'pair')} of models"
         findings.append(

@@ -125,10 +125,12 @@ def described(manifest: Manifest, folder: Path, metrics: dict[str, Any] | None =
     counts = _counts(manifest)
     examples = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     of_trials = "table" in manifest.recipe["protocol"]
-    sweeps, objects = ("trials", "stimuli") if of_trials else ("sweeps", "objects")
+    sweeps, one, many = ("trials", "stimulus", "stimuli") if of_trials else ("sweeps", "object", "objects")
+    objects = f"{counts['objects']:,} {one if counts['objects'] == 1 else many}"
+    classes = f"{counts['classes']} class{'es' * (counts['classes'] != 1)}"
     lines = [
-        f"a dataset in {folder}: {counts['sweeps']:,} {sweeps} of {counts['objects']:,} {objects} in "
-        f"{counts['classes']} classes, {counts['bytes'] / 1e6:,.0f} MB",
+        f"a dataset in {folder}: {counts['sweeps']:,} {sweeps} of {objects} in {classes}, "
+        f"{counts['bytes'] / 1e6:,.0f} MB",
         f"  Examples: {examples}",
     ]
     if counts["redrawn/overlap"] or counts["redrawn/unsolved"]:
