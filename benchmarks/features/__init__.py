@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("names", nargs="*", default=GROUPS, help=f"of {', '.join(GROUPS)}, or cases such as meshes/obj")
     parser.add_argument("--only", choices=["command", "call"], help="leave out the other way")
     parser.add_argument("--inputs", type=Path, help="keep the inputs in this folder, and use those that it has")
+    parser.add_argument("--scale", type=int, default=1, help="make both inputs of each case this many times as large")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.names if not any(chosen([name]))]:
         known = [name for name, _ in chosen([unknown[0].partition("/")[0]])] or GROUPS
@@ -39,10 +40,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             for name, case in list(chosen(args.names)):
                 print(name, file=sys.stderr, flush=True)
                 try:
-                    rows[name] = measure(case, args.only)
+                    rows[name] = measure(case, args.only, args.scale)
                 except ChildProcessError as error:
                     print(error, file=sys.stderr)
                     rows[name] = None
-    print(table(rows))
+    print(f"Each input is {args.scale} times the size that is listed.\n\n" * (args.scale != 1) + table(rows))
     if None in rows.values():
         sys.exit(1)

@@ -77,6 +77,7 @@ def _saving(scale: int) -> Callable[[], Any]:
 CASES = [
     _case("overview", "2 runs", _seeds),
     _case("performance", "2 runs", _seeds),
+    _case("conclusions", "2 runs", _seeds),
     _case("representations", f"{STIMULI} objects, 2 runs", _objects),
     _case("planning", "20 experiments, 2 runs", _planning),
     _case("ranking", f"{STIMULI} stimuli, {runs.MICE} mice, 2 runs", _ranking),

@@ -56,9 +56,9 @@ class Measured(NamedTuple):
     floor: Cost | None
 
 
-def measure(case: Case, only: str | None = None) -> Measured:
+def measure(case: Case, only: str | None = None, scale: int = 1) -> Measured:
     """The call goes first, so that whatever has to be compiled is in its cache when the command starts."""
-    scales = [1, LARGE] if case.size else [1]
+    scales = [scale, LARGE * scale] if case.size else [1]
     call = _calls(case.call, scales) if case.call and only != "command" else []
     command = [run_python(case.command(scale)) for scale in scales] if case.command and only != "call" else []
     floor = None

@@ -47,6 +47,12 @@ def _shapes(protocol: str, turns: int) -> Case:
     return dataset_case(protocol, f"2 objects, {3 * turns} sweeps each", options, flat=True)
 
 
+def _bullet(scale: int) -> list[str]:
+    objects = ["objects.classes=[box]", f"objects.per_class={scale}", "objects.hold_out=false", "simulator=pybullet"]
+    sweep = ["protocol.turns=1", "protocol.heights_mm=[0]", "array.whiskers=[C1,C2,C3]"]
+    return [*objects, *sweep, "groups={train: 1, val: 0}"]
+
+
 def _sweep(scale: int) -> Callable[[], Any]:
     pole = sim.pole().placed((20, 40, 0))
     return partial(sim.simulate, pole, velocity=(0, -100 / scale, 0), duration=scale)
@@ -75,6 +81,7 @@ CASES = [
     _shapes("sweep", 4),
     _shapes("upright", 4),
     _shapes("whisk", 1),
+    dataset_case("pybullet", "1 object, 1 sweep, 3 whiskers", _bullet, flat=True),
     dataset_case("trials", f"{TRIALS} trials", trial_options, flat=True),
     Case("sim.simulate", "1 s past a pole", call=_sweep),
     Case("sim.whisk", "1 s at a pole, 1 kHz", call=_bout),

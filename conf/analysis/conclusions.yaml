@@ -1,5 +1,5 @@
 # Whether the conclusions of Zhuang et al. (2017) about accuracy hold for these runs. Each lists pairs of models, the one
-# that should be more accurate first. Pairs that were not both trained are passed over.
+# that should be more accurate first. A claim none of whose pairs was trained is passed over.
 conclusions:
   _target_: whisker.analysis.conclusions.analyse
   _partial_: true
@@ -16,4 +16,3 @@ conclusions:
       - [temporal_spatial, rnn_feedback]
     feedback_helps:
       - [rnn_feedback, feedback_control]
-      - [rnn_feedback, rnn_bypass]  # the paper's comparison, in which the heads and skips differ too

@@ -16,7 +16,7 @@ model:
   feature_dropout: 0.1
   dropout: 0.1
 
-optimizer:
+optimizer:  # chosen for AdamW
   lr: 3e-3
   weight_decay: 0.1
 loss:

@@ -14,12 +14,8 @@ HOLDS, REVERSED, OPEN = "holds", "is reversed", "is not settled"
 
 def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "auto") -> Section:
     """``claims`` gives each claim's pairs of models, the one that should be more accurate first."""
-    planned = [
-        (str(claim).replace("_", " "), pair)
-        for claim, pairs in claims.items()
-        for pair in _checked(claim, pairs)
-        if set(pair) <= set(evaluation.models)
-    ]
+    wanted = [(str(name).replace("_", " "), pair) for name, pairs in claims.items() for pair in _checked(name, pairs)]
+    planned = [(claim, pair) for claim, pair in wanted if set(pair) <= set(evaluation.models)]
     if evaluation.stimuli is not None:
         raise NotApplicable("The claims are about the runs' own dataset, so leave stimuli= off.")
     if not planned:
@@ -39,7 +35,9 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
         section.metrics |= dict(zip(keys, (*lead, p), strict=True))
     for claim, each in told.items():
         outcomes, texts = zip(*each, strict=True)
-        section.findings.append(f"“{claim.capitalize()}” {_verdict(outcomes)}: {listed(texts)}.")
+        untested = [" against ".join(pair) for name, pair in wanted if name == claim and (name, pair) not in planned]
+        finding = f"“{claim.capitalize()}” {_verdict(outcomes, bool(untested))}: {listed(texts)}."
+        section.findings.append(finding + f" Not among the runs: {listed(untested)}." * bool(untested))
     compared = dict.fromkeys(model for _, pair in planned for model in pair)
     if single := [model for model in compared if len(evaluation.models[model]) == 1]:
         section.notes.append(one_seed_caveat(single, predictions))
@@ -62,7 +60,7 @@ def _checked(claim: str, pairs: Any) -> list[list[str]]:
     return [list(map(str, pair)) for pair in pairs]
 
 
-def _verdict(outcomes: Sequence[str]) -> str:
-    if len(set(outcomes)) == 1:
+def _verdict(outcomes: Sequence[str], some_untested: bool) -> str:
+    if len(set(outcomes)) == 1 and not (some_untested and outcomes[0] == HOLDS):
         return outcomes[0]
     return "does not hold" if REVERSED in outcomes else "holds in part"

@@ -70,10 +70,11 @@ def analyse(evaluation: Evaluation) -> Section:
                 seed.run.record.seed,
             ),
             *(len(seed.run.curves["epoch"]), int(seed.run.metrics["chosen_epoch"]), *map(seed.run.metrics.get, scores)),
+            *(int(seed.run.metrics["steps"]), seed.run.metrics["cpu_seconds"] / 60),
         ]
         for seed in evaluation.seeds
     ]
-    columns |= {score.replace("/", "_"): ".1%" for score in scores}
+    columns |= {score.replace("/", "_"): ".1%" for score in scores} | {"steps": ",d", "cpu_minutes": ".1f"}
     section.items.append(Table("runs", "Runs", "", columns, rows, "open" if len(rows) <= 12 else "folded"))
     keys = list(dict.fromkeys(key for seed in evaluation.seeds for key in seed.run.curves if "rdm/" not in key))
     rows = [

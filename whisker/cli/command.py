@@ -29,7 +29,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException, HydraException, InstantiationException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 import neuro.errors
@@ -173,9 +173,9 @@ class Command:
         job = HydraConfig.get()
         out = Path(job.sweep.dir) / str(job.sweep.subdir)
         cfg.out = str(out)
-        with open_dict(cfg):
-            cfg.pop(jobs.KEY, None)  # a job's settings do not depend on which other jobs there are
         try:
+            if jobs.KEY in cfg:
+                raise InputError("A recipe that lists its jobs is a multirun already. Give each its own command.")
             return self._job(cfg)
         except Exception as error:
             with suppress(OSError):  # Hydra made it; it goes only if empty

@@ -1,5 +1,6 @@
 """A multirun that is not one grid: a recipe lists several under ``jobs``, and they share a folder and a launcher."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from hydra._internal.hydra import Hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode, TaskFunction
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from whisker.errors import InputError
 from whisker.files import write_text
@@ -32,11 +33,20 @@ def _options(app: Hydra, cfg: DictConfig) -> list[list[str]]:
 def multirun(app: Hydra, name: str, task: TaskFunction, overrides: list[str], record: Path) -> None:
     """As `Hydra.multirun`, over the recipe's jobs. The multirun's own config goes to ``record``."""
     cfg = app.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=True)
+    if not cfg.hydra.sweeper._target_.endswith(BasicSweeper.__name__):
+        raise InputError("A recipe that lists its jobs cannot also be searched. Leave off search= or experiment=.")
     jobs = _options(app, cfg)
     for job in jobs:  # a mistake in the last job must not wait for the others
         app.config_loader.load_sweep_config(cfg, job)
     write_text(record, OmegaConf.to_yaml(cfg))
     context = HydraContext(app.config_loader, Callbacks(cfg))
-    launcher = Plugins.instance().instantiate_launcher(context, task, cfg)
+    launcher = Plugins.instance().instantiate_launcher(context, partial(_without_list, task), cfg)
     for result in launcher.launch(jobs, initial_job_idx=0):
         result.return_value  # noqa: B018  (it raises the error of a job that failed)
+
+
+def _without_list(task: TaskFunction, cfg: DictConfig) -> Any:
+    """A job's settings must not depend on which other jobs there are."""
+    with open_dict(cfg):
+        del cfg[KEY]
+    return task(cfg)

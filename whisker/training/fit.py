@@ -4,6 +4,7 @@ import inspect
 import logging
 import math
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -65,7 +66,8 @@ def fit(
         trainer = make_trainer(arguments, placement, out)
         share = Share(trainer.global_rank, placement.world_size, trainer.strategy.root_device)
         scorer, recipe = _assemble(config, arguments, share)
-        if placement.accelerator == "cpu" and _suits_one_thread(config, scorer.network):
+        # Threads buy wall time with CPU time, so a budget of that goes furthest on one.
+        if placement.accelerator == "cpu" and (recipe.course.budget or _suits_one_thread(config, scorer.network)):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         record = _record(config, scorer, recipe, arguments["precision"])
@@ -184,6 +186,11 @@ def _network(config: Config, data: Data, loss: Loss) -> tuple[Any, dict[str, int
         with torch.no_grad():
             output, activations = network.eval().observe(data.inputs(batch), **data.options(batch))
     except (TypeError, RuntimeError, IndexError) as error:
+        if (odd := re.search(r"unexpected keyword argument '(\w+)'", str(error))) and odd[1] in config["model"]:
+            raise InputError(
+                f"The network {config['network']['name']} has no option model.{odd[1]}, which its config, the recipe "
+                "or the command line sets."
+            ) from error
         raise InputError(
             f"The network {config['network']['name']} cannot take this dataset's examples, which have the shape "
             f"{tuple(data.inputs(batch).shape[1:])}. {type(error).__name__}: {error}"

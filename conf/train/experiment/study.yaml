@@ -1,5 +1,8 @@
 # @package _global_
 # Sixteen runs that test the conclusions of Zhuang et al. (2017) at equal CPU time. See docs/results.md.
+defaults:
+  - override /trainer: cpu
+
 trainer:
   cpu_minutes: 10
 

@@ -50,6 +50,8 @@ def cloud(balls):
 def fitted(balls):
     model = network("best", width=16)
     model.fit_body(MECHANICS, 0.25, [balls])
+    for weight in model.blocks.parameters():  # which start as the identity
+        torch.nn.init.normal_(weight, std=0.3)
     return model
 
 
@@ -130,8 +132,8 @@ def test_an_examples_logits_depend_on_it_alone_even_if_nothing_was_touched(fitte
 
 
 def test_every_weight_gets_a_gradient(fitted, balls):
-    fitted(balls).sum().backward()
-    assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in fitted.parameters())
+    fitted(balls).square().sum().backward()
+    assert all(weight.grad.any() and weight.grad.isfinite().all() for weight in fitted.parameters())
 
 
 @pytest.mark.parametrize(
@@ -147,6 +149,11 @@ def test_other_mistakes_are_refused(fitted, balls, tmp_path):
         fitted.check_layout(rat_layout(heights=(0.0, -10.0, 10.0)))
     with pytest.raises(InputError, match="raise batch_size"):
         fitted(balls[:1])
+    with pytest.raises(InputError, match="equilibrium"):
+        fitted.fit_body(sim.paper_mechanics(sim.rat_array()), 0.25, [balls])
+    with pytest.raises(SystemExit, match=r"has no option model\.init"):
+        options = "model=best", "experiment=paper", "batch_size=4", f"dataset.path={tiny_dataset(tmp_path / 'few')}"
+        train.COMMAND.main([*options, f"out={tmp_path}/paper"])
     with pytest.raises(InputError, match="fit_body"):
         network("best")(balls)
     with pytest.raises(SystemExit, match="does not record"):

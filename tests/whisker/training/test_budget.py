@@ -49,9 +49,17 @@ def test_max_steps_still_holds(data, tmp_path):
     assert tiny_run(tmp_path / "run", data, "trainer.cpu_minutes=100", "trainer.max_steps=3").metrics["steps"] == 3
 
 
-def test_two_processes_stop_together_on_the_real_clock(data, tmp_path):
-    finish(start([*tiny_options(data, "trainer=ddp_cpu", "trainer.cpu_minutes=0.001"), "out=run"], tmp_path))
-    assert Run.open(tmp_path / "run").metrics["steps"] == 1
+def test_two_processes_share_a_budget(data, tmp_path):
+    """Each spends a second a step, so ten seconds are five steps."""
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/ticking.py").write_text(
+        "from whisker.training.learner import Learner\n"
+        "from whisker.training.schedules import Cosine\n"
+        "Learner._own_cpu_seconds = lambda learner: 1e-3 + learner.history.step\n"
+    )
+    options = tiny_options(data, "trainer=ddp_cpu", "trainer.cpu_minutes=0.166", "schedule._target_=ticking.Cosine")
+    finish(start(["--config-dir", "lab", *options, "out=run"], tmp_path))
+    assert Run.open(tmp_path / "run").metrics["steps"] == 5
 
 
 @pytest.mark.parametrize("minutes", ["0", "-1", "ten", "true"])

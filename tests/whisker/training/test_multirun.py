@@ -132,6 +132,15 @@ def test_a_faulty_recipe_is_refused_before_its_first_job(data, tmp_path, jobs, m
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["-m", "experiment=study,duel"], "a multirun already"), (["experiment=study", "search=optuna"], "be searched")],
+)
+def test_a_recipes_jobs_are_not_dropped_by_another_sweep(tmp_path, options, message):
+    with pytest.raises(SystemExit, match=message):
+        COMMAND.main([*options, f"out={tmp_path}/runs"])
+
+
 def test_the_study_has_every_network_that_its_conclusions_need_and_five_seeds_of_two():
     grids = [dict(each.split("=") for each in grid) for grid in COMMAND.compose(["experiment=study"]).jobs]
     seeds = Counter(

@@ -28,6 +28,8 @@ STEADY_SHARE = 0.8
 """Of the loads in the training set, the share with the least inertia. The rest are mostly whiskers ringing freely."""
 SINGLE_SHARE = 0.9
 """Of those, the share that one force explains best. The rest are mostly impacts and double contacts."""
+LEAST_FIRST_MODE_HZ = 10
+"""A slower whisker lags behind its load. The rat's slowest is at 30 Hz, and with ``mechanics=paper`` at 1.8 Hz."""
 GAP_MM = 1.5
 STICKING_MM_S = 5.0
 
@@ -126,6 +128,12 @@ class Contacts(nn.Module):
     @torch.no_grad()
     def fit(self, mechanics: Mechanics, friction: float, batches: Iterable[Tensor]) -> None:
         """Take the body's constants, and from training signals which loads to trust and how objects usually move."""
+        if (slowest := min(chain.first_mode() for chain in mechanics.chains)) < LEAST_FIRST_MODE_HZ:
+            raise InputError(
+                f"This dataset does not suit the network, which takes whiskers to be at equilibrium: the mechanics "
+                f"{mechanics.name!r} have a first mode of {slowest:.2g} Hz, and it needs {LEAST_FIRST_MODE_HZ} or "
+                "more. Simulate with mechanics=measured, or choose another model."
+            )
         for whisker, chain in enumerate(mechanics.chains):
             self.links[whisker, : len(chain)] = torch.from_numpy(np.diff(chain.nodes, axis=0))
             self.compliance[whisker, : len(chain)] = torch.from_numpy(1 / chain.stiffness)
