@@ -81,7 +81,7 @@ CASES = [
     _shapes("sweep", 4),
     _shapes("upright", 4),
     _shapes("whisk", 1),
-    dataset_case("pybullet", "1 object, 1 sweep, 3 whiskers", _bullet, flat=True),
+    Case("pybullet", "1 object, 1 sweep, 3 whiskers", _command(_bullet), flat=True),
     dataset_case("trials", f"{TRIALS} trials", trial_options, flat=True),
     Case("sim.simulate", "1 s past a pole", call=_sweep),
     Case("sim.whisk", "1 s at a pole, 1 kHz", call=_bout),
