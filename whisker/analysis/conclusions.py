@@ -36,7 +36,7 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
     for claim, each in told.items():
         outcomes, texts = zip(*each, strict=True)
         untested = [" against ".join(pair) for name, pair in wanted if name == claim and (name, pair) not in planned]
-        finding = f"“{claim.capitalize()}” {_verdict(outcomes, bool(untested))}: {listed(texts)}."
+        finding = f"“{claim.capitalize()}” {_verdict(outcomes, len(untested))}: {listed(texts)}."
         section.findings.append(finding + f" Not among the runs: {listed(untested)}." * bool(untested))
     compared = dict.fromkeys(model for _, pair in planned for model in pair)
     if single := [model for model in compared if len(evaluation.models[model]) == 1]:
@@ -60,7 +60,8 @@ def _checked(claim: str, pairs: Any) -> list[list[str]]:
     return [list(map(str, pair)) for pair in pairs]
 
 
-def _verdict(outcomes: Sequence[str], some_untested: bool) -> str:
-    if len(set(outcomes)) == 1 and not (some_untested and outcomes[0] == HOLDS):
-        return outcomes[0]
-    return "does not hold" if REVERSED in outcomes else "holds in part"
+def _verdict(outcomes: Sequence[str], untested: int) -> str:
+    held, planned = outcomes.count(HOLDS), len(outcomes) + untested
+    if REVERSED in outcomes:
+        return REVERSED if set(outcomes) == {REVERSED} else "does not hold"
+    return HOLDS if held == planned else f"holds in only {held} of {planned} comparisons" if held else OPEN

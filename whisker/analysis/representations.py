@@ -220,7 +220,8 @@ def _separation(evaluation: Evaluation, space: Space, section: Section) -> None:
         section.metrics |= dict(zip(keys, values, strict=True))
 
     profiles = {}
-    for model in (model for model in evaluation.ranked[:4] if model in groups):
+    # Only a model with several seeds has a yardstick, so those come first.
+    for model in sorted(filter(groups.__contains__, evaluation.ranked), key=lambda model: len(groups[model]) == 1)[:4]:
         own = [seeds[number] for number in groups[model]]
         profiles[model] = {other: _profile(space, own, [seeds[n] for n in groups[other]]) for other in groups}
     caption = (

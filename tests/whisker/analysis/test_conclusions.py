@@ -26,7 +26,7 @@ def test_a_planted_lead_holds_and_its_opposite_is_reversed(tmp_path, runs, guess
 def test_a_claim_with_an_untested_pair_holds_only_in_part(tmp_path, runs, guesser):
     claim = f"+analysis.conclusions.claims.up=[[{TS},{GUESS}],[{TS},rnn]]"
     report = evaluate(tmp_path / "out", [runs, guesser], "analysis=conclusions", claim)
-    assert "“Up” holds in part" in report.text and f"Not among the runs: {TS} against rnn." in report.text
+    assert "“Up” holds in only 1 of 2" in report.text and f"Not among the runs: {TS} against rnn." in report.text
 
 
 def test_a_model_with_one_seed_costs_the_others_no_significance(tmp_path, runs, guesser):
