@@ -41,14 +41,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--objects", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
-    items, engine, examples = (
-        (objects.meshes(args.meshes) if args.meshes else objects.shapes()).objects,
-        RodEngine(),
-        [],
-    )
+    items = (objects.meshes(args.meshes) if args.meshes else objects.shapes()).objects
+    engine, pad, examples = RodEngine(), pad_points(rat_array()), []
     for index in seeded("contacts", args.seed).permutation(len(items))[: args.objects]:
         mesh = unit_mesh(items[index].load())
-        motions = PROTOCOL.motions(mesh.hull.vertices, pad_points(rat_array()), PROTOCOL.draw(args.seed, int(index)))[0]
+        motions = PROTOCOL.motions(mesh.hull.vertices, pad, PROTOCOL.draw(args.seed, int(index)))[0]
         body, (start, end) = engine.prepare(mesh), motions[0].object_poses
         with suppress(SimulationError):
             traces = [engine.run(body, MECHANICS, motion, LAYOUT.samples) for motion in motions]

@@ -89,8 +89,8 @@ def interval_text(interval: Sequence[float], level: float, form: str = ".2f") ->
     return f"{100 * (1 - level):g}% interval {written(interval[0], form)} to {written(interval[1], form)}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

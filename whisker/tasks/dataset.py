@@ -19,22 +19,13 @@ from neuro.errors import some
 from sim.cache import cache_folder
 from sim.stored import data_digest
 from whisker.cli import folders
-from whisker.cli.command import (
-    CONF,
-    METRICS,
-    SWEEP,
-    Outcome,
-    cpu_before_job,
-    cpu_seconds,
-    in_sweep,
-    invocation,
-    plain,
-    save_config,
-)
+from whisker.cli.command import CONF, METRICS, SWEEP, Outcome, cpu_before_job, in_sweep, invocation, plain, save_config
 from whisker.cli.overrides import key_of, quoted
+from whisker.clock import cpu_seconds
 from whisker.errors import InputError
 from whisker.files import write_json
 from whisker.release import VERSION
+from whisker.report.content import counted
 from whisker.shards.manifest import MANIFEST, Manifest
 from whisker.workers import worker_count
 
@@ -125,9 +116,8 @@ def described(manifest: Manifest, folder: Path, metrics: dict[str, Any] | None =
     counts = _counts(manifest)
     examples = ", ".join(f"{count:,} {split}" for split, count in manifest.counts.items())
     of_trials = "table" in manifest.recipe["protocol"]
-    sweeps, one, many = ("trials", "stimulus", "stimuli") if of_trials else ("sweeps", "object", "objects")
-    objects = f"{counts['objects']:,} {one if counts['objects'] == 1 else many}"
-    classes = f"{counts['classes']} class{'es' * (counts['classes'] != 1)}"
+    sweeps, nouns = ("trials", ("stimulus", "stimuli")) if of_trials else ("sweeps", ("object", "objects"))
+    objects, classes = counted(counts["objects"], *nouns), counted(counts["classes"], "class", "classes")
     lines = [
         f"a dataset in {folder}: {counts['sweeps']:,} {sweeps} of {objects} in {classes}, "
         f"{counts['bytes'] / 1e6:,.0f} MB",
