@@ -11,11 +11,11 @@ from scipy.integrate import solve_bvp
 from scipy.linalg import eigh
 
 from sim import Chain, WhiskerArray, measured_mechanics
-from sim.array import Floats
-from sim.mechanics import LINK_LENGTH
-from sim.resonance import pluck
+from sim.calibration.resonance import pluck
 from sim.rod.engine import STEP_RATE
 from sim.rod.pushing import Push, push_and_release
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import LINK_LENGTH
 
 YOUNG = 5e6
 """In mN/mm²: the 5 GPa of Zweifel et al. (2021)."""

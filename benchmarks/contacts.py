@@ -16,9 +16,9 @@ import sim.objects as objects
 from benchmarks.scenes import FORCE, MECHANICS, MOMENT, PROTOCOL
 from benchmarks.timing import quickest
 from sim import RodEngine, SimulationError, rat_array
-from sim.array import Floats
-from sim.mesh import unit_mesh
+from sim.objects.mesh import unit_mesh
 from sim.sweeps import pad_points, seeded
+from sim.whiskers.array import Floats
 from whisker.networks.surface.contacts import Contacts
 from whisker.shards.layout import SignalLayout
 

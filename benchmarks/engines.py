@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.scenes import FORCE, MECHANICS, MOMENT, Scene, amplitudes, correlations, run_scenes, sample_scenes
 from sim import BulletEngine, Engine, InputError, RodEngine
-from sim.array import Floats
+from sim.whiskers.array import Floats
 
 ROD_REFINES = (1, 2, 4, 16)
 MUJOCO_REFINES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 64)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sim import Chain, Engine, InputError, Mechanics, Mesh, Motion, SimulationError, Trace
-from sim.array import Floats
+from sim.whiskers.array import Floats
 
 MILLIGRAMS = 1e6
 """In a kg. In kg, the inertia of a tip link would lie below MuJoCo's floor."""

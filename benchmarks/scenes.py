@@ -14,10 +14,10 @@ import numpy as np
 
 import sim.objects as objects
 from sim import Engine, Mechanics, Mesh, Motion, RodEngine, SimulationError, measured_mechanics, rat_array
-from sim.array import Floats
 from sim.errors import OverlapError
-from sim.mesh import unit_mesh
+from sim.objects.mesh import unit_mesh
 from sim.sweeps import SweepProtocol, pad_points, seeded
+from sim.whiskers.array import Floats
 
 PROTOCOL = SweepProtocol()
 MECHANICS = measured_mechanics(rat_array())

@@ -16,11 +16,11 @@ from scipy.spatial.transform import Rotation
 import sim
 from benchmarks.scenes import FORCE, MOMENT, amplitudes, correlations
 from benchmarks.timing import timed
-from sim.array import Floats
-from sim.mesh import unit_mesh
 from sim.objects import ObjectSet, meshes, shapes
-from sim.protocol import Rig, seeded
+from sim.objects.mesh import unit_mesh
+from sim.protocols.base import Rig, seeded
 from sim.sweeps import pad_points
+from sim.whiskers.array import Floats
 
 RATE = 1000
 MUJOCO_REFINES = (1, 2, 4, 8, 16)

@@ -9,12 +9,12 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.array import Floats
 from sim.checks import number, whole_number
 from sim.errors import InputError
-from sim.mechanics import Mechanics
-from sim.mesh import Mesh
 from sim.motion import Motion
+from sim.objects.mesh import Mesh
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Mechanics
 
 SENSED_LINKS = 3
 """Signals are read at the joints of this many links, from the base."""

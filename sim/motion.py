@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.array import Floats
 from sim.checks import positive
 from sim.errors import InputError
+from sim.whiskers.array import Floats
 
 STILL = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 """The pose that moves nothing."""

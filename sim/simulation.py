@@ -11,17 +11,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.array import WhiskerArray, rat_array
 from sim.checks import positive
 from sim.engine import Engine
 from sim.errors import InputError
-from sim.mechanics import Mechanics, measured_mechanics
-from sim.mesh import Mesh
 from sim.motion import Motion
+from sim.objects.mesh import Mesh
+from sim.whiskers.array import WhiskerArray, rat_array
+from sim.whiskers.mechanics import Mechanics, measured_mechanics
 
 if TYPE_CHECKING:
-    from sim.tracking import Tracked
-    from sim.whisking import Bout
+    from sim.whisking.kinematics import Bout
+    from sim.whisking.tracking import Tracked
 
 _default_mechanics = lru_cache(maxsize=8)(measured_mechanics)
 _bodies: WeakKeyDictionary[Mesh, tuple[Engine[Any], Any]] = WeakKeyDictionary()
@@ -111,9 +111,9 @@ def whisk(
     A `sim.Bout`: ``signals`` as from `simulate`, ``touching`` ``(time, whisker)``, ``angles_deg``
     ``(time, whisker, theta|phi|zeta)`` and ``times``.
     """
-    from sim.tracking import Tracked
-    from sim.tracking_table import angles_from_table
-    from sim.whisking import AIR, Sinusoid, Whisking
+    from sim.whisking.kinematics import AIR, Sinusoid, Whisking
+    from sim.whisking.tracking import Tracked
+    from sim.whisking.tracking_table import angles_from_table
 
     array, engine, mechanics = with_defaults(array, engine, mechanics)
     if isinstance(angles, str | Path):

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 200  # so few that they are gone before the garbage collector lo
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     """The wanted columns of a table. ``name in table`` tells whether an optional column is there.
 
     Attributes
@@ -119,7 +119,9 @@ def read_text(path: str | Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from None
 
 
-def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str] = (), others: bool = False) -> Table:
+def read_table(
+    path: str | Path, required: Sequence[str], optional: Sequence[str] = (), others: bool = False
+) -> InputTable:
     """Read the named columns of a CSV or TSV file and, with ``others``, the rest under their own headers.
 
     The header is the first row that names every required column, ignoring case, spaces and punctuation: ``Length (mm)``
@@ -146,7 +148,7 @@ def read_table(path: str | Path, required: Sequence[str], optional: Sequence[str
                 raise InputError(f"{path}, line {header_line}: two columns are named {name}.")
             cells[name] = tuple(column)
         column.clear()
-    return Table(path, tuple(lines), cells, separator)
+    return InputTable(path, tuple(lines), cells, separator)
 
 
 def name_key(name: str) -> str:

@@ -18,16 +18,16 @@ from benchmarks.features.datasets import TRIALS as TABLE_TRIALS
 from benchmarks.features.datasets import trial_table
 from benchmarks.features.layouts import LAYOUTS, TRIALS
 from benchmarks.features.recordings import write_csv, write_mat, write_npz
-from neuro.recordings.animals import Reading
-from neuro.recordings.experiment import Stated
-from neuro.recordings.labs import read_experiment
-from neuro.recordings.spikes import Window
+from neuro.recordings.spikes import ResponseWindow
 from sim import mouse_array
-from sim.trial_table import trials_from_table
-from whisker.recordings.animals import read_recordings
-from whisker.recordings.preparation import Preparation, shards_of_files
-from whisker.recordings.spike_tables import read_tables
-from whisker.recordings.trial_spikes import Matching, read_recorded
+from sim.protocols.trial_table import trials_from_table
+from whisker.generation.recordings import Preparation, shards_of_files
+from whisker.readers.animals import read_recordings
+from whisker.readers.labs import read_experiment
+from whisker.readers.options import ReadOptions
+from whisker.readers.responses import Reading
+from whisker.readers.spike_tables import read_tables
+from whisker.readers.trial_spikes import Matching, read_recorded
 
 
 @made
@@ -41,11 +41,11 @@ def _files(layout: str, scale: int) -> list[Path]:
 
 
 def _stimulus(path: Path, spikes: Path | None = None) -> Callable[[], Any]:
-    return partial(read_tables, path, spikes, Stated()) if spikes else partial(read_experiment, path)
+    return partial(read_tables, path, spikes, ReadOptions()) if spikes else partial(read_experiment, path)
 
 
 def _ranking(path: Path) -> Callable[[], Any]:
-    return partial(read_recordings, path, Reading(Window(0, 1)))
+    return partial(read_recordings, path, Reading(ResponseWindow(0, 1)))
 
 
 def _trials(path: Path) -> Callable[[], Any]:

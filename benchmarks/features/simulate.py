@@ -12,9 +12,9 @@ from benchmarks.features.datasets import TRIALS, sweeps, trial_options
 from benchmarks.timing import script
 from whisker.cli.command import plain
 from whisker.cli.simulate import COMMAND
-from whisker.shards.job import make_dataset
-from whisker.shards.lots import Order
-from whisker.shards.trials import TrialOrder
+from whisker.generation.job import make_dataset
+from whisker.generation.plan import DatasetPlan
+from whisker.generation.trials import TrialPlan
 from whisker.tasks import calibrate
 from whisker.tasks.dataset import has_trials, recipe_from
 
@@ -29,10 +29,10 @@ def dataset_case(name: str, size: str, options: Options, flat: bool = False) -> 
     return Case(name, size, _command(options), call, flat=flat)
 
 
-def _order(cfg: Any) -> Order:
+def _order(cfg: Any) -> DatasetPlan:
     if has_trials(cfg):
-        return TrialOrder.of(recipe_from(cfg), cfg.seed)
-    return Order(instantiate(cfg.objects, _convert_="all"), recipe_from(cfg), plain(cfg)["groups"], cfg.seed)
+        return TrialPlan.of(recipe_from(cfg), cfg.seed)
+    return DatasetPlan(instantiate(cfg.objects, _convert_="all"), recipe_from(cfg), plain(cfg)["groups"], cfg.seed)
 
 
 def _command(options: Options) -> Options:

@@ -17,7 +17,7 @@ from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
 from whisker.runs.load import build, build_network
 from whisker.training.allocator import keep_freed_memory
-from whisker.training.data import Share
+from whisker.training.data import Rank
 from whisker.training.lightning_setup import settled
 
 FAMILIES = ("spatiotemporal", "temporal_spatial", "spatial_temporal", "rnn_feedback", "best")
@@ -59,13 +59,13 @@ def _epoch(config: dict[str, Any]) -> None:
         with torch.autocast("cpu", enabled=bfloat16):
             return loss(network(data.inputs(batch), **data.options(batch)).float(), batch)
 
-    for batch in map(data.on_device, data.shuffled(size, Share(), seed=0, epoch=0, skip=0)):
+    for batch in map(data.on_device, data.shuffled(size, Rank(), seed=0, epoch=0, skip=0)):
         (cost(batch) + loss.penalty(network, batch)).backward()
         optimizer.step()
         optimizer.zero_grad()
     network.eval()
     with torch.no_grad():
-        for batch in map(data.on_device, islice(data.batches("val", size, Share()), 1)):
+        for batch in map(data.on_device, islice(data.batches("val", size, Rank()), 1)):
             cost(batch)
 
 

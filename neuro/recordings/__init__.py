@@ -1,1 +1,1 @@
-"""Readers of recorded responses, spikes and RDMs."""
+"""Recordings as arrays: experiments, spikes, splits and segments."""

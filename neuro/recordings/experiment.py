@@ -1,75 +1,11 @@
 """One experiment: a stimulus, frame by frame, and the spikes counted in each frame."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neuro.errors import InputError, some
-from neuro.recordings.spikes import Unit
-
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
-_SPELLINGS = {
-    "s": ("sec", "second", "seconds"),
-    "ms": ("msec", "millisecond", "milliseconds"),
-    "us": ("μs", "usec", "microsecond", "microseconds"),
-    "degrees": ("deg", "degree"),
-    "pixels": ("px", "pixel"),
-    "bars": ("bar",),
-}
-UNITS = {spelled: unit for unit, others in _SPELLINGS.items() for spelled in (unit, *others)}
-"""The units of time and of eye position, by the ways that files spell them in lower case."""
-PAUSE = 1.5
-"""A frame that lasts this many usual frames ends a trial: what was on the screen meanwhile is not known."""
-
-
-@dataclass(frozen=True)
-class Stated:
-    """What the user says of the files. See conf/dataset/recording.yaml."""
-
-    names: Mapping[str, str | None] = field(default_factory=dict)
-    time_unit: str | None = None
-    frame_rate: float | None = None
-    grey: float | str | None = None
-    bar_width_deg: float | None = None
-    spatial_axes: int | None = None
-    eye: bool = True
-    eye_unit: str | None = None
-
-    def settle(self, option: str, in_file: Any) -> Any:
-        """The value that the file or the user gives. They may not disagree."""
-        given = getattr(self, option)
-        if given is None or in_file is None:
-            return in_file if given is None else given
-        same = given == in_file if str in (type(given), type(in_file)) else np.isclose(given, in_file, rtol=0.01)
-        if not same:
-            raise InputError(f"It gives {option} as {in_file}, but dataset.{option}={given}. Leave the option off.")
-        return in_file
-
-    def seconds(self, in_file: str | None = None) -> float:
-        """The length of the unit of the file's times."""
-        unit = self.settle("time_unit", _unit(in_file))
-        if unit not in SECONDS:
-            problem = f"{in_file!r} is no unit of time" if in_file else "It does not state the unit of its times"
-            raise InputError(f"{problem}. Give dataset.time_unit=s, ms or us.")
-        return SECONDS[unit]
-
-    def eye_in_bars(self, eye: np.ndarray | None, unit: str | None, bar_width_deg: float | None) -> np.ndarray | None:
-        if eye is None or not self.eye:
-            return None
-        unit = self.settle("eye_unit", _unit(unit))
-        if unit in ("bars", "pixels"):
-            return eye
-        if unit == "degrees" and bar_width_deg:
-            return eye / bar_width_deg
-        needed = "dataset.bar_width_deg=" if unit == "degrees" else "its unit, dataset.eye_unit=bars or degrees"
-        raise InputError(f"To use its eye position, give {needed}. To ignore it, give dataset.eye=false.")
-
-
-def _unit(spelled: str | None) -> str | None:
-    """None for what is no known unit, which leaves it to the user to state."""
-    return UNITS.get(str(spelled).strip().casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,54 +135,3 @@ def numbered(*labels: np.ndarray) -> np.ndarray:
     """Each frame's run, from 0."""
     spans = runs(*labels)
     return np.repeat(np.arange(len(spans)), spans[:, 1] - spans[:, 0])
-
-
-@dataclass(frozen=True, eq=False)
-class Clock:
-    """When each frame began, in seconds."""
-
-    onsets: np.ndarray
-
-    def __post_init__(self) -> None:
-        if len(self.onsets) < 2:
-            raise InputError("It has fewer than two frames.")
-        if not (rising := np.diff(self.onsets) > 0).all():
-            raise InputError(
-                f"Frame times must rise throughout, but that of frame {rising.argmin() + 1} (from 0) does not."
-            )
-
-    @property
-    def paused(self) -> np.ndarray:
-        """Whether a pause follows each frame."""
-        steps = np.diff(self.onsets)
-        return np.append(steps > PAUSE * np.median(steps), True)
-
-    @property
-    def rate(self) -> float:
-        return float(1 / np.diff(self.onsets)[~self.paused[:-1]].mean())
-
-    @property
-    def offsets(self) -> np.ndarray:
-        return np.where(self.paused, self.onsets + 1 / self.rate, np.roll(self.onsets, -1))
-
-    def trials(self, trial: np.ndarray) -> np.ndarray:
-        """The trials, cut again at each pause."""
-        return np.where(trial < 0, -1, numbered(trial, np.cumsum(np.roll(self.paused, 1))))
-
-    def count(self, units: Sequence[Unit], notes: list[str]) -> np.ndarray:
-        """``(frame, unit)``. Spikes that fall in no frame are counted in a note."""
-        counts, offsets = np.empty((len(self.onsets), len(units)), np.float32), self.offsets
-        for column, unit in enumerate(units):
-            counts[:, column] = unit.counts(self.onsets, offsets)
-        total, inside = sum(len(unit.spikes) for unit in units), int(np.nansum(counts, dtype=np.float64))
-        if inside < total:
-            notes.append(f"{total - inside:,} of {total:,} spikes lie outside the stimulus, and are left out.")
-        spiking = np.flatnonzero((counts > 0).any(1))
-        # A unit that is wrong by a factor of 1,000 throws nearly all spikes past the end, or into the first frames.
-        if total and (inside <= total / 200 or (inside > 50 and spiking[-1] < len(counts) / 200)):
-            times = np.concatenate([unit.spikes for unit in units])
-            raise InputError(
-                f"The spikes run from {times.min():g} to {times.max():g} s, but the stimulus from "
-                f"{self.onsets[0]:g} to {offsets[-1]:g} s. They must be on one clock, and in the stated unit."
-            )
-        return counts

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neuro.errors import InputError
-from neuro.recordings.spikes import Unit, Window
+from neuro.recordings.spikes import ResponseWindow, Unit
 from neuro.rsa.labelled import as_label
 
 OVERRUN = 1e-6
@@ -52,7 +52,7 @@ def usable_trials(unfit: Mapping[str, np.ndarray], advice: str) -> tuple[np.ndar
     return kept, [f"{each}, and are left out." for each in told]
 
 
-def check_clock(units: Sequence[Unit], onsets: np.ndarray, window: Window) -> np.ndarray:
+def check_clock(units: Sequence[Unit], onsets: np.ndarray, window: ResponseWindow) -> np.ndarray:
     """The rates (trials, units) in the window, if the spikes and the onsets are on one clock."""
     if not units:
         raise InputError("It has no units.")

@@ -45,7 +45,7 @@ def trains_of(times: np.ndarray, owners: Any) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Window:
+class ResponseWindow:
     """The part of a stimulus that is analysed, from its onset. Spikes are counted ``latency`` later."""
 
     start: float

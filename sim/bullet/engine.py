@@ -11,13 +11,13 @@ import numpy as np
 
 from sim.bullet.pieces import Pieces, cached_pieces
 from sim.bullet.trajectory import Trajectory
-from sim.bullet.whisker import Schedule, WhiskerRun
+from sim.bullet.whisker import StepPlan, WhiskerRun
 from sim.bullet.world import MAX_LINKS, World
 from sim.engine import Engine, Trace, check_run
 from sim.errors import InputError, SimulationError
-from sim.mechanics import Mechanics
-from sim.mesh import Mesh
 from sim.motion import STILL, Motion
+from sim.objects.mesh import Mesh
+from sim.whiskers.mechanics import Mechanics
 
 STEPS_PER_SECOND = 3520
 MAX_TRAVEL = 0.1
@@ -72,14 +72,14 @@ class _Planner:
         centre = np.multiply(body.centre, motion.scale)
         self.object_path = cache(partial(Trajectory.through, motion.times, motion.object_poses, point=centre))
 
-    def schedule(self, whisker: int, refine: int) -> Schedule:
+    def schedule(self, whisker: int, refine: int) -> StepPlan:
         chain = self.mechanics.chains[whisker]
         rate = max(STEPS_PER_SECOND, 5 * chain.linear_drag, 5 * chain.angular_drag)  # Bullet's drag is explicit
         first = self._with_steps(whisker, math.ceil(rate * self.motion.duration / self.samples - 1e-6))
         per_sample = refine * math.ceil(first.per_sample * max(1, np.diff(first.closing).max() / MAX_TRAVEL))
         return first if per_sample == first.per_sample else self._with_steps(whisker, per_sample)
 
-    def _with_steps(self, whisker: int, per_sample: int) -> Schedule:
+    def _with_steps(self, whisker: int, per_sample: int) -> StepPlan:
         motion, nodes, steps = self.motion, self.mechanics.chains[whisker].nodes, per_sample * self.samples
         if steps > MAX_STEPS:
             raise InputError(f"This takes PyBullet over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
@@ -88,4 +88,4 @@ class _Planner:
         follicle = Trajectory.through(motion.times, poses + np.append(nodes[0], np.zeros(4)), steps)
         path = self.object_path(steps)
         travel = path.travel(self.reach) + follicle.travel(np.linalg.norm(nodes - nodes[0], axis=1).max())
-        return Schedule(motion.duration / steps, per_sample, path, follicle, np.append(0, np.cumsum(travel)))
+        return StepPlan(motion.duration / steps, per_sample, path, follicle, np.append(0, np.cumsum(travel)))

@@ -16,10 +16,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from sim.array import Floats
 from sim.cache import cache_folder
 from sim.errors import InputError
-from sim.mesh import Indices, Mesh
+from sim.objects.mesh import Indices, Mesh
+from sim.whiskers.array import Floats
 
 TOLERANCE = 1e-5
 """How far a piece may stray from the surface, as a share of the mesh's longest side."""

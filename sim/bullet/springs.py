@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from sim.array import Floats
-from sim.mechanics import Chain
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Chain
 
 LAG = 1.5
 """A damper's lag over the geometric mean of the step and the joint's own relaxation time, damping / stiffness."""

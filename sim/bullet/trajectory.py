@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation, Slerp
 
-from sim.array import Floats
+from sim.whiskers.array import Floats
 
 
 @dataclass(frozen=True, eq=False)

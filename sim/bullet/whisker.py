@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sim.array import Floats
 from sim.bullet.springs import Springs
 from sim.bullet.trajectory import Trajectory
 from sim.bullet.world import LOOKOUT, Contact, Multibody, World
 from sim.engine import SENSED_LINKS, Trace
 from sim.errors import OverlapError, SimulationError
-from sim.mechanics import Chain
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Chain
 
 SEARCH = 4.0
 """How many mm around a resting whisker are searched for the object."""
@@ -27,7 +27,7 @@ tip can whip further in a step than Bullet looks out."""
 
 
 @dataclass(frozen=True, eq=False)
-class Schedule:
+class StepPlan:
     """The steps of a run, ``per_sample`` to a sample and each of ``step`` s, and the paths through them.
 
     Attributes
@@ -46,7 +46,7 @@ class Schedule:
 class WhiskerRun:
     """A whisker, with its springs, in a world. `record` runs it; `close` takes it out of the world again."""
 
-    def __init__(self, world: World, name: str, chain: Chain, schedule: Schedule) -> None:
+    def __init__(self, world: World, name: str, chain: Chain, schedule: StepPlan) -> None:
         self.world, self.name, self.chain, self.schedule = world, name, chain, schedule
         self.springs = Springs(chain, schedule.step)
         true = np.stack([chain.inertia, chain.inertia, chain.axial_inertia], axis=1)

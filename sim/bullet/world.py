@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sim.array import Floats
 from sim.bullet.pieces import Pieces
 from sim.bullet.trajectory import Trajectory
 from sim.errors import SimulationError
-from sim.mechanics import Chain
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Chain
 
 
 @contextmanager

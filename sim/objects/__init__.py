@@ -1,9 +1,5 @@
-"""Labelled objects to sweep: the user's meshes, generated shapes, ShapeNet, or PyBullet's duck and teddy."""
+"""Meshes and their files, and labelled objects to sweep: the user's own, generated shapes, or ShapeNet."""
 
-from sim.objects.builtin import duck_and_teddy, shapes
-from sim.objects.folders import meshes
-from sim.objects.items import SPLITS, Item, ObjectSet, Skipped
-from sim.objects.shapenet_core import shapenet
-from sim.objects.splits import Selection
+import lazy_loader
 
-__all__ = ["SPLITS", "Item", "ObjectSet", "Selection", "Skipped", "duck_and_teddy", "meshes", "shapenet", "shapes"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

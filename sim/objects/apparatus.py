@@ -8,7 +8,7 @@ import numpy as np
 
 from sim.checks import positive
 from sim.errors import InputError
-from sim.mesh import Mesh
+from sim.objects.mesh import Mesh
 from sim.objects.solids import box, joined, lathe, loft
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from sim.checks import whole_number
 from sim.objects.generators import GENERATORS
 from sim.objects.items import Item, ObjectSet
-from sim.objects.splits import Candidate, Selection
+from sim.objects.splits import ListedObject, Selection
 
 MAX_PER_CLASS = 100_000
 
@@ -18,7 +18,7 @@ def shapes(per_class: int = 40, shape_seed: int = 0, **selection: Any) -> Object
     whole_number("objects.per_class", per_class, 1, MAX_PER_CLASS)
     whole_number("objects.shape_seed", shape_seed, 0)
     seeds = range(shape_seed * MAX_PER_CLASS, shape_seed * MAX_PER_CLASS + per_class)
-    found = [Candidate(f"{kind}/{seed:04d}", kind, kind, seed=seed) for kind in GENERATORS for seed in seeds]
+    found = [ListedObject(f"{kind}/{seed:04d}", kind, kind, seed=seed) for kind in GENERATORS for seed in seeds]
     return Selection(**selection).apply(list(GENERATORS), found)
 
 

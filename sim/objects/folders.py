@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.mesh_files import READERS
 from sim.objects.items import SPLITS, ObjectSet, printable
-from sim.objects.splits import Candidate, Selection
+from sim.objects.mesh_files import READERS
+from sim.objects.splits import ListedObject, Selection
 from sim.tables import read_table
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def _mesh_files(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     return found
 
 
-def _from_folders(root: Path, selection: Selection) -> tuple[list[str], list[Candidate]]:
+def _from_folders(root: Path, selection: Selection) -> tuple[list[str], list[ListedObject]]:
     entries = visible(root)
     folders = [path for path in entries if path.is_dir()]
     if not folders:
@@ -102,7 +102,7 @@ def _from_folders(root: Path, selection: Selection) -> tuple[list[str], list[Can
         for path in _mesh_files(folder, (root,)) if category[folder] in wanted else ():
             name = path.relative_to(root)
             split = next((SPLIT_NAMES[part.lower()] for part in name.parts[:-1] if part.lower() in SPLIT_NAMES), None)
-            found.append(Candidate(printable(name.as_posix()), category[folder], str(path), split))
+            found.append(ListedObject(printable(name.as_posix()), category[folder], str(path), split))
     if empty := sorted(set(wanted) - {candidate.category for candidate in found}):
         raise InputError(
             f"In {root}, the class folder {', '.join(empty)} is empty of meshes ({_FORMATS}). "
@@ -111,7 +111,7 @@ def _from_folders(root: Path, selection: Selection) -> tuple[list[str], list[Can
     return classes, found
 
 
-def _from_index(index: Path, root: Path | None) -> tuple[list[str], list[Candidate]]:
+def _from_index(index: Path, root: Path | None) -> tuple[list[str], list[ListedObject]]:
     table = read_table(index, ("path", "category"), ("split",))
     if "split" not in table:  # it may be there under another name, such as "set"
         log.warning("%s has no column named split, so it does not decide which objects are held out.", index)
@@ -126,7 +126,7 @@ def _from_index(index: Path, root: Path | None) -> tuple[list[str], list[Candida
             f"there is no file {paths[absent[0]]} ({len(absent)} of {len(paths)} are missing). "
             "Paths start from objects.root if it is set, and otherwise from the index's folder",
         )
-    found: dict[Path, Candidate] = {}
+    found: dict[Path, ListedObject] = {}
     for row, (path, spelling, word) in enumerate(zip(paths, spellings, table.text("split", ""), strict=True)):
         if word and word.lower() not in SPLIT_NAMES:
             raise table.error(row, "split", f"it must be one of {', '.join(SPLITS)}, or empty")
@@ -137,5 +137,5 @@ def _from_index(index: Path, root: Path | None) -> tuple[list[str], list[Candida
             split = max(split, earlier.split, key=(None, *SPLITS).index)
             log.warning("%s lists %s more than once; it is used once, for %s.", index, path, split or "one split")
         name = path.relative_to(root) if path.is_relative_to(root) else path
-        found[path] = Candidate(name.as_posix(), category, str(path), split)
+        found[path] = ListedObject(name.as_posix(), category, str(path), split)
     return sorted(usual.values()), list(found.values())

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sim.errors import InputError
-from sim.mesh import Mesh, unit_mesh
+from sim.objects.mesh import Mesh, unit_mesh
 from sim.objects.solids import Solid, box, circle, joined, lathe, loft, pipe
 
 

@@ -6,9 +6,9 @@ import hashlib
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from sim.mesh import Mesh
-from sim.mesh_files import load_mesh
 from sim.objects.generators import generate
+from sim.objects.mesh import Mesh
+from sim.objects.mesh_files import load_mesh
 from sim.stored import file_digest
 
 SPLITS = ("train", "dev", "test")

@@ -12,7 +12,7 @@ from typing import Any
 from sim.errors import InputError
 from sim.objects.folders import existing_folder, visible
 from sim.objects.items import ObjectSet, Skipped
-from sim.objects.splits import Candidate, Selection
+from sim.objects.splits import ListedObject, Selection
 from sim.tables import read_text
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def shapenet(
         places = filter(None, (root / synset / model, elsewhere.get(model)))
         paths = (place / name for place in places for name in MODEL_FILES)
         if path := next(filter(Path.is_file, paths), None):
-            found.append(Candidate(f"{synset}/{model}", category, str(path)))
+            found.append(ListedObject(f"{synset}/{model}", category, str(path)))
         else:
             missing.append(Skipped(f"{synset}/{model}", f"it has no mesh in {root}"))
     examples = ", ".join(entry.id for entry in missing[:5]) + ", ..." * (len(missing) > 5)

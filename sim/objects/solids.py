@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.array import Floats
-from sim.mesh import Indices, Mesh
+from sim.objects.mesh import Indices, Mesh
+from sim.whiskers.array import Floats
 
 Solid = tuple[Floats, Indices]
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ListedObject:
     """An object as it was found: an `Item` with its class by name, and with a split only if the user gave one."""
 
     id: str
@@ -75,9 +75,11 @@ class Selection:
             raise InputError(f"There is no class {', '.join(unknown)}. The classes are {', '.join(classes)}.")
         return wanted
 
-    def apply(self, classes: Sequence[str], found: Sequence[Candidate], skipped: Sequence[Skipped] = ()) -> ObjectSet:
+    def apply(
+        self, classes: Sequence[str], found: Sequence[ListedObject], skipped: Sequence[Skipped] = ()
+    ) -> ObjectSet:
         """Give each object its label and split. The order of ``found`` does not matter."""
-        members: dict[str, list[Candidate]] = {name: [] for name in self.chosen(classes)}
+        members: dict[str, list[ListedObject]] = {name: [] for name in self.chosen(classes)}
         for candidate in sorted(found, key=lambda candidate: candidate.id):
             members.get(candidate.category, []).append(candidate)
         family = _families([candidate for group in members.values() for candidate in group])
@@ -104,7 +106,7 @@ class Selection:
     def _rank(self, name: str) -> bytes:
         return hashlib.sha256(f"{self.split_seed} {name}".encode(errors="surrogateescape")).digest()
 
-    def _assign(self, members: dict[str, list[Candidate]], family: dict[str, str]) -> dict[str, str]:
+    def _assign(self, members: dict[str, list[ListedObject]], family: dict[str, str]) -> dict[str, str]:
         """The split of each family of copies."""
         if not self.hold_out:
             return dict.fromkeys(family.values(), "train")
@@ -141,7 +143,7 @@ def _draw(split_of: dict[str, str], pool: list[str], split: str, share: float) -
     split_of.update(dict.fromkeys([root for root in pool if root not in split_of][: max(wanted, 0)], split))
 
 
-def _families(candidates: list[Candidate]) -> dict[str, str]:
+def _families(candidates: list[ListedObject]) -> dict[str, str]:
     """For each id, an id that it shares with its copies: files of the same bytes, or one model in several formats."""
     parent = {candidate.id: candidate.id for candidate in candidates}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sim.rod.compiler import inline, kernel
 from sim.rod.crossing import NEVER, first_crossing
-from sim.rod.proximity import Spot, hides, spot, survey
+from sim.rod.proximity import Spot, hides, nearest_surface, spot
 from sim.rod.state import OPEN, SLIDING, SLOTS, Links, Scene
 from sim.rod.tree import FAR, Tree
 from sim.rod.vectors import ZERO, add, between, dot, get, norm, plus, put, sub
@@ -148,7 +148,9 @@ def renew_contacts(tree: Tree, scene: Scene, links: Links) -> float:
             link.count = 0
             continue
         radius = link.fixed.radius
-        link.clearance, count = survey(tree, scene, get(parent.node), get(link.node), radius, radius + _CLOSE, _HORIZON)
+        link.clearance, count = nearest_surface(
+            tree, scene, get(parent.node), get(link.node), radius, radius + _CLOSE, _HORIZON
+        )
         if link.clearance == 0:
             return math.nan
         link.stale = 0.0

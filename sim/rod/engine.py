@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from sim.array import Floats
 from sim.engine import SENSED_LINKS, Engine, Trace, check_run
 from sim.errors import OverlapError, SimulationError
-from sim.mechanics import Chain, Mechanics
-from sim.mesh import Mesh
 from sim.motion import STILL, Motion
+from sim.objects.mesh import Mesh
 from sim.rod.schedule import approach_speeds
 from sim.rod.state import LINK, link_constants, new_scene
 from sim.rod.timeline import HITS_FOLLICLE, SOLVED, STARTS_THROUGH, UNSOLVED, run_whiskers
 from sim.rod.tree import Tree, build_tree
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Chain, Mechanics
 
 STEP_RATE = 110.0
 """The fewest steps a second, at ``refine=1``."""

@@ -109,7 +109,9 @@ def _note(scene: Scene, count: int, radius: float, along: float, point: Vec, apa
 
 
 @kernel
-def survey(tree: Tree, scene: Scene, a: Vec, b: Vec, radius: float, close: float, horizon: float) -> tuple[float, int]:
+def nearest_surface(
+    tree: Tree, scene: Scene, a: Vec, b: Vec, radius: float, close: float, horizon: float
+) -> tuple[float, int]:
     """Search around a link whose axis runs from a to b. All lengths are in mm.
 
     Fills ``scene.nearby`` with the approaches to the axis within ``close``, and the nearest met within ``horizon``.

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from sim.array import Floats
 from sim.errors import SimulationError
-from sim.mechanics import Chain
 from sim.rod.compiler import entry, inline
 from sim.rod.dynamics import centre_force, joint_torque
 from sim.rod.state import LINK, Links, link_constants, new_scene
 from sim.rod.stepping import HALVINGS, lay_at_rest, take_step
 from sim.rod.tree import Tree, build_tree
 from sim.rod.vectors import ZERO, Vec, add, between, get, norm, put, sub, times
+from sim.whiskers.array import Floats
+from sim.whiskers.mechanics import Chain
 
 _STRICTNESS = 10.0
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from sim.array import Floats
 from sim.rod.compiler import entry, inline, kernel
 from sim.rod.vectors import Pose, Quat, Vec, add, between, compose, get, inverse, norm, rotate, sub, times
+from sim.whiskers.array import Floats
 
 
 class Keys(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sim.mechanics import Chain
 from sim.rod.tree import STACK
+from sim.whiskers.mechanics import Chain
 
 OPEN, SLIDING, STUCK = range(3)
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from sim.array import Floats
 from sim.rod.collision import renew_contacts
 from sim.rod.compiler import entry, inline, kernel
 from sim.rod.dynamics import centre_force, joint_torque
-from sim.rod.proximity import survey
+from sim.rod.proximity import nearest_surface
 from sim.rod.schedule import Keys, poses_at
 from sim.rod.state import QUIET_BEND, Links, Scene
 from sim.rod.stepping import HALVINGS, lay_at_rest, take_step
@@ -30,6 +29,7 @@ from sim.rod.vectors import (
     sub,
     transform,
 )
+from sim.whiskers.array import Floats
 
 SOLVED, STARTS_THROUGH, HITS_FOLLICLE, UNSOLVED = range(4)
 
@@ -40,7 +40,7 @@ FOLLICLE_RADIUS = 0.1
 _WAKE = 0.2  # a whisker wakes when its gap is under this share of a step's travel
 
 
-class Clock(NamedTuple):
+class StepClock(NamedTuple):
     step: float
     steps_per_sample: int
     strictness: float
@@ -62,7 +62,7 @@ def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, speed: float) -> float:
     time = 0.0
     while time <= keys.times[-1]:
         base = poses_at(keys, time)[1][0]
-        clearance = survey(tree, scene, base, base, 0.0, 2 * FOLLICLE_RADIUS, 0.0)[0]
+        clearance = nearest_surface(tree, scene, base, base, 0.0, 2 * FOLLICLE_RADIUS, 0.0)[0]
         if clearance < FOLLICLE_RADIUS:
             return time
         time += clearance / speed
@@ -88,7 +88,7 @@ def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, tim
             return time
         base, turn = poses_at(keys, time)[1]
         end = add(base, rotate(turn, sub(get(fixed.home), keys.base)))
-        clearance = survey(tree, scene, sub(end, rotate(turn, get(fixed.rest))), end, 0.0, 0.0, 0.0)[0]
+        clearance = nearest_surface(tree, scene, sub(end, rotate(turn, get(fixed.rest))), end, 0.0, 0.0, 0.0)[0]
         if clearance - fixed.radius <= _WAKE * speed * step:
             break
         for i in range(1, len(links)):  # a neighbour cannot be nearer by more than its distance along the whisker
@@ -146,7 +146,7 @@ def _accumulate(sample: Any, weight: float, loads: Floats) -> None:
 
 @kernel
 def _follow(
-    tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, clock: Clock, out: Output, w: int
+    tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, clock: StepClock, out: Output, w: int
 ) -> tuple[int, float]:
     """Simulate whisker w. A sample is the mean of its loads by the trapezoid rule, which adds no delay."""
     loads, driven = out.loads[: len(links) - 1], len(keys.follicle) > 0
@@ -235,7 +235,7 @@ def run_whiskers(
             if simulating:
                 for i in range(len(links)):
                     links[i].fixed, links[i].clearance = constants[starts[w] + i], 0.0
-                clock = Clock(interval / steps[w], steps[w], strictness)
+                clock = StepClock(interval / steps[w], steps[w], strictness)
                 outcome, time = _follow(tree, scenes[0], links, keys, speeds[w], clock, Output(*out), w)
             else:
                 time = _follicle_hit(tree, scenes[0], keys, speeds[w])

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sim.array import Floats
 from sim.rod.compiler import entry, inline, kernel
 from sim.rod.lanes import WIDTH, bits, load, most
 from sim.rod.vectors import Vec, add, cross, dot, get, lower, norm, put, sub, times, upper
+from sim.whiskers.array import Floats
 
 NODE_ROWS = 7
 """A node's rows: the low and high corners of each child's box, then the child's first row (inverted for a leaf)."""

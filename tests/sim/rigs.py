@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from sim import Mechanics, Mesh, Motion, WhiskerArray, measured_mechanics, rat_array
-from sim.array_table import COLUMNS
 from sim.motion import STILL
 from sim.objects.solids import box, joined, lathe
+from sim.whiskers.array_table import COLUMNS
 
 RAT = rat_array()
 YOUNG = 3.34e6  # mN/mm²

@@ -5,9 +5,9 @@ import pytest
 
 import sim
 from benchmarks.beams import ringing
-from sim import recovery, resonance
-from sim.paper_whiskers import PaperParameters, paper_chain
+from sim.calibration import recovery, resonance
 from sim.rod.pushing import Push, push_and_release
+from sim.whiskers.paper import PaperParameters, paper_chain
 from tests.sim.rigs import RAT, rat
 
 C4 = RAT.names.index("C4")

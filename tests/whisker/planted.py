@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sim.array import rat_array
-from sim.mechanics import measured_mechanics
+from sim.whiskers.array import rat_array
+from sim.whiskers.mechanics import measured_mechanics
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest, ObjectRecord
 from whisker.shards.packing import nonzero_rows, pack
+from whisker.shards.samples import interleaved, sample, write_split
 from whisker.shards.tars import write_shard
-from whisker.shards.writer import interleaved, sample, write_split
 
 
 @cache

@@ -18,7 +18,7 @@ from tests.whisker.processes import ROOT
 from tests.whisker.simulating import TOY
 from tests.whisker.toy_engine import dataset_files
 from whisker.cli import simulate, train
-from whisker.recordings import preparation
+from whisker.generation import recordings
 from whisker.runs.run import Run
 from whisker.training.recording_data import RecordingData
 
@@ -109,7 +109,7 @@ def test_a_run_is_evaluated_and_resumed(there, monkeypatch, kind, analyses):
     (reported,) = (value for name, value in report.metrics.items() if name.endswith(f"/{score}"))
     assert reported == pytest.approx(whole.metrics[f"test/{score}"], abs=1e-5)
 
-    monkeypatch.setattr(preparation, "VERSION", "a later release")  # whose cache holds no shards yet
+    monkeypatch.setattr(recordings, "VERSION", "a later release")  # whose cache holds no shards yet
     train.COMMAND.main([f"resume={kind}1", "trainer.max_epochs=2"])
     resumed = Run.open(f"{kind}1")
     assert resumed.record.dataset["fingerprint"] == whole.record.dataset["fingerprint"]

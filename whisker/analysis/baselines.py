@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuro.recordings.spikes import Window
+from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.stimuli import signals_of
 from whisker.shards.reader import Sweeps
 
@@ -10,7 +10,7 @@ CONTACT = 0.05
 """A still whisker counts as touched while its base force is above this share of its peak in the sweep."""
 
 
-def within(signals: np.ndarray, window: Window | None, rate: float) -> np.ndarray:
+def within(signals: np.ndarray, window: ResponseWindow | None, rate: float) -> np.ndarray:
     """Signals (example, sweep, time, ...) with every sample whose middle lies outside the window set to rest."""
     if window is None:
         return signals

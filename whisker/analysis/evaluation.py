@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuro.recordings.spikes import Window
+from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.categories import similar_classes
-from whisker.analysis.models import Models, Seed
-from whisker.analysis.neurons.fits import Fit, fits_of
+from whisker.analysis.models import Models, NamedRun
+from whisker.analysis.neurons.fits import FittedRun, fits_of
 from whisker.analysis.stimuli import Stimuli, object_stimuli, spread_over_classes, swept_objects
 from whisker.analysis.survey import LayerSurvey, survey
 from whisker.errors import InputError
@@ -54,7 +54,7 @@ class Evaluation:
     _surveys: dict[str, dict[str, LayerSurvey]] = field(default_factory=dict, repr=False)
 
     @property
-    def seeds(self) -> list[Seed]:
+    def seeds(self) -> list[NamedRun]:
         return [seed for seeds in self.models.values() for seed in seeds]
 
     @cached_property
@@ -67,11 +67,11 @@ class Evaluation:
         return sorted(self.models, key=score, reverse=True)
 
     @cached_property
-    def fits(self) -> dict[str, list[Fit]]:
+    def fits(self) -> dict[str, list[FittedRun]]:
         """The runs, if they were fitted to spikes. Each loads its network and its predictions once."""
         return fits_of(self.models, self.trust)
 
-    def best_seed(self, model: str | None = None) -> Seed:
+    def best_seed(self, model: str | None = None) -> NamedRun:
         return max(self.models[model or self.ranked[0]], key=lambda seed: seed.run.score)
 
     @cached_property
@@ -106,7 +106,7 @@ class Evaluation:
                 problem = f"The runs' dataset cannot be read. {error}"
         raise NotApplicable(f"{problem} If it lies elsewhere, name it with stimuli=DATASET.")
 
-    def probe(self, seed: Seed, trained: bool = True, window: Window | None = None) -> Probe:
+    def probe(self, seed: NamedRun, trained: bool = True, window: ResponseWindow | None = None) -> Probe:
         manifest = self.dataset  # before torch, which takes seconds to import
         from whisker.analysis.probe import Probe
 
@@ -136,7 +136,7 @@ class Evaluation:
         """The places in `surveyed` of the objects that an experiment may use."""
         return spread_over_classes(self.surveyed_classes, POOL, self.seed)
 
-    def surveys(self, seeds: Sequence[Seed]) -> dict[str, dict[str, LayerSurvey]]:
+    def surveys(self, seeds: Sequence[NamedRun]) -> dict[str, dict[str, LayerSurvey]]:
         """The `survey` of each run, by its name."""
         with progress_bar("Object RDMs", len(seeds), shown=len(seeds) > 1, passing=True) as bar:
             for seed in seeds:
@@ -144,7 +144,7 @@ class Evaluation:
                 bar.update()
         return {seed.name: self._surveys[seed.name] for seed in seeds}
 
-    def survey(self, seed: Seed) -> dict[str, LayerSurvey]:
+    def survey(self, seed: NamedRun) -> dict[str, LayerSurvey]:
         """The run's responses to `surveyed`, computed once. Its object RDMs are kept in ``rdms/``."""
         if seed.name not in self._surveys:
             objects = self.surveyed

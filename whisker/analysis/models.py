@@ -20,7 +20,7 @@ _INCIDENTAL = (
 
 
 @dataclass(frozen=True)
-class Seed:
+class NamedRun:
     """A run, with a short name that no other run in the evaluation has."""
 
     name: str
@@ -34,7 +34,7 @@ class Seed:
         return (layout.grouped() if self.run.config["dataset"].get("grouped") else layout).sweeps
 
 
-Models = dict[str, list[Seed]]
+Models = dict[str, list[NamedRun]]
 
 
 def gather(runs: Any, notes: list[str]) -> Models:
@@ -60,7 +60,7 @@ def gather(runs: Any, notes: list[str]) -> Models:
     models: Models = {}
     for (group, run), path, name in zip(first.values(), paths, names, strict=True):
         model = name if group is None else str(group)
-        models.setdefault(model, []).append(Seed(path.relative_to(root).as_posix(), model, run))
+        models.setdefault(model, []).append(NamedRun(path.relative_to(root).as_posix(), model, run))
     return models
 
 

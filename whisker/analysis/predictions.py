@@ -9,7 +9,7 @@ import numpy as np
 from neuro.errors import some
 from whisker.analysis.accuracy import Estimate, Lead, accuracy, hits, lead, variance_of_a_seed
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.models import Seed
+from whisker.analysis.models import NamedRun
 from whisker.errors import InputError
 from whisker.report.content import listed
 from whisker.runs.run import Arrays
@@ -62,7 +62,7 @@ def predicted(evaluation: Evaluation, split: str) -> dict[str, Predictions]:
     return {model: _predictions(evaluation, seeds, classes, split) for model, seeds in evaluation.models.items()}
 
 
-def _predictions(evaluation: Evaluation, seeds: list[Seed], classes: tuple[str, ...], split: str) -> Predictions:
+def _predictions(evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[str, ...], split: str) -> Predictions:
     if evaluation.stimuli is None:
         each = [seed.run.predictions(split) for seed in seeds]
         if len({stored["index"].tobytes() for stored in each}) > 1:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from neuro.recordings.spikes import Window
+from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.baselines import within
 from whisker.analysis.responses import BATCH
 from whisker.analysis.stimuli import signals_of
@@ -38,7 +38,7 @@ class Probe:
         trust: Sequence[str] = (),
         trained: bool = True,
         step: int | None = None,
-        window: Window | None = None,
+        window: ResponseWindow | None = None,
     ) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network: Any = load_model(run.path, trust, trained).to(self.device)

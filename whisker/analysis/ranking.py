@@ -6,8 +6,7 @@ from typing import Any
 
 import neuro
 from neuro.errors import some
-from neuro.recordings.animals import Reading
-from neuro.recordings.spikes import Window
+from neuro.recordings.spikes import ResponseWindow
 from neuro.rsa.labelled import LabelledRDM
 from neuro.rsa.ranking import Ranking
 from neuro.rsa.responses import TRIAL_METRICS, Responses
@@ -19,7 +18,8 @@ from whisker.analysis.stimuli import Stimuli, matched
 from whisker.checks import one_of, pairs, whole_number
 from whisker.errors import InputError
 from whisker.progress import progress_bar
-from whisker.recordings.animals import read_recordings
+from whisker.readers.animals import read_recordings
+from whisker.readers.responses import Reading
 from whisker.report.content import Section, listed
 from whisker.shards.layout import SignalLayout
 
@@ -104,7 +104,7 @@ def ranked(
     return section, ranking
 
 
-def _window(evaluation: Evaluation, layout: SignalLayout) -> Window:
+def _window(evaluation: Evaluation, layout: SignalLayout) -> ResponseWindow:
     duration = layout.samples / layout.rate
     start, stop = evaluation.window or (0.0, duration)
     if stop > duration + 1e-9 or (stop - start) * layout.rate < 1 - 1e-9:
@@ -114,7 +114,7 @@ def _window(evaluation: Evaluation, layout: SignalLayout) -> Window:
         )
     if evaluation.latency > duration:
         raise InputError(f"latency={evaluation.latency} is longer than the stimuli's {duration:g} s. It is in seconds.")
-    return Window(start, stop, evaluation.latency)
+    return ResponseWindow(start, stop, evaluation.latency)
 
 
 def _reference(name: str, path: str, stimuli: Stimuli, metric: str) -> dict[str, LabelledRDM]:
@@ -127,7 +127,7 @@ def _reference(name: str, path: str, stimuli: Stimuli, metric: str) -> dict[str,
 
 
 def _model_rdms(
-    evaluation: Evaluation, stimuli: Stimuli, window: Window, metric: str
+    evaluation: Evaluation, stimuli: Stimuli, window: ResponseWindow, metric: str
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The RDMs of the trained models and of the baselines, by layer and seed."""
 

@@ -14,7 +14,7 @@ from neuro.rsa.groups import GroupTest, classical_mds
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.resampling import holm
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.models import Seed
+from whisker.analysis.models import NamedRun
 from whisker.analysis.stimuli import spread_over_classes
 from whisker.checks import whole_number
 from whisker.figures.rdm import rdm_grid
@@ -29,21 +29,21 @@ MOST_DRAWN = 400  # objects in a picture of an RDM: more would be finer than its
 class Space:
     """Every layer of every run as a point, with the distances (points, points) between their RDMs."""
 
-    points: list[tuple[Seed, str]]
+    points: list[tuple[NamedRun, str]]
     distances: np.ndarray
 
-    def of(self, seed: Seed) -> list[int]:
+    def of(self, seed: NamedRun) -> list[int]:
         return np.flatnonzero(self._owners == seed.name).tolist()
 
     @cached_property
     def _owners(self) -> np.ndarray:
         return np.array([seed.name for seed, _ in self.points])
 
-    def nearest(self, seed: Seed, other: Seed) -> np.ndarray:
+    def nearest(self, seed: NamedRun, other: NamedRun) -> np.ndarray:
         """For each layer of one run, the distance to the other run's nearest layer."""
         return np.fmin.reduce(self.distances[np.ix_(self.of(seed), self.of(other))], axis=1, initial=np.nan)
 
-    def between(self, seed: Seed, other: Seed) -> float:
+    def between(self, seed: NamedRun, other: NamedRun) -> float:
         """The distance of two runs. It needs no pairing of layers, so networks may differ in depth."""
         return float(defined_mean(self.nearest(seed, other)) + defined_mean(self.nearest(other, seed))) / 2
 
@@ -238,7 +238,7 @@ def _separation(evaluation: Evaluation, space: Space, section: Section) -> None:
     section.items.append(Table("separation", "Between against within models", caption, columns, rows))
 
 
-def _profile(space: Space, own: list[Seed], others: list[Seed]) -> dict[str, list[float]]:
+def _profile(space: Space, own: list[NamedRun], others: list[NamedRun]) -> dict[str, list[float]]:
     """For each layer of a model, its nearest distances over all pairs of different runs."""
     profile: dict[str, list[float]] = {space.points[n][1]: [] for seed in own for n in space.of(seed)}
     for seed, other in itertools.product(own, others):

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 import neuro
-from sim.trials import TrialProtocol
+from sim.protocols.trials import TrialProtocol
 from whisker.analysis import ranking
 from whisker.analysis.evaluation import Evaluation
 from whisker.analysis.wall_mice import Mouse, read_mice
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
+from whisker.generation.job import make_dataset
+from whisker.generation.recipe import Recipe
+from whisker.generation.trials import TrialPlan
 from whisker.report.content import Section, Table, counted, listed, matrix_table, written
 from whisker.report.files import path_of, save
-from whisker.shards.job import make_dataset
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
-from whisker.shards.recipe import Recipe
-from whisker.shards.trials import TrialOrder
 
 FOLDER, DISTANCE = "wall", "plain distance"
 _GOLDEN_DEG = 137.508  # successive phases this far apart cover the cycle evenly, however many there are
@@ -132,7 +132,7 @@ def _simulate(
     ]
     folder.mkdir()
     save(replace(table, rows=rows), folder)
-    manifest = make_dataset(TrialOrder.of(replace(recipe, protocol=protocol), evaluation.seed), folder).manifest
+    manifest = make_dataset(TrialPlan.of(replace(recipe, protocol=protocol), evaluation.seed), folder).manifest
     assert manifest is not None
     where = f"{zero_mm:g} mm outward of" if zero_mm else "at"
     zero = (

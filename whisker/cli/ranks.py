@@ -19,13 +19,13 @@ from whisker.cli.command import start_logging, users_error
 from whisker.errors import InputError
 from whisker.files import write_json
 from whisker.training.allocator import importing_torch
-from whisker.training.placement import Placement
+from whisker.training.devices import Devices
 from whisker.training.stops import Stopped, Stops
 
 _GRACE_SECONDS = 5.0
 
 
-def fit_on_ranks(config: dict[str, Any], out: Path, placement: Placement, stops: Stops) -> dict[str, Any]:
+def fit_on_ranks(config: dict[str, Any], out: Path, placement: Devices, stops: Stops) -> dict[str, Any]:
     """Run `whisker.training.fit.fit` in ``placement.world_size`` processes, and return the first one's metrics."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory(prefix="vibrissa-") as name, stops.deferred():
@@ -90,7 +90,7 @@ def _main(meeting: Path) -> int:
             with importing_torch():
                 from whisker.training.fit import fit
 
-            placement = Placement(**job["placement"])
+            placement = Devices(**job["placement"])
             report = {"metrics": fit(job["config"], Path(job["out"]), placement, stops, meeting=meeting / "store")}
     except Stopped as stop:
         report = {"signal": stop.number}

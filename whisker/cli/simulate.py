@@ -26,7 +26,7 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
 
 
 def _continues(cfg: DictConfig, folder: Path) -> bool:
-    from whisker.shards.job import holds_dataset
+    from whisker.generation.job import holds_dataset
 
     if "table" in cfg.protocol and _only_placements(folder):
         return True

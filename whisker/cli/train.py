@@ -23,7 +23,7 @@ from whisker.cli.resume import resumed
 from whisker.errors import InputError
 from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, find_runs, read_config
 from whisker.training.allocator import importing_torch
-from whisker.training.placement import Cluster, Placement
+from whisker.training.devices import Cluster, Devices
 from whisker.training.stops import REQUEUE, Stopped, Stops
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def train(cfg: DictConfig, out: Path) -> Outcome:
     try:
         with Stops() as stops:
             with importing_torch():  # which takes seconds, so all else is checked first
-                placement = Placement.choose(config["trainer"])
+                placement = Devices.choose(config["trainer"])
                 if placement.launcher != "local":
                     from whisker.training.fit import fit
             if placement.launcher == "local":

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from sim.array import Floats
-from sim.recovery import PUSH_TIME, SCENARIOS, STEP, Recovery
+from sim.calibration.recovery import PUSH_TIME, SCENARIOS, STEP, Recovery
+from sim.whiskers.array import Floats
 from whisker.figures.style import GREY, INK, PALE, PALETTE, legend_below, name_layers, panels, short, styled
 
 _INKS = {"Before": GREY, "After": PALETTE[0]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.array import Floats
+from sim.whiskers.array import Floats
 
 _FRAGMENTS_AT_ONCE = 2_000_000
 

@@ -1,6 +1,6 @@
 """A sweep as a picture and as an animation: the object, the bending whiskers, where they touch and what they sense.
 
-Everything is drawn from a scene, the dict of arrays that `whisker.shards.scene` describes.
+Everything is drawn from a scene, the dict of arrays that `whisker.generation.scene` describes.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from sim.array import Floats
+from sim.whiskers.array import Floats
 from whisker.figures.raster import rasterise
 from whisker.figures.style import GREY, INK, PAGE_WIDTH, PALETTE, short, styled
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro.recordings.pool import Summary
-from whisker.recordings.segments import RecordingManifest
+from neuro.recordings.segments import Summary
 from whisker.runs.run import DATASET, Arrays, Run
+from whisker.shards.segments import RecordingManifest
 
 
-class Trace(NamedTuple):
+class NeuronResponse(NamedTuple):
     """One neuron's scored bins of a split, in order of time.
 
     Attributes
@@ -28,7 +28,7 @@ class Trace(NamedTuple):
     frames: np.ndarray
 
 
-def by_neuron(predictions: Arrays, summary: Summary) -> dict[str, Trace]:
+def by_neuron(predictions: Arrays, summary: Summary) -> dict[str, NeuronResponse]:
     traces = {}
     for group, (first, stop) in enumerate(summary.groups):
         own = {name: values[predictions["group"] == group] for name, values in predictions.items()}
@@ -36,12 +36,12 @@ def by_neuron(predictions: Arrays, summary: Summary) -> dict[str, Trace]:
             time, counts = own["start"][:, column, None] + np.arange(summary.bins), own["counts"][..., column]
             kept = ~np.isnan(counts)
             order = np.argsort(time[kept])
-            traces[name] = Trace(
+            traces[name] = NeuronResponse(
                 *(each[kept][order] for each in (time, own["rates"][..., column], counts, own["frames"]))
             )
     return traces
 
 
-def traces_of(run: Run, split: str) -> dict[str, Trace]:
+def traces_of(run: Run, split: str) -> dict[str, NeuronResponse]:
     """By neuron, for ``val``, ``test`` or ``repeats``."""
     return by_neuron(run.predictions(split), RecordingManifest.read(run.path / DATASET).summary)

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from torch.utils.data import IterableDataset, get_worker_info
 
 from whisker.errors import InputError
+from whisker.shards.batch_plan import BatchPlan
 from whisker.shards.packing import Packed
-from whisker.shards.plan import BatchPlan
 from whisker.shards.reader import Sweeps
 from whisker.shards.store import Remote
 

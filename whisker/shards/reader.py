@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from whisker.shards.manifest import Manifest
 from whisker.shards.packing import Packed, unpack, unpack_whiskers
+from whisker.shards.samples import COLUMNS, RECORD, SIGNALS, WHISKERS
 from whisker.shards.tars import PLACE, Shards
-from whisker.shards.writer import COLUMNS, RECORD, SIGNALS, WHISKERS
 
 _READ_AHEAD = 32
 

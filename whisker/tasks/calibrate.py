@@ -14,11 +14,12 @@ from hydra.utils import instantiate
 from matplotlib.figure import Figure
 from omegaconf import DictConfig
 
-from sim import Mechanics, WhiskerArray, rat_array, recovery, resonance
-from sim.mechanics import link_count
-from sim.mechanics_file import FILE_NAME, mechanics_document
-from sim.paper_whiskers import PARAMETERS, fitted_mechanics
-from sim.protocol import seeded
+from sim import Mechanics, WhiskerArray, rat_array
+from sim.calibration import recovery, resonance
+from sim.protocols.base import seeded
+from sim.whiskers.mechanics import link_count
+from sim.whiskers.mechanics_file import FILE_NAME, mechanics_document
+from sim.whiskers.paper import PARAMETERS, fitted_mechanics
 from whisker.checks import whole_number
 from whisker.cli.command import Outcome, invocation, plain
 from whisker.errors import InputError
@@ -84,7 +85,7 @@ def _by_recovery(array: WhiskerArray, bounds: recovery.Bounds, trials: int, seed
         for call, fit in pool.run(calls):
             by_whisker[call[1]] = fit
             bar.update()
-    fits: dict[str, recovery.Fit] = {name: by_whisker[w] for w, name in enumerate(array.names)}
+    fits: dict[str, recovery.RecoveryFit] = {name: by_whisker[w] for w, name in enumerate(array.names)}
     after = [fit.loss for fit in fits.values()]
     if stuck := [name for name, fit in fits.items() if fit.loss > 19 * recovery.NO_RECOVERY_TIME]:
         raise InputError(

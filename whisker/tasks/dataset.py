@@ -31,7 +31,7 @@ from whisker.workers import worker_count
 
 if TYPE_CHECKING:
     from sim.objects import ObjectSet
-    from whisker.shards.recipe import Recipe
+    from whisker.generation.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ BUILTIN = (
 
 def recipe_from(cfg: DictConfig) -> Recipe:
     """The array, mechanics, protocol and engine that a config chooses."""
-    from whisker.shards.recipe import Recipe
+    from whisker.generation.recipe import Recipe
 
     with threadpool_limits(1):  # the last bits of the damping would otherwise depend on the number of cores
         array = instantiate(cfg.array, _convert_="all")
@@ -61,21 +61,21 @@ def has_trials(cfg: DictConfig) -> bool:
 
 def run(cfg: DictConfig, out: Path) -> Outcome:
     """Make the dataset in ``out``, or one part of it."""
-    from whisker.shards.job import holds_dataset, make_dataset
-    from whisker.shards.lots import Order
-    from whisker.shards.trials import TrialOrder
+    from whisker.generation.job import holds_dataset, make_dataset
+    from whisker.generation.plan import DatasetPlan
+    from whisker.generation.trials import TrialPlan
 
     cpu_before = cpu_before_job()
     workers, recipe = worker_count(cfg.workers), recipe_from(cfg)
-    order: Order
+    order: DatasetPlan
     if has_trials(cfg):
-        order = TrialOrder.of(recipe, cfg.seed)
+        order = TrialPlan.of(recipe, cfg.seed)
         if cfg.parts == 1 and not holds_dataset(out):
             from whisker.tasks.placements import MOST_BEFORE_A_JOB, check_placements
 
             log.info("Made %s", check_placements(order, out, workers, MOST_BEFORE_A_JOB).made[0])
     else:
-        order = Order(instantiate(cfg.objects, _convert_="all"), recipe, plain(cfg)["groups"], cfg.seed)
+        order = DatasetPlan(instantiate(cfg.objects, _convert_="all"), recipe, plain(cfg)["groups"], cfg.seed)
         if order.groups["dev"]:
             _warn_of_a_partial_dev(order.objects)
     if cfg.parts > 1 and out.exists():

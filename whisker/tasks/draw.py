@@ -16,9 +16,9 @@ from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
 from whisker.figures.style import save_figure
+from whisker.generation.scene import busiest_sweep, replay, telling_sweep
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
-from whisker.shards.scene import busiest_sweep, replay, telling_sweep
 from whisker.tasks import placements
 from whisker.tasks.dataset import builtin_dataset, has_trials
 

@@ -16,19 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 from omegaconf import DictConfig, ListConfig
 
-from sim.array import rat_array
 from sim.errors import SimulationError
-from sim.mesh import Mesh
 from sim.objects import duck_and_teddy
-from sim.protocol import seeded
+from sim.objects.mesh import Mesh
+from sim.protocols.base import seeded
 from sim.sweeps import SweepProtocol
+from sim.whiskers.array import rat_array
 from whisker.checks import whole_number
 from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.files import write_text
+from whisker.generation.recipe import CAUSES, Prepared, Recipe
 from whisker.progress import progress_bar
-from whisker.shards.recipe import CAUSES, Prepared, Recipe
 from whisker.tasks.dataset import recipe_from
 from whisker.workers import Workers, worker_count
 
@@ -64,7 +64,7 @@ DEPARTURES = (
 )
 
 
-class Score(NamedTuple):
+class Separability(NamedTuple):
     """Held-out accuracy, and the half-width of its 95% interval."""
 
     accuracy: float
@@ -99,7 +99,7 @@ class _Bench:
         return found, failures
 
 
-def classify(features: NDArray[np.float32]) -> Score:
+def classify(features: NDArray[np.float32]) -> Separability:
     """Cross-validate a linear SVM on ``(draw, object, feature)``. The sweeps of one draw stay in one fold."""
     import warnings
 
@@ -124,10 +124,10 @@ def classify(features: NDArray[np.float32]) -> Score:
         best = max(PENALTIES, key=lambda penalty: hits(penalty, fitting, choosing).mean())
         scores.append(hits(best, train, test))
     by_draw = np.concatenate(scores)
-    return Score(float(by_draw.mean()), float(1.96 * by_draw.std(ddof=1) / math.sqrt(len(by_draw))))
+    return Separability(float(by_draw.mean()), float(1.96 * by_draw.std(ddof=1) / math.sqrt(len(by_draw))))
 
 
-def _classify(_: _Bench, condition: str, features: NDArray[np.float32]) -> Score:
+def _classify(_: _Bench, condition: str, features: NDArray[np.float32]) -> Separability:
     return classify(features)
 
 
@@ -184,7 +184,7 @@ def _conditions(asked: object) -> list[str]:
     return [name for name in PUBLISHED if name in names]
 
 
-def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Score], Counter[str]]:
+def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Separability], Counter[str]]:
     failures: Counter[str] = Counter()
     chunks = [range(draws)[start : start + _DRAWS_AT_ONCE] for start in range(0, draws, _DRAWS_AT_ONCE)]
     features = {name: np.empty((draws, 2, len(bench.features)), np.float32) for name in bench.recipes}
@@ -203,7 +203,7 @@ def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Score],
     return {name: scores[name] for name in features}, failures
 
 
-def _write(out: Path, scores: dict[str, Score], departures: list[str]) -> str:
+def _write(out: Path, scores: dict[str, Separability], departures: list[str]) -> str:
     from whisker.figures.duck_teddy import duck_teddy_figure  # Matplotlib is slow to import, and workers do without
     from whisker.figures.style import save_figure
     from whisker.report.files import write_table

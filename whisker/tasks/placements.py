@@ -14,18 +14,18 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 import sim
-from sim.trial_table import NOTHING, Placement, Trial
-from sim.trials import TrialRunner
+from sim.protocols.trial_table import NOTHING, Placement, Trial
+from sim.protocols.trials import TrialRunner
 from whisker.cli.command import Outcome, invocation
 from whisker.cli.overrides import key_of
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
 from whisker.figures.style import save_figure, short
+from whisker.generation.scene import Scene, trial_scene
+from whisker.generation.trials import TrialPlan
 from whisker.progress import progress_bar
 from whisker.report.content import Table, counted, listed
 from whisker.report.files import path_of, save
-from whisker.shards.scene import Scene, trial_scene
-from whisker.shards.trials import TrialOrder
 from whisker.tasks.dataset import recipe_from
 from whisker.workers import Workers, worker_count
 
@@ -52,12 +52,12 @@ class Finding(NamedTuple):
 
 def run(cfg: DictConfig, out: Path) -> Outcome:
     """``task=draw protocol=trials``."""
-    outcome = check_placements(TrialOrder.of(recipe_from(cfg), cfg.seed), out, worker_count(cfg.workers))
+    outcome = check_placements(TrialPlan.of(recipe_from(cfg), cfg.seed), out, worker_count(cfg.workers))
     kept = [text for text in HydraConfig.get().overrides.task if key_of(text).partition(".")[0] not in ("task", "out")]
     return replace(outcome, next=" ".join([invocation("simulate"), *map(shlex.quote, kept)]))
 
 
-def check_placements(order: TrialOrder, out: Path, workers: int, most: int | None = None) -> Outcome:
+def check_placements(order: TrialPlan, out: Path, workers: int, most: int | None = None) -> Outcome:
     """Run the first trial of each placement on the rod engine, and draw it. Raises if any cannot be simulated."""
     firsts: dict[Any, Trial] = {}
     for trial in order.trials:

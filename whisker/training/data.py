@@ -22,7 +22,7 @@ class Batches(Protocol):
 
 
 @dataclass(frozen=True)
-class Share:
+class Rank:
     """Which of the processes this is, and where it computes."""
 
     rank: int = 0
@@ -66,11 +66,11 @@ class Data(ABC):
     network_arguments: dict[str, Any]
 
     @abstractmethod
-    def batches(self, split: str, size: int, share: Share) -> Batches:
+    def batches(self, split: str, size: int, share: Rank) -> Batches:
         """This process's part of a split, for scoring. Over all processes, every example comes exactly once."""
 
     @abstractmethod
-    def shuffled(self, size: int, share: Share, seed: int, epoch: int, skip: int) -> Batches:
+    def shuffled(self, size: int, share: Rank, seed: int, epoch: int, skip: int) -> Batches:
         """This process's part of each of an epoch's whole training batches, after the first ``skip``.
 
         The order must follow from the arguments alone, or a resumed run would differ from one left alone.

@@ -28,14 +28,14 @@ from whisker.release import VERSION
 from whisker.runs.load import build, build_network, read_checkpoint
 from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, Record, Run
 from whisker.training.allocator import keep_freed_memory
-from whisker.training.course import Course, limited
-from whisker.training.data import Data, Share
-from whisker.training.journal import Journal
-from whisker.training.learner import Learner, Recipe
+from whisker.training.data import Data, Rank
+from whisker.training.devices import Devices
+from whisker.training.learner import Learner, TrainOptions
 from whisker.training.lightning_setup import make_trainer, meet, quiet_lightning, settled
 from whisker.training.losses import Loss
-from whisker.training.placement import Placement
 from whisker.training.rdms import rdm_scores
+from whisker.training.run_length import RunLength, limited
+from whisker.training.run_writer import RunWriter
 from whisker.training.scoring import Scorer
 from whisker.training.stops import Stops
 from whisker.training.tracking import check_logger, tracking
@@ -49,7 +49,7 @@ NARROW = 1_000_000
 
 
 def fit(
-    config: Config, out: Path, placement: Placement, stops: Stops, meeting: Path | None = None, cpu_before: float = 0.0
+    config: Config, out: Path, placement: Devices, stops: Stops, meeting: Path | None = None, cpu_before: float = 0.0
 ) -> dict[str, Any]:
     """Train as the resolved config says, carrying on from what ``out`` holds, and return the metrics.
 
@@ -64,13 +64,13 @@ def fit(
         check_logger(config["logger"])
         arguments = settled(config["trainer"], placement.accelerator)
         trainer = make_trainer(arguments, placement, out)
-        share = Share(trainer.global_rank, placement.world_size, trainer.strategy.root_device)
-        scorer, recipe = _assemble(config, arguments, share)
+        share = Rank(trainer.global_rank, placement.world_size, trainer.strategy.root_device)
+        scorer, options = _assemble(config, arguments, share)
         # Threads buy wall time with CPU time, so a budget of that goes furthest on one.
-        if placement.accelerator == "cpu" and (recipe.course.budget or _suits_one_thread(config, scorer.network)):
+        if placement.accelerator == "cpu" and (options.length.budget or _suits_one_thread(config, scorer.network)):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        record = _record(config, scorer, recipe, arguments["precision"])
+        record = _record(config, scorer, options, arguments["precision"])
 
         source = out if (out / RECORD).exists() or config["resume"] is None else Path(config["resume"])
         if (source / RECORD).exists():
@@ -79,7 +79,7 @@ def fit(
         if state is None:
             scorer.data.adapt(scorer.network)
         try:
-            learner = Learner(scorer, recipe, stops, state, cpu_before)
+            learner = Learner(scorer, options, stops, state, cpu_before)
         except (RuntimeError, KeyError, TypeError) as error:
             raise InputError(f"{source / LAST} does not belong to the network in its config: {error}") from error
 
@@ -88,8 +88,8 @@ def fit(
         if share.rank == 0:
             _start_folder(out, source, config, record, scorer.data)
             rebuild = {"model": config["model"], "inputs": scorer.data.network_arguments, "seed": config["seed"]}
-            learner.journal = Journal(out, record, rebuild, stack.enter_context(tracking(config, record, out)))
-            learner.journal.catch_up(learner.history)
+            learner.writer = RunWriter(out, record, rebuild, stack.enter_context(tracking(config, record, out)))
+            learner.writer.catch_up(learner.history)
             _introduce(record, learner, placement)
         _train(trainer, learner, stops)
         metrics = _score(learner, record, config["test"])
@@ -112,7 +112,7 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def _assemble(config: Config, arguments: Config, share: Share) -> tuple[Scorer, Recipe]:
+def _assemble(config: Config, arguments: Config, share: Rank) -> tuple[Scorer, TrainOptions]:
     """Build the parts, the cheap ones first, and check that they suit each other."""
     one_of("test", config["test"], (True, False))
     rdm = {name: whole_number(f"rdm.{name}", config["rdm"][name], least=2) for name in ("examples", "units")}
@@ -120,7 +120,7 @@ def _assemble(config: Config, arguments: Config, share: Share) -> tuple[Scorer, 
     limits = {name: arguments.get(name) for name in ("limit_val_batches", "limit_test_batches")}
     for name, limit in limits.items():
         limited(1, limit, name)
-    Course.plan(2**62, config["batch_size"], share.world_size, arguments)
+    RunLength.plan(2**62, config["batch_size"], share.world_size, arguments)
     optimizer = _optimizer(config["optimizer"], arguments["precision"], share.device)
     schedule, loss = _part(config, "schedule"), _part(config, "loss")
     data = _part(config, "dataset")
@@ -133,12 +133,12 @@ def _assemble(config: Config, arguments: Config, share: Share) -> tuple[Scorer, 
     watched = tuple(split for split in ("val", "dev") if split in data.counts)
     if not watched:
         raise InputError("The dataset has neither val nor dev examples, so no checkpoint could be chosen.")
-    course = Course.plan(data.counts["train"], config["batch_size"], share.world_size, arguments)
+    length = RunLength.plan(data.counts["train"], config["batch_size"], share.world_size, arguments)
 
     network, sizes = _network(config, data, loss)
-    scorer = Scorer(network, loss, data, share, course.batch_size, sizes, limits)
-    recipe = Recipe(
-        course=course,
+    scorer = Scorer(network, loss, data, share, length.batch_size, sizes, limits)
+    options = TrainOptions(
+        length=length,
         schedule=schedule,
         optimizer=optimizer,
         seed=config["seed"],
@@ -149,7 +149,7 @@ def _assemble(config: Config, arguments: Config, share: Share) -> tuple[Scorer, 
         log_every=arguments["log_every_n_steps"],
         show_progress=arguments.get("enable_progress_bar", True),
     )
-    return scorer, recipe
+    return scorer, options
 
 
 def _part(config: Config, name: str) -> Any:
@@ -174,7 +174,7 @@ def _optimizer(config: Config, precision: str, device: torch.device) -> Any:
 
 def _network(config: Config, data: Data, loss: Loss) -> tuple[Any, dict[str, int]]:
     """The network and its layers' sizes, found by showing it two examples."""
-    batch = data.on_device(next(iter(data.batches("train", 2, Share()))))
+    batch = data.on_device(next(iter(data.batches("train", 2, Rank()))))
     torch.manual_seed(config["seed"])
     try:
         network: Any = build_network(config["model"], data.network_arguments)
@@ -205,7 +205,7 @@ def _suits_one_thread(config: Config, network: Any) -> bool:
     return narrow and bool(sparse) and "OMP_NUM_THREADS" not in os.environ
 
 
-def _record(config: Config, scorer: Scorer, recipe: Recipe, precision: str) -> Record:
+def _record(config: Config, scorer: Scorer, options: TrainOptions, precision: str) -> Record:
     network, identity = scorer.network, config["network"]
     return Record(
         id=uuid.uuid4().hex[:12],
@@ -221,7 +221,7 @@ def _record(config: Config, scorer: Scorer, recipe: Recipe, precision: str) -> R
         units=network.units() if hasattr(network, "units") else sum(scorer.sizes.values()),
         layers=list(scorer.sizes),
         dataset=scorer.data.identity,
-        chosen_by=recipe.chosen_by,
+        chosen_by=options.chosen_by,
         precision=precision,
         devices=scorer.share.world_size,
         versions={"vibrissa": VERSION, "torch": version("torch"), "lightning": version("lightning")},
@@ -252,17 +252,17 @@ def _start_folder(out: Path, source: Path, config: Config, record: Record, data:
     record.write(out)
 
 
-def _introduce(record: Record, learner: Learner, placement: Placement) -> None:
-    course, step = learner.course, learner.history.step
+def _introduce(record: Record, learner: Learner, placement: Devices) -> None:
+    length, step = learner.length, learner.history.step
     recipe = f"experiment={record.experiment}" if record.experiment else "default recipe"
-    length = f"{course.budget / 60:g} CPU minutes" if course.budget else f"{course.epoch_of(course.steps)} epochs"
+    duration = f"{length.budget / 60:g} CPU minutes" if length.budget else f"{length.epoch_of(length.steps)} epochs"
     log.info(
         f"{record.model}, size={record.size}, {recipe}"
         f": {record.parameters:,} parameters, {learner.data.counts['train']:,} training examples, "
-        f"{length}, on {record.devices} x {placement.accelerator} in {record.precision}"
+        f"{duration}, on {record.devices} x {placement.accelerator} in {record.precision}"
     )
     if step:
-        log.info(f"Carrying on after step {step:,}" + ("" if course.budget else f" of {course.steps:,}"))
+        log.info(f"Carrying on after step {step:,}" + ("" if length.budget else f" of {length.steps:,}"))
 
 
 def _train(trainer: Trainer, learner: Learner, stops: Stops) -> None:
@@ -278,8 +278,8 @@ def _train(trainer: Trainer, learner: Learner, stops: Stops) -> None:
 
 def _score(learner: Learner, record: Record, test: bool) -> dict[str, Any]:
     """Score the chosen network in float32, so that `whisker.load_model` gives the very same predictions."""
-    journal, scorer, watched = learner.journal, learner.scorer, learner.recipe.watched
-    chosen_epoch = journal.restore_chosen(scorer.network) if journal else None
+    writer, scorer, watched = learner.writer, learner.scorer, learner.options.watched
+    chosen_epoch = writer.restore_chosen(scorer.network) if writer else None
     learner.to(scorer.share.device)
     learner.copy_from_first_process()
     splits = [*watched, *(split for split in ("test", "repeats") if test and split in scorer.data.counts)]
@@ -294,12 +294,12 @@ def _score(learner: Learner, record: Record, test: bool) -> dict[str, Any]:
     assert rdms is not None
     found |= rdm_scores(rdms) | {"epochs": last["epoch"], "steps": last["step"], "chosen_epoch": chosen_epoch}
     metrics = {name: None if isinstance(value, float) and math.isnan(value) else value for name, value in found.items()}
-    if journal:
-        journal.results(scored)
-        journal.tracker.summarise(metrics, record.layers, last)
+    if writer:
+        writer.results(scored)
+        writer.tracker.summarise(metrics, record.layers, last)
         predictions = scored[splits[-1]].predictions
         if predictions is not None and "logits" in predictions:
-            journal.tracker.confusion(
+            writer.tracker.confusion(
                 scorer.data.network_arguments["classes"], predictions["label"], predictions["logits"]
             )
     return metrics

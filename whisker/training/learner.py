@@ -20,16 +20,16 @@ from torch import Tensor, distributed, nn
 from whisker.clock import cpu_seconds
 from whisker.errors import InputError
 from whisker.progress import progress_bar
-from whisker.training.course import Course, History
 from whisker.training.data import Batch, Batches
-from whisker.training.journal import Journal
+from whisker.training.run_length import History, RunLength
+from whisker.training.run_writer import RunWriter
 from whisker.training.schedules import Schedule
 from whisker.training.scoring import Scorer, computed, new_metric
 from whisker.training.stops import Stopped, Stops
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainOptions:
     """How a network is trained and watched.
 
     Attributes
@@ -42,7 +42,7 @@ class Recipe:
         The splits scored after each epoch. The first gives the RDMs, from as much of it as ``rdm`` says.
     """
 
-    course: Course
+    length: RunLength
     schedule: Schedule
     optimizer: Any
     seed: int
@@ -78,28 +78,28 @@ class Learner(LightningModule):
     """
 
     def __init__(
-        self, scorer: Scorer, recipe: Recipe, stops: Stops, state: Mapping[str, Any] | None, cpu_before: float
+        self, scorer: Scorer, options: TrainOptions, stops: Stops, state: Mapping[str, Any] | None, cpu_before: float
     ) -> None:
         super().__init__()
         self.network, self.loss = scorer.network, scorer.loss
         self.scorer, self.data, self.share = scorer, scorer.data, scorer.share
-        self.recipe, self.course = recipe, recipe.course
-        self.journal: Journal | None = None
+        self.options, self.length = options, options.length
+        self.writer: RunWriter | None = None
         self.history = History(**state["history"]) if state else History()
         self._stops, self._state = stops, state
         self._cpu_before, self._cpu_earlier = cpu_before, self.history.cpu_seconds
         if state:
             self.load_state_dict(state["weights"])
-        if self.history.epochs and self.history.epochs[-1]["step"] % self.course.steps_per_epoch and not self.is_done:
+        if self.history.epochs and self.history.epochs[-1]["step"] % self.length.steps_per_epoch and not self.is_done:
             self.history.epochs.pop()  # a limit cut that epoch short, and now it will be completed
 
     @property
     def is_done(self) -> bool:
-        return self._is_at_end or self.recipe.schedule.is_over(self.history.column(self.recipe.chosen_by))
+        return self._is_at_end or self.options.schedule.is_over(self.history.column(self.options.chosen_by))
 
     @property
     def _is_at_end(self) -> bool:
-        return self.course.is_over(self.history.step, self.history.cpu_seconds)
+        return self.length.is_over(self.history.step, self.history.cpu_seconds)
 
     def cpu_seconds(self) -> float:
         """Of all processes, and of the run's earlier sittings. Every process must call this."""
@@ -109,10 +109,10 @@ class Learner(LightningModule):
         return cpu_seconds() - self._cpu_before
 
     def _expected_steps(self) -> int:
-        return self.course.expected_steps(self.history.step, self.history.cpu_seconds)
+        return self.length.expected_steps(self.history.step, self.history.cpu_seconds)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = self.recipe.optimizer([weight for weight in self.parameters() if weight.requires_grad])
+        optimizer = self.options.optimizer([weight for weight in self.parameters() if weight.requires_grad])
         if self._state:
             # The settings stay as configured for this hardware; only what was learned is restored.
             optimizer.load_state_dict(optimizer.state_dict() | {"state": self._state["optimizer"]})
@@ -127,11 +127,11 @@ class Learner(LightningModule):
             clip(optimizer.param_groups[0]["params"], gradient_clip_val)
 
     def train_dataloader(self) -> Batches:
-        course, step = self.course, self.history.step
-        epoch, done = divmod(step, course.steps_per_epoch)
-        steps = min(course.steps_per_epoch - done, course.steps - step)
-        batches = self.data.shuffled(course.batch_size, self.share, self.recipe.seed, epoch, done * course.accumulate)
-        return _First(batches, steps * course.accumulate)
+        length, step = self.length, self.history.step
+        epoch, done = divmod(step, length.steps_per_epoch)
+        steps = min(length.steps_per_epoch - done, length.steps - step)
+        batches = self.data.shuffled(length.batch_size, self.share, self.options.seed, epoch, done * length.accumulate)
+        return _First(batches, steps * length.accumulate)
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         return self.data.on_device(batch)
@@ -146,7 +146,7 @@ class Learner(LightningModule):
                     getattr(self._metrics["train"], name).copy_(total)
         self._state = None
         self._saved_at = time.monotonic()
-        shown = self.recipe.show_progress and self.share.rank == 0
+        shown = self.options.show_progress and self.share.rank == 0
         self.history.cpu_seconds = self.cpu_seconds()
         self._bar = progress_bar("Training", self._expected_steps(), shown, done=self.history.step)
 
@@ -154,12 +154,12 @@ class Learner(LightningModule):
         self.train()
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        if batch_idx % self.course.accumulate:
+        if batch_idx % self.length.accumulate:
             return
         step, optimizer = self.history.step, self.trainer.optimizers[0]
-        factor = self.recipe.schedule.factor(step, self._expected_steps(), self.history.column(self.recipe.chosen_by))
+        factor = self.options.schedule.factor(step, self._expected_steps(), self.history.column(self.options.chosen_by))
         optimizer.param_groups[0]["lr"] = factor * optimizer.defaults["lr"]
-        seed = int(np.random.SeedSequence([self.recipe.seed, step, self.share.rank]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([self.options.seed, step, self.share.rank]).generate_state(1)[0])
         (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
         self._step_loss = torch.zeros((), device=self.device)
 
@@ -167,64 +167,64 @@ class Learner(LightningModule):
         output = self.network(self.data.inputs(batch), **self.data.options(batch)).float()
         loss = self.loss(output, batch)
         self._metrics["train"].update(output.detach(), batch, loss.detach())
-        self._step_loss += loss.detach() / self.course.accumulate
+        self._step_loss += loss.detach() / self.length.accumulate
         return loss + self.loss.penalty(self.network, batch)
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
-        if (batch_idx + 1) % self.course.accumulate:
+        if (batch_idx + 1) % self.length.accumulate:
             return
         history = self.history
         history.step += 1
         # One exchange a step, so that all processes stop, save or fail together.
-        due = time.monotonic() - self._saved_at >= self.recipe.checkpoint_seconds
+        due = time.monotonic() - self._saved_at >= self.options.checkpoint_seconds
         loss, due_anywhere, stopping, spent = self._over_processes(
             [self._step_loss.item(), due, bool(self._stops.pending), self._own_cpu_seconds()], "SUM"
         )
         history.cpu_seconds = self._cpu_earlier + spent
         if not math.isfinite(loss):
             self._diverged("training loss", batch)
-        if history.step % self.recipe.log_every == 0:
+        if history.step % self.options.log_every == 0:
             history.losses.append([history.step, loss / self.share.world_size])
-            if self.journal:
-                self.journal.batch(history.step, history.losses[-1][1])
+            if self.writer:
+                self.writer.batch(history.step, history.losses[-1][1])
         self._bar.set_postfix_str(f"loss {loss / self.share.world_size:.2f}", refresh=False)
         self._bar.total = history.step if self._is_at_end else self._expected_steps()
         self._bar.update()
         self.trainer.should_stop |= self._is_at_end
-        ends_epoch = history.step % self.course.steps_per_epoch == 0 or self._is_at_end
+        ends_epoch = history.step % self.length.steps_per_epoch == 0 or self._is_at_end
         if (due_anywhere or stopping) and not ends_epoch:
             self._check_weights()
             self._save()
 
     def on_train_epoch_end(self) -> None:
-        history, recipe, epoch = self.history, self.recipe, self.course.epoch_of(self.history.step)
+        history, options, epoch = self.history, self.options, self.length.epoch_of(self.history.step)
         self._check_weights()
-        examples = history.step * self.course.accumulate * self.course.batch_size
+        examples = history.step * self.length.accumulate * self.length.batch_size
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]
         row = {"epoch": epoch, "step": history.step, "examples": examples, "learning_rate": rate}
         row |= computed(self._metrics["train"], "train")
-        if history.step % self.course.steps_per_epoch == 0:
+        if history.step % self.length.steps_per_epoch == 0:
             self._metrics["train"].reset()
         rdms = None
-        if epoch % self.course.validate_every == 0 or self.is_done or self.trainer.should_stop:
+        if epoch % self.length.validate_every == 0 or self.is_done or self.trainer.should_stop:
             self.copy_from_first_process()
-            self.loss.tune(self.network, lambda: self.scorer.measure(recipe.watched[-1]))
-            for split in recipe.watched:
+            self.loss.tune(self.network, lambda: self.scorer.measure(options.watched[-1]))
+            for split in options.watched:
                 with self.trainer.precision_plugin.forward_context():
-                    scored = self.scorer.glance(split, recipe.rdm if split == recipe.watched[0] else None)
+                    scored = self.scorer.glance(split, options.rdm if split == options.watched[0] else None)
                 if not math.isfinite(scored.scores[f"{split}/loss"]):
                     self._diverged(f"{split} loss")
                 row |= scored.scores
                 rdms = rdms or scored.rdms
-            if recipe.chosen_by not in row:
+            if options.chosen_by not in row:
                 raise InputError(
                     f"The loss {type(self.loss).__name__} chooses checkpoints by {self.loss.score!r}, which its metric "
                     f"does not give. Set its `score` to one of those in: {', '.join(scored.scores)}."
                 )
         self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in row.items()})
         history.epochs.append(row)
-        if self.journal:
-            self.journal.epoch(history, rdms, self.network)
+        if self.writer:
+            self.writer.epoch(history, rdms, self.network)
         self._save()
         self.trainer.should_stop |= self.is_done
 
@@ -242,10 +242,10 @@ class Learner(LightningModule):
         metric = self._metrics["train"]
         with metric.sync_context():
             sums = {name: torch.as_tensor(total).clone() for name, total in metric.metric_state.items()}
-        if self.journal:
+        if self.writer:
             learned = {"weights": self.state_dict(), "optimizer": self.trainer.optimizers[0].state_dict()["state"]}
             place = {"history": asdict(self.history), "train_sums": sums}
-            self.journal.checkpoint({**learned, **place, "precision": self.trainer.precision_plugin.state_dict()})
+            self.writer.checkpoint({**learned, **place, "precision": self.trainer.precision_plugin.state_dict()})
         self._saved_at = time.monotonic()
         # This exchange also keeps every process here until the checkpoint is written.
         if stop := int(self._over_processes([self._stops.pending], "MAX")[0]):
@@ -269,7 +269,7 @@ class Learner(LightningModule):
         if batch is not None and not self.data.inputs(batch).isfinite().all():
             cause = "The dataset is at fault: the batch's own inputs are not finite"
         kept = "The last good checkpoints are untouched" if self.history.epochs else "No epoch had finished"
-        epoch = self.course.epoch_of(self.history.step)
+        epoch = self.length.epoch_of(self.history.step)
         raise InputError(
             f"The {what} became NaN or infinite in step {self.history.step}, epoch {epoch}. {cause}. {kept}."
         )

@@ -19,7 +19,7 @@ from torch import distributed
 
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
-from whisker.training.placement import Placement
+from whisker.training.devices import Devices
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def has_native_bfloat16(accelerator: str) -> bool:
     )
 
 
-def make_trainer(arguments: Mapping[str, Any], placement: Placement, out: Path) -> Trainer:
+def make_trainer(arguments: Mapping[str, Any], placement: Devices, out: Path) -> Trainer:
     """A trainer that only steps: epochs, validation, checkpoints and logging are the `Learner`'s."""
     strategy: Any = "auto"
     if placement.world_size > 1:
@@ -129,7 +129,7 @@ def quiet_lightning() -> Iterator[None]:
         yield
 
 
-def meet(placement: Placement, meeting: Path) -> None:
+def meet(placement: Devices, meeting: Path) -> None:
     """Join this machine's other processes through a file, so that no port is opened to the network or fought over."""
     rank = int(os.environ["RANK"])
     if placement.accelerator == "cuda":

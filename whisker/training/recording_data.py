@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from neuro.encoding.likelihood import explainable_share
-from neuro.recordings.experiment import SECONDS, Stated
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
-from whisker.recordings.preparation import Preparation, shards_of_builtin, shards_of_files
-from whisker.recordings.segments import RecordingManifest, Segments
+from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_files
+from whisker.readers.options import ReadOptions, checked
 from whisker.runs import run
 from whisker.runs.spikes import by_neuron
+from whisker.shards.batch_plan import BatchPlan
 from whisker.shards.manifest import MANIFEST
-from whisker.shards.plan import BatchPlan
-from whisker.training.data import Batch, Batches, Data, Share
+from whisker.shards.segments import RecordingManifest, Segments
+from whisker.training.data import Batch, Batches, Data, Rank
 from whisker.training.segment_rdms import segment_rdms
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class RecordingData(Data):
             one_of("dataset.split", split, ("blocks", "last")),
             whole_number("dataset.frames_per_bin", frames_per_bin),
             one_of("dataset.pool_unlike", pool_unlike, (True, False)),
-            _checked(Stated(**stated)),
+            checked(ReadOptions(**stated)),
         )
         folder, spike_list = (
             None if each is None else Path(str(each)).expanduser().absolute() for each in (shards, spikes)
@@ -128,14 +128,14 @@ class RecordingData(Data):
             "rarity": len(segments) / len(range(*segments.spans[group])),
         }
 
-    def batches(self, split: str, size: int, share: Share) -> Batches:
+    def batches(self, split: str, size: int, share: Rank) -> Batches:
         place: dict[str, Any] = {"batch_size": size, "rank": share.rank, "world_size": share.world_size}
         spans = self.splits[split].spans.values()
         return _Planned(
             self, split, [start + each for start, stop in spans for each in BatchPlan(stop - start, **place)]
         )
 
-    def shuffled(self, size: int, share: Share, seed: int, epoch: int, skip: int) -> Batches:
+    def shuffled(self, size: int, share: Rank, seed: int, epoch: int, skip: int) -> Batches:
         """Each group gets its share of the steps, on average exactly, even if it is smaller than a batch."""
         segments = self.splits["train"]
         steps, rng = self.counts["train"] // size, np.random.default_rng([seed, epoch])
@@ -192,19 +192,3 @@ class RecordingData(Data):
         stimulus = np.concatenate([segments.arrays(numbers[at : at + 1])["stimulus"] for at in range(len(numbers))])
         shown = self.inputs({"stimulus": torch.from_numpy(stimulus)})
         run.write_arrays(folder / run.SAMPLE, {"stimulus": shown.numpy()})
-
-
-def _checked(stated: Stated) -> Stated:
-    one_of("dataset.eye", stated.eye, (True, False))
-    choices: dict[str, list[Any]] = {
-        "time_unit": list(SECONDS),
-        "eye_unit": ["bars", "pixels", "degrees"],
-        "spatial_axes": [0, 1, 2],
-    }
-    for name, valid in choices.items():
-        if getattr(stated, name) is not None:
-            one_of(f"dataset.{name}", getattr(stated, name), valid)
-    for name, least in {"frame_rate": 1e-6, "bar_width_deg": 1e-6, "grey": -1e30}.items():
-        if getattr(stated, name) is not None and (name, getattr(stated, name)) != ("grey", "mean"):
-            number(f"dataset.{name}", getattr(stated, name), least)
-    return stated

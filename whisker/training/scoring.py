@@ -18,10 +18,10 @@ from torchmetrics import Metric
 
 from whisker.progress import progress_bar
 from whisker.runs.run import Arrays, LayerRDMs
-from whisker.training.course import limited
-from whisker.training.data import Batch, Data, Share
+from whisker.training.data import Batch, Data, Rank
 from whisker.training.losses import Loss
 from whisker.training.rdms import ConditionMeans
+from whisker.training.run_length import limited
 
 
 def new_metric(loss: Loss, device: torch.device) -> Metric:
@@ -58,7 +58,7 @@ class Scorer:
     network: Any
     loss: Loss
     data: Data
-    share: Share
+    share: Rank
     batch_size: int
     sizes: dict[str, int]
     limits: dict[str, Any]

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from sim.mechanics import Mechanics
+from sim.whiskers.mechanics import Mechanics
 from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
+from whisker.generation.scene import read_scene
 from whisker.runs import run
 from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
-from whisker.shards.scene import read_scene
-from whisker.training.data import Batch, Batches, Conditions, Data, Share
+from whisker.training.data import Batch, Batches, Conditions, Data, Rank
 from whisker.workers import worker_count
 
 SCALING_EXAMPLES = 512
@@ -56,10 +56,10 @@ class SweepData(Data):
         self.identity = {"fingerprint": self.manifest.fingerprint, "location": self.manifest.store.location}
         self.network_arguments = {"layout": self.layout.to_dict(), "classes": list(self.manifest.classes)}
 
-    def batches(self, split: str, size: int, share: Share) -> Batches:
+    def batches(self, split: str, size: int, share: Rank) -> Batches:
         return self._loader(split, size, share)
 
-    def shuffled(self, size: int, share: Share, seed: int, epoch: int, skip: int) -> Batches:
+    def shuffled(self, size: int, share: Rank, seed: int, epoch: int, skip: int) -> Batches:
         return self._loader("train", size, share, shuffle=True, seed=seed, epoch=epoch, skip=skip)
 
     def on_device(self, batch: Batch) -> Batch:
@@ -99,7 +99,7 @@ class SweepData(Data):
         if scene is not None:
             run.write_arrays(folder / run.SCENE, scene)
 
-    def _loader(self, split: str, size: int, share: Share, **plan: Any) -> Batches:
+    def _loader(self, split: str, size: int, share: Rank, **plan: Any) -> Batches:
         on_cpu = share.device.type == "cpu"
         workers = self._workers
         if workers is None:

@@ -12,9 +12,9 @@ from torch import Tensor
 from sim.stored import file_digest
 from whisker.checks import number, one_of, pairs, time_span, whole_number
 from whisker.errors import InputError
-from whisker.recordings.preparation import kept_shards
-from whisker.recordings.trial_pool import Cut, TrialPool, trials_of
-from whisker.recordings.trial_spikes import Matching, read_recorded, session_files
+from whisker.generation.recordings import kept_shards
+from whisker.generation.trial_segments import Cut, TrialPool, trials_of
+from whisker.readers.trial_spikes import Matching, read_recorded, session_files
 from whisker.runs.load import read_checkpoint
 from whisker.runs.run import model_file
 from whisker.shards.layout import SignalLayout

@@ -12,8 +12,8 @@ from scipy import stats
 from scipy.spatial.distance import cosine, squareform
 
 import neuro
-from neuro.recordings.matlab import read_mat
 from neuro.rsa.reliability import CorrectedScore
+from whisker.readers.matlab import read_mat
 
 PEER = {"pearson": "corr", "spearman": "spearman", "kendall": "tau-a", "cosine": "cosine"}
 

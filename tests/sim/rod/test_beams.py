@@ -13,7 +13,7 @@ from benchmarks.beams import (
     ringing,
     theory_frequency,
 )
-from sim.mechanics import LINK_LENGTH
+from sim.whiskers.mechanics import LINK_LENGTH
 
 
 def test_the_theories_themselves_give_the_published_values():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sim.rod.crossing import NEVER, first_crossing
-from sim.rod.proximity import survey
+from sim.rod.proximity import nearest_surface
 from sim.rod.state import new_scene
 from sim.rod.tree import build_tree
 from sim.rod.vectors import get
@@ -17,7 +17,9 @@ from sim.rod.vectors import get
 @numba.njit
 def query(tree, scenes, ends, close):
     a0, b0, a1, b1 = get(ends[0]), get(ends[1]), get(ends[2]), get(ends[3])
-    return survey(tree, scenes[0], a0, b0, 0.05, close, 0.0)[0], first_crossing(tree, scenes[0], a0, b0, a1, b1)
+    return nearest_surface(tree, scenes[0], a0, b0, 0.05, close, 0.0)[0], first_crossing(
+        tree, scenes[0], a0, b0, a1, b1
+    )
 
 
 def soup(seed, count):

@@ -12,11 +12,11 @@ import torch
 from scipy.spatial.distance import pdist, squareform
 
 import whisker
-from neuro.recordings.spikes import Window
-from tests.neuro.recordings.writers import write_nwb
+from neuro.recordings.spikes import ResponseWindow
 from tests.whisker.analysis.conftest import CLASSES
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.planted import grid_layout
+from tests.whisker.readers.writers import write_nwb
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.analysis import responses
@@ -261,7 +261,7 @@ def test_a_window_applies_to_the_model_and_to_the_spikes(tmp_path, runs, dataset
 def test_a_recurrent_layer_is_averaged_over_the_window_as_its_signals_arrive(tmp_path, runs, dataset):
     evaluation = Evaluation(gather(runs / "<i>rnn0", []), tmp_path)
     signals = whisker.open_sweeps(dataset, "val")[0].signals[None]
-    probe = evaluation.probe(evaluation.seeds[0], window=Window(0.2, 0.5))
+    probe = evaluation.probe(evaluation.seeds[0], window=ResponseWindow(0.2, 0.5))
     felt = torch.tensor(signals)
     felt[:, :, :10] = felt[:, :, 25:] = 0
     with torch.no_grad():

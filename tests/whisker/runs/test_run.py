@@ -105,8 +105,8 @@ def test_no_file_of_a_run_is_unpickled(copy, tmp_path):
     [
         {"_target_": "numpy.save"},
         {"_target_": "whisker.networks.base.torch.save"},  # reached through one of our modules
-        {"_target_": "whisker.training.journal.Path"},  # imported by one
-        {"_target_": "whisker.training.journal.Journal"},  # ours, but no part of a network
+        {"_target_": "whisker.training.run_writer.Path"},  # imported by one
+        {"_target_": "whisker.training.run_writer.RunWriter"},  # ours, but no part of a network
         {"size": {"_target_": "numpy.save", "file": "ran", "arr": 0}},
         {"size": [[{"_target_": "numpy.save", "file": "ran", "arr": 0}]]},
         {"size": {"_target_": "whisker.training.sweep_data.SweepData", "path": "memory://x", "stream": True}},

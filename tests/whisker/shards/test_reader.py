@@ -14,10 +14,10 @@ import pytest
 
 import whisker
 from tests.whisker.planted import grid_layout, rat_layout, write_planted
+from whisker.generation.scene import read_scene
 from whisker.shards.manifest import Manifest, Split
-from whisker.shards.scene import read_scene
+from whisker.shards.samples import sample, write_split
 from whisker.shards.tars import write_index, write_shard
-from whisker.shards.writer import sample, write_split
 
 MANUAL = Path(__file__).parents[3] / "docs" / "datasets.md"
 

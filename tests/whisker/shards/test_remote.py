@@ -9,11 +9,11 @@ import whisker
 from tests.whisker.planted import grid_layout, write_planted
 from tests.whisker.tiny_runs import tiny_run
 from whisker.cli.train import COMMAND
-from whisker.recordings.segments import RecordingManifest
+from whisker.generation.scene import read_scene
 from whisker.runs.run import Run
 from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Manifest
-from whisker.shards.scene import read_scene
+from whisker.shards.segments import RecordingManifest
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ from tests.whisker.simulating import metrics, simulate
 from tests.whisker.toy_engine import dataset_files
 from whisker.analysis.baselines import contacts_of
 from whisker.cli.simulate import COMMAND
-from whisker.shards import trials
-from whisker.shards.pieces import Workshop
-from whisker.shards.scene import replay
+from whisker.generation import trials
+from whisker.generation.scene import replay
+from whisker.generation.shard_writer import ShardWriter
 from whisker.tasks import placements
 
 SOME = ["array=mouse", "array.whiskers=[C1,C2,D2]"]
@@ -125,7 +125,7 @@ def test_trials_survive_interruption_and_division_into_parts(lab, monkeypatch):
     for part in (1, 0):
         COMMAND.main([*job, "parts=2", f"part={part}", "out=parts"])
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Workshop, "bind", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(ShardWriter, "bind", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         COMMAND.main([*job, "out=cut"])
     COMMAND.main([*job, "out=cut"])
     whole = {name: digest for name, digest in dataset_files(lab / "cut").items() if "placements" not in name}

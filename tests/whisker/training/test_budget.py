@@ -10,8 +10,8 @@ from tests.whisker.tiny_runs import tiny_options, tiny_run
 from tests.whisker.training.runs import start
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
-from whisker.training.course import Course
 from whisker.training.learner import Learner
+from whisker.training.run_length import RunLength
 from whisker.training.schedules import Cosine
 
 
@@ -26,13 +26,13 @@ def a_second_a_step(monkeypatch):
 
 
 def test_the_cosine_follows_the_share_of_the_budget_however_the_pace_changes():
-    course = Course.plan(1000, 10, 1, {"max_epochs": 1, "cpu_minutes": 10})
+    length = RunLength.plan(1000, 10, 1, {"max_epochs": 1, "cpu_minutes": 10})
     spent = list(itertools.accumulate([0.01] * 20000 + [0.1] * 3999))
     for step in range(1000, len(spent), 1000):
-        factor = Cosine(warmup=0).factor(step, course.expected_steps(step, spent[step]), [])
+        factor = Cosine(warmup=0).factor(step, length.expected_steps(step, spent[step]), [])
         assert factor == pytest.approx((1 + math.cos(math.pi * spent[step] / 600)) / 2, abs=2e-3)
-        assert not course.is_over(step, spent[step])
-    assert course.is_over(1, 600) and not course.is_over(0, 600)
+        assert not length.is_over(step, spent[step])
+    assert length.is_over(1, 600) and not length.is_over(0, 600)
 
 
 def test_a_budget_ends_a_run_within_an_epoch_and_counts_earlier_sittings(data, tmp_path, a_second_a_step):

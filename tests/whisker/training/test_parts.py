@@ -8,12 +8,12 @@ from scipy.stats import pearsonr
 from sklearn.metrics import log_loss, top_k_accuracy_score
 
 from whisker.errors import InputError
-from whisker.training.course import Course
 from whisker.training.data import Conditions
+from whisker.training.devices import Devices
 from whisker.training.lightning_setup import settled
 from whisker.training.losses import CrossEntropy
-from whisker.training.placement import Placement
 from whisker.training.rdms import ConditionMeans, rdm_scores
+from whisker.training.run_length import RunLength
 from whisker.training.schedules import Cosine, Plateau
 from whisker.training.scoring import computed, new_metric
 from whisker.training.sweep_data import independent_halves
@@ -102,17 +102,17 @@ def test_the_rate_is_halved_once_on_a_plateau_and_the_run_then_ends():
 @pytest.mark.parametrize(
     ("trainer", "expected"),
     [
-        ({"max_epochs": 3}, Course(16, 1, 6, 18)),
-        ({"max_epochs": 3, "max_steps": 7}, Course(16, 1, 6, 7)),
-        ({"max_epochs": -1, "max_steps": 70}, Course(16, 1, 6, 70)),
-        ({"max_epochs": 3, "accumulate_grad_batches": 2}, Course(8, 2, 6, 18)),
-        ({"max_epochs": 3, "limit_train_batches": 1}, Course(16, 1, 1, 3)),
-        ({"max_epochs": 3, "limit_train_batches": 0.5}, Course(16, 1, 3, 9)),
-        ({"max_epochs": 3, "limit_train_batches": 1.0}, Course(16, 1, 6, 18)),
+        ({"max_epochs": 3}, RunLength(16, 1, 6, 18)),
+        ({"max_epochs": 3, "max_steps": 7}, RunLength(16, 1, 6, 7)),
+        ({"max_epochs": -1, "max_steps": 70}, RunLength(16, 1, 6, 70)),
+        ({"max_epochs": 3, "accumulate_grad_batches": 2}, RunLength(8, 2, 6, 18)),
+        ({"max_epochs": 3, "limit_train_batches": 1}, RunLength(16, 1, 1, 3)),
+        ({"max_epochs": 3, "limit_train_batches": 0.5}, RunLength(16, 1, 3, 9)),
+        ({"max_epochs": 3, "limit_train_batches": 1.0}, RunLength(16, 1, 6, 18)),
     ],
 )
 def test_the_length_of_a_run_does_not_depend_on_its_devices(trainer, expected):
-    assert Course.plan(100, 16, 1, trainer) == Course.plan(100, 16, 4, trainer) == expected
+    assert RunLength.plan(100, 16, 1, trainer) == RunLength.plan(100, 16, 4, trainer) == expected
 
 
 @pytest.mark.parametrize(
@@ -135,12 +135,12 @@ TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "WORLD_SIZE": "8", "LOCAL_WORLD_SIZE"
 @pytest.mark.parametrize(
     ("environment", "settings", "expected"),
     [
-        ({}, {}, Placement("cuda", 4, 1, "local")),
-        ({}, {"devices": [2]}, Placement("cuda", [2])),
-        ({}, {"accelerator": "cpu"}, Placement("cpu", 1)),
-        ({"SLURM_NTASKS": "4", "SLURM_PROCID": "0"}, {}, Placement("cuda", 4, 1, "local")),
-        (SRUN, {}, Placement("cuda", 4, 2, "srun")),
-        (TORCHRUN, {}, Placement("cuda", 4, 2, "torchrun")),
+        ({}, {}, Devices("cuda", 4, 1, "local")),
+        ({}, {"devices": [2]}, Devices("cuda", [2])),
+        ({}, {"accelerator": "cpu"}, Devices("cpu", 1)),
+        ({"SLURM_NTASKS": "4", "SLURM_PROCID": "0"}, {}, Devices("cuda", 4, 1, "local")),
+        (SRUN, {}, Devices("cuda", 4, 2, "srun")),
+        (TORCHRUN, {}, Devices("cuda", 4, 2, "torchrun")),
         (SRUN, {"devices": 2}, "srun started 8 processes on 2 nodes"),
         ({}, {"num_nodes": 2}, "needs srun or torchrun"),
         ({}, {"devices": 8}, "more than the 4 GPUs"),
@@ -154,6 +154,6 @@ def test_placement_on_a_machine_that_claims_four_gpus(monkeypatch, environment, 
     trainer = {"accelerator": "auto", "devices": "auto", "num_nodes": "auto"} | settings
     if isinstance(expected, str):
         with pytest.raises(InputError, match=expected):
-            Placement.choose(trainer)
+            Devices.choose(trainer)
     else:
-        assert Placement.choose(trainer) == expected
+        assert Devices.choose(trainer) == expected

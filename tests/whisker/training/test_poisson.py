@@ -14,7 +14,7 @@ from tests.whisker.spike_runs import saved, spike_options, spike_run
 from tests.whisker.training.runs import start
 from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.runs.spikes import traces_of
-from whisker.training.data import Share
+from whisker.training.data import Rank
 from whisker.training.poisson import Poisson
 from whisker.training.recording_data import RecordingData
 
@@ -36,7 +36,7 @@ def test_the_mean_over_batches_is_the_loss_per_spike_of_the_split(lab, tmp_path)
     data, loss = RecordingData(str(lab), 8, shards=str(tmp_path / "shards")), Poisson()
     loss.prepare(data)
     metric, total, terms = loss.metric(), 0, torch.zeros(6)
-    for batch in data.batches("val", 7, Share()):
+    for batch in data.batches("val", 7, Rank()):
         rates = 0.1 + batch["stimulus"][:, 7:, :3].float().square()
         total += loss(rates, batch) * len(rates) / data.counts["val"]
         terms[batch["neurons"]] += poisson_terms(rates, batch["counts"]).sum((0, 1))

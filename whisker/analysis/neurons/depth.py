@@ -9,7 +9,7 @@ import numpy as np
 from neuro.encoding.depth import level_weights, mean_level, needed_levels, within_levels
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation
-from whisker.analysis.neurons.fits import Fit, best_of_each_recording, over_seeds, signed_rank
+from whisker.analysis.neurons.fits import FittedRun, best_of_each_recording, over_seeds, signed_rank
 from whisker.analysis.neurons.scaffolds import scaffolds_of
 from whisker.checks import whole_number
 from whisker.figures.scaffold import depth_figure, weights_figure
@@ -101,7 +101,7 @@ def analyse(evaluation: Evaluation, surrogates: int = 0) -> Section:
     return section
 
 
-def _depths(network: Any, fit: Fit) -> np.ndarray:
+def _depths(network: Any, fit: FittedRun) -> np.ndarray:
     """``(neuron, measure, excitation|inhibition)``; NaN for the inhibition of a neuron that has next to none."""
     needed, spread = needed_levels(network, fit.stimulus)
     raw = level_weights(network)
@@ -144,7 +144,7 @@ def _judge(section: Section, model: str, gaps: np.ndarray, level: float) -> bool
 
 
 def _null(
-    section: Section, evaluation: Evaluation, fits: Sequence[Fit], observed: np.ndarray, draws: int
+    section: Section, evaluation: Evaluation, fits: Sequence[FittedRun], observed: np.ndarray, draws: int
 ) -> np.ndarray:
     """The gaps of the same neurons with shallow inhibition, as the mean over the draws."""
     from whisker.analysis.neurons.surrogates import refitted, shards_of  # it brings Lightning, which is slow to import

@@ -4,7 +4,7 @@ import numpy as np
 
 from neuro.encoding.models import NIM, Scaffold
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import Fit
+from whisker.analysis.neurons.fits import FittedRun
 from whisker.figures.neurons import filters_figure
 from whisker.networks.neurons import PadImage
 from whisker.report.content import Plot, Section
@@ -40,7 +40,7 @@ def analyse(evaluation: Evaluation) -> Section:
     return section
 
 
-def _filters(fit: Fit) -> tuple[str, list[str], np.ndarray]:
+def _filters(fit: FittedRun) -> tuple[str, list[str], np.ndarray]:
     network: NIM | Scaffold = fit.network
     kinds = ["E" if sign > 0 else "I" for sign in network.signs]
     if isinstance(network, Scaffold):

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from neuro.recordings.pool import Summary
+from neuro.recordings.segments import Summary
 from neuro.rsa.moments import defined_mean
-from whisker.analysis.models import Models, Seed
-from whisker.recordings.segments import RecordingManifest
+from whisker.analysis.models import Models, NamedRun
 from whisker.runs.run import DATASET, Run
-from whisker.runs.spikes import Trace, traces_of
+from whisker.runs.spikes import NeuronResponse, traces_of
+from whisker.shards.segments import RecordingManifest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,14 +34,14 @@ class Neuron(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedRun:
     """A run. Those with the same ``recording`` were scored on the same spikes."""
 
-    seed: Seed
+    seed: NamedRun
     summary: Summary
     recording: str
     trust: Sequence[str]
-    _traces: dict[str, list[Trace]] = field(default_factory=dict, repr=False)
+    _traces: dict[str, list[NeuronResponse]] = field(default_factory=dict, repr=False)
 
     @property
     def run(self) -> Run:
@@ -55,7 +55,7 @@ class Fit:
     def neurons(self) -> list[Neuron]:
         return [Neuron(self.recording, *each) for each in zip(self.summary.neurons, self.summary.multi, strict=True)]
 
-    def traces(self, split: str) -> list[Trace]:
+    def traces(self, split: str) -> list[NeuronResponse]:
         """Each neuron's predictions, read once."""
         if split not in self._traces:
             self._traces[split] = list(traces_of(self.run, split).values())
@@ -75,10 +75,10 @@ class Fit:
         return self.network.front(from_numpy(self.run.sample()["stimulus"]))
 
 
-def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[Fit]]:
+def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[FittedRun]]:
     """By model, best first on the validation data. A model's runs may differ in their seed or in their recording."""
     recordings: dict[str, str] = {}
-    fits: dict[str, list[Fit]] = {}
+    fits: dict[str, list[FittedRun]] = {}
     for named, seeds in models.items():
         model = named.replace(" model.", " ").replace(", ", ",")  # or a figure would cut out what tells them apart
         for seed in seeds:
@@ -89,21 +89,21 @@ def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[Fit]]:
                 path = seed.run.config["dataset"].get("path")
                 name = PurePath(path).stem if path else f"built-in {source.get('builtin', '')}".strip()
                 recordings[key] = f"{name} ({len(recordings) + 1})" if name in recordings.values() else name
-            fits.setdefault(model, []).append(Fit(seed, manifest.summary, recordings[key], trust))
+            fits.setdefault(model, []).append(FittedRun(seed, manifest.summary, recordings[key], trust))
     # Some neurons are far easier to predict than others, so only the recordings that every model has may rank them.
     shared = set.intersection(*({fit.recording for fit in own} for own in fits.values()))
 
-    def score(own: list[Fit]) -> float:
+    def score(own: list[FittedRun]) -> float:
         return float(np.mean([fit.validation for fit in own if fit.recording in shared or not shared]))
 
     return dict(sorted(fits.items(), key=lambda pair: -score(pair[1])))
 
 
-def best_of_each_recording(fits: Sequence[Fit]) -> list[Fit]:
+def best_of_each_recording(fits: Sequence[FittedRun]) -> list[FittedRun]:
     return list({fit.recording: fit for fit in sorted(fits, key=lambda fit: fit.validation)}.values())
 
 
-def over_seeds(fits: Sequence[Fit], values: Sequence[Any]) -> dict[Neuron, np.ndarray]:
+def over_seeds(fits: Sequence[FittedRun], values: Sequence[Any]) -> dict[Neuron, np.ndarray]:
     """Each neuron's mean over its runs, from each run's ``(neuron, ...)``."""
     found: dict[Neuron, list[np.ndarray]] = {}
     for fit, rows in zip(fits, values, strict=True):

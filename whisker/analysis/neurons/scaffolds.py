@@ -4,10 +4,10 @@ from typing import Any
 
 from neuro.encoding.models import Scaffold
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import Fit
+from whisker.analysis.neurons.fits import FittedRun
 
 
-def scaffolds_of(evaluation: Evaluation) -> dict[str, list[Fit]]:
+def scaffolds_of(evaluation: Evaluation) -> dict[str, list[FittedRun]]:
     """Those of `Evaluation.fits` whose neurons read several levels, some of whose units inhibit."""
     found = {model: fits for model, fits in evaluation.fits.items() if _is_scaffold(fits[0].network)}
     if not found:

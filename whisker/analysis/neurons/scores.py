@@ -9,7 +9,7 @@ import numpy as np
 from neuro.encoding.likelihood import bits_per_spike, explainable_share
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import Fit, Neuron, best_of_each_recording, over_seeds, signed_rank
+from whisker.analysis.neurons.fits import FittedRun, Neuron, best_of_each_recording, over_seeds, signed_rank
 from whisker.checks import one_of
 from whisker.figures.neurons import Response, curves_figure, responses_figure, scores_figure
 from whisker.report.content import Plot, Section, Table, counted, p_text, written
@@ -68,18 +68,18 @@ def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     return section
 
 
-def _repeats(fit: Fit, split: str) -> str:
+def _repeats(fit: FittedRun, split: str) -> str:
     """The frozen sequence is test data, so it is used only beside the test split."""
     return "repeats" if split == "test" and "repeats" in fit.run.splits else split
 
 
-def _scores(fit: Fit, split: str) -> np.ndarray:
+def _scores(fit: FittedRun, split: str) -> np.ndarray:
     bits = [bits_per_spike(each.rates[:, None], each.counts[:, None])[0] for each in fit.traces(split)]
     shares = [explainable_share(each.rates, each.counts, each.frames) for each in fit.traces(_repeats(fit, split))]
     return np.column_stack([bits, shares])
 
 
-def _described(fits: Sequence[Fit], neurons: Sequence[Neuron], split: str) -> list[str]:
+def _described(fits: Sequence[FittedRun], neurons: Sequence[Neuron], split: str) -> list[str]:
     summaries, multi = {fit.recording: fit.summary for fit in fits}, sum(neuron.multi for neuron in neurons)
     experiments = sum(len(set(summary.experiment)) for summary in summaries.values())
     spikes = sum(sum(summary.spikes["train"]) for summary in summaries.values())
@@ -93,7 +93,7 @@ def _described(fits: Sequence[Fit], neurons: Sequence[Neuron], split: str) -> li
     return notes + list(dict.fromkeys(note for summary in summaries.values() for note in summary.notes))
 
 
-def _summarise(section: Section, models: Mapping[str, Sequence[Fit]], scores: Scores, split: str) -> None:
+def _summarise(section: Section, models: Mapping[str, Sequence[FittedRun]], scores: Scores, split: str) -> None:
     rows: list[list[Any]] = []
     for model, fits in models.items():
         values, multi = np.array(list(scores[model].values())), np.array([each.multi for each in scores[model]])
@@ -139,7 +139,7 @@ def _compare(section: Section, bits: Mapping[str, np.ndarray], level: float) -> 
         section.items.append(Table("model_gains", "The best model against the others", caption, columns, rows))
 
 
-def _responses(fits: Sequence[Fit], scores: Mapping[Neuron, np.ndarray], split: str) -> list[Response]:
+def _responses(fits: Sequence[FittedRun], scores: Mapping[Neuron, np.ndarray], split: str) -> list[Response]:
     scored = [(fit, at) for fit in fits for at, neuron in enumerate(fit.neurons) if np.isfinite(scores[neuron][0])]
     scored.sort(key=lambda pair: -scores[pair[0].neurons[pair[1]]][0])
     responses = []

@@ -10,19 +10,19 @@ import numpy as np
 import torch
 
 from neuro.encoding.depth import ShallowSurrogate
-from neuro.recordings.pool import Segment
-from whisker.analysis.neurons.fits import Fit
+from neuro.recordings.segments import Segment
+from whisker.analysis.neurons.fits import FittedRun
 from whisker.errors import InputError
-from whisker.recordings.segments import RecordingManifest, Segments, write_recording
 from whisker.runs.load import load_model
 from whisker.runs.run import CONFIG
 from whisker.runs.trust import check_stored
+from whisker.shards.segments import RecordingManifest, Segments, write_recording
+from whisker.training.devices import Devices
 from whisker.training.fit import fit as train
-from whisker.training.placement import Placement
 from whisker.training.stops import Stops
 
 
-def shards_of(fit: Fit, stream: bool) -> RecordingManifest:
+def shards_of(fit: FittedRun, stream: bool) -> RecordingManifest:
     """The data that a run was trained on, if they are still where they were."""
     if "readout" in fit.run.config:
         raise InputError("Surrogates are for dataset=recording. For trials, leave analysis.depth.surrogates off.")
@@ -37,7 +37,7 @@ def shards_of(fit: Fit, stream: bool) -> RecordingManifest:
     return manifest
 
 
-def refitted(fit: Fit, shards: RecordingManifest, seed: int) -> Any:
+def refitted(fit: FittedRun, shards: RecordingManifest, seed: int) -> Any:
     """The network that the run's own recipe finds in one draw of surrogate spikes, in the same bins."""
     config = fit.run.config
     check_stored(config, fit.run.path / CONFIG, fit.trust)
@@ -52,7 +52,7 @@ def refitted(fit: Fit, shards: RecordingManifest, seed: int) -> Any:
         }
         out.mkdir()
         with Stops() as stops:
-            train(config, out, Placement.choose(config["trainer"]), stops)
+            train(config, out, Devices.choose(config["trainer"]), stops)
         return load_model(out, fit.trust)
 
 

@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sim.mechanics import MAX_LINKS, Mechanics
+from sim.whiskers.mechanics import MAX_LINKS, Mechanics
 from whisker.errors import InputError
 from whisker.networks.surface import kernels
 from whisker.networks.surface.kernels import ALONG, ARC, MISS, POINT, SHARE

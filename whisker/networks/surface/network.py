@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from sim.mechanics import Mechanics
+from sim.whiskers.mechanics import Mechanics
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
 from whisker.networks.base import MOST_DROPOUT, Classifier, When, checked_signals

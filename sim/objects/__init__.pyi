@@ -1,0 +1,9 @@
+from .builtin import duck_and_teddy as duck_and_teddy
+from .builtin import shapes as shapes
+from .folders import meshes as meshes
+from .items import SPLITS as SPLITS
+from .items import Item as Item
+from .items import ObjectSet as ObjectSet
+from .items import Skipped as Skipped
+from .shapenet_core import shapenet as shapenet
+from .splits import Selection as Selection

@@ -1,0 +1,178 @@
+"""Protocols that whisk: their shared options, and ``protocol=whisk``, in which the animal meets objects at random."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sim.motion import Motion
+from sim.protocols.base import Protocol, Rig, seeded
+from sim.stored import file_digest
+from sim.sweeps import Latents, SweepProtocol
+from sim.whiskers.array import Floats, WhiskerArray
+from sim.whisking.kinematics import RHYTHM, Bout, Sinusoid, Whisking
+from sim.whisking.tracking import Tracked
+from sim.whisking.tracking_table import read_angles
+
+Range = float | tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhiskingProtocol(Protocol):
+    """How the animal whisks.
+
+    Attributes
+    ----------
+    frequency_hz, amplitude_deg, setpoint_deg, phase_deg
+        Of the `Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
+    angles, angle_zero, frame_rate, max_gap_s
+        A table of tracked angles in place of the sinusoid, and the options of `angles_from_table`.
+    coupling, head_velocity_mm_s, head_turn_deg_s
+        As in `Whisking`.
+    """
+
+    frequency_hz: Range = Sinusoid.frequency_hz
+    amplitude_deg: Range = Sinusoid.amplitude_deg
+    setpoint_deg: Range = Sinusoid.setpoint_deg
+    phase_deg: Range = Sinusoid.phase_deg
+    angles: str | None = None
+    angle_zero: str | None = None
+    frame_rate: float | None = None
+    max_gap_s: float = 0.0
+    coupling: str = Whisking.coupling
+    head_velocity_mm_s: tuple[float, ...] = (0.0, 0.0, 0.0)
+    head_turn_deg_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in RHYTHM:
+            is_range = isinstance(getattr(self, name), list | tuple)
+            self._normalise(name, (2,) if is_range else (), "a number, or [lowest, highest]")
+        self._normalise("head_velocity_mm_s", (3,), "three numbers, [x, y, z]")
+        self._normalise("head_turn_deg_s", (), "a number")
+        for corner in product(*self.ranges.values()):
+            Sinusoid(*corner)
+        if self.angles is not None:
+            object.__setattr__(self, "angles", str(Path(str(self.angles)).expanduser().absolute()))
+
+    @classmethod
+    def for_array(cls, array: WhiskerArray, **options: Any) -> Self:
+        protocol = super().for_array(array, **options)
+        protocol.whisking(array, {"angles": None})
+        return protocol
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest value of each of the sinusoid's settings."""
+        return {name: (np.min(getattr(self, name)).item(), np.max(getattr(self, name)).item()) for name in RHYTHM}
+
+    def rhythm(self, *identity: str | int) -> dict[str, float]:
+        """The settings of a sinusoid, drawn from the ranges."""
+        draws = seeded("rhythm", *identity).random(len(RHYTHM)).tolist()
+        return {name: low + (high - low) * u for (name, (low, high)), u in zip(self.ranges.items(), draws, strict=True)}
+
+    @cached_property
+    def _tables(self) -> dict[tuple[str, WhiskerArray], Tracked]:
+        return {}
+
+    def tracked(self, array: WhiskerArray, path: str) -> Tracked:
+        """A table of angles, which is read only once."""
+        if (path, array) not in self._tables:
+            self._tables[path, array] = read_angles(path, array, self.angle_zero, self.frame_rate, self.max_gap_s)
+        return self._tables[path, array]
+
+    def with_clock(self, duration: float, rate: float) -> Self:
+        """The same protocol for another time or at another rate, with the tables that it has read."""
+        other = replace(self, duration=duration, rate=rate)
+        other._tables.update(self._tables)
+        return other
+
+    @cached_property
+    def _latest(self) -> dict[Any, Whisking]:
+        return {}
+
+    def whisking(self, array: WhiskerArray, drawn: Mapping[str, Any]) -> Whisking:
+        """One bout. ``drawn`` has any of a `rhythm`, ``angles``, ``angles_start_s`` and ``head_velocity_mm_s``."""
+        key = (array, *drawn.items())
+        if key not in self._latest:  # the sweeps of a group whisk alike, and share their follicles' poses
+            path = drawn.get("angles", self.angles)
+            tracked, start = None if path is None else self.tracked(array, path), drawn.get("angles_start_s")
+            if tracked is not None:
+                tracked = tracked.unbroken() if start is None else tracked.since(start)
+            sinusoid = Sinusoid(*(drawn.get(name, low) for name, (low, _) in self.ranges.items()))
+            head = drawn.get("head_velocity_mm_s", self.head_velocity_mm_s), self.head_turn_deg_s
+            self._latest.clear()
+            self._latest[key] = Whisking(array, self.samples, self.rate, sinusoid, tracked, self.coupling, *head)
+        return self._latest[key]
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"angles_sha256": self.angles and file_digest(self.angles)}
+
+
+@dataclass(frozen=True)
+class WhiskLatents(Latents):
+    """Also the group's sinusoid, and the share of a table's spare time that passes before its stretch begins."""
+
+    rhythm: dict[str, float]
+    stretch: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhiskProtocol(WhiskingProtocol, SweepProtocol):
+    """The objects of a `SweepProtocol` come to an animal that whisks. Each group gets its own stretch of any angles.
+
+    Attributes
+    ----------
+    stop
+        An object stops beside the face, once the corner that leads towards it is level with the aim. Otherwise it
+        passes by.
+    """
+
+    stop: bool = True
+
+    LATENTS: ClassVar[type[Latents]] = WhiskLatents
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("stop", isinstance(self.stop, bool), "true or false")
+
+    @classmethod
+    def for_array(cls, array: WhiskerArray, **options: Any) -> Self:
+        protocol = super().for_array(array, **options)
+        protocol.whisking(array, {})  # any stretch of the angles may be drawn, so all must be sound
+        return protocol
+
+    def draw(self, *identity: str | int) -> WhiskLatents:
+        rhythm, stretch = self.rhythm(*identity), seeded("stretch", *identity).random()
+        return WhiskLatents(**vars(super().draw(*identity)), rhythm=rhythm, stretch=stretch)
+
+    def motions(self, hull: Floats, pad: Floats, latents: Latents) -> list[list[Motion]]:
+        group = super().motions(hull, pad, latents)
+        return [[self._stopped(hull, motion) for motion in turn] for turn in group] if self.stop else group
+
+    def _stopped(self, hull: Floats, motion: Motion) -> Motion:
+        start, end = motion.object_poses
+        points = Rotation.from_quat(start[3:]).apply(hull * motion.scale) + start[:3]
+        corner = points[np.argmin(np.abs(points[:, 0]) + points[:, 1])]
+        share = (self.aim_mm[1] - corner[1]) / (end[1] - start[1])
+        if not 0 < share < 1:
+            return motion
+        there = start + share * (end - start)
+        return replace(
+            motion, times=motion.duration * np.array([0, share, 1]), object_poses=np.array([start, there, there])
+        )
+
+    def run(self, rig: Rig, body: Any, motion: Motion, latents: Latents, shapes: bool = False) -> Bout:
+        assert isinstance(latents, WhiskLatents)
+        drawn = dict(latents.rhythm)
+        if self.angles is not None:
+            tracked = self.tracked(rig.array, self.angles)
+            drawn["angles_start_s"] = tracked.start + latents.stretch * max(tracked.duration - self.duration, 0.0)
+        return self.whisking(rig.array, drawn).run(rig.engine, body, rig.mechanics, motion, self.frame, shapes=shapes)

@@ -1,0 +1,256 @@
+"""A lab's experiment as a table, with a row for each trial or for each set of repeats."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import logging
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sim.errors import InputError
+from sim.objects.apparatus import APPARATUS
+from sim.stored import as_tuples
+from sim.tables import InputTable, name_key, read_table
+from sim.whiskers.array import WhiskerArray
+from sim.whisking.kinematics import APPROACHES, RHYTHM
+
+log = logging.getLogger(__name__)
+
+MAX_TRIALS = 100_000
+NOTHING = "none"
+SPLITS = ("train", "val", "dev", "test")
+
+UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "in": 25.4}
+_UNIT_NAMES = {"μm": "um", "micron": "um", "micrometre": "um", "inch": "in", "inche": "in"}
+_UNIT_NAMES |= {"millimetre": "mm", "centimetre": "cm", "metre": "m"}
+_SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+
+_OFFSET, _TURN = ("x_mm", "y_mm", "z_mm"), ("yaw_deg", "pitch_deg", "roll_deg")
+_VELOCITY = ("vx_mm_s", "vy_mm_s", "vz_mm_s")
+_HEAD_VELOCITY = tuple(f"head_{name}" for name in _VELOCITY)
+_SIZES = ("diameter_mm", "length_mm", "height_mm", "radius_mm")
+_NUMBERS = (*_OFFSET, *_TURN, *_VELOCITY, "move_s", *_HEAD_VELOCITY, *_SIZES, *RHYTHM, "angles_start_s")
+_TEXTS = ("unit", "follicle", "approach", "motion", "angles", "class", "split", "trial", "repeats")
+_OTHER_NAMES = {"category": "class", "whisker": "follicle", "anglesfile": "angles", "anglefile": "angles"}
+_OTHER_NAMES |= {"speed": "vy_mm_s", "speedmms": "vy_mm_s", "velocity": "vy_mm_s", "meshunit": "unit"}
+
+Vector = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """An object, where it stands at time 0 and how it moves.
+
+    Attributes
+    ----------
+    mesh
+        A file's absolute path, the name of a built-in shape, or `NOTHING`.
+    scale, sizes
+        mm per unit of a file, and the arguments of a built-in shape.
+    follicle, offset, turn_deg
+        The mesh is turned about its origin by yaw, pitch and roll, and its origin put ``offset`` mm from the follicle.
+    velocity, move_s
+        In mm/s, and for how long; None is the whole trial.
+    approach
+        The side from which it is brought there before time 0, if it is.
+    """
+
+    mesh: str
+    follicle: str
+    scale: float = 1.0
+    sizes: tuple[tuple[str, float], ...] = ()
+    offset: Vector = (0.0, 0.0, 0.0)
+    turn_deg: Vector = (0.0, 0.0, 0.0)
+    velocity: Vector = (0.0, 0.0, 0.0)
+    move_s: float | None = None
+    approach: str | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One presentation of a stimulus.
+
+    Attributes
+    ----------
+    number, repeat
+        Its place among all trials and among those of its stimulus, in the table's order and from 0.
+    id, line
+        The table's own name for it, or else its number; and its line in the file.
+    whisking
+        What its row sets, in place of the protocol's options.
+    """
+
+    number: int
+    repeat: int
+    id: str
+    line: int
+    stimulus: str
+    category: str
+    split: str
+    placement: Placement
+    whisking: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Trial:
+        """Read back what ``dataclasses.asdict`` gave, after a trip through JSON."""
+        placement = Placement(**{name: as_tuples(value) for name, value in data["placement"].items()})
+        return replace(cls(**data), placement=placement, whisking=as_tuples(data["whisking"]))
+
+
+def trials_from_table(path: str | Path, array: WhiskerArray, repeats: int = 1) -> tuple[Trial, ...]:
+    """The trials of a CSV file, in its order. Files that it names are looked for beside it.
+
+    ``repeats`` is for rows that do not give their own. The columns are listed in docs/whisking.md.
+    """
+    table = read_table(path, ("stimulus", "mesh"), (*_NUMBERS, *_TEXTS), others=True)
+    _check_other_columns(table)
+    cells: dict[str, list[Any]] = {name: table.text(name, "") for name in _TEXTS}
+    cells |= {name: table.text(name) for name in ("stimulus", "mesh")}
+    cells |= {name: table.numbers(name, math.nan) for name in (*_NUMBERS, "repeats")}
+    rows = [_Row(table, at, {name: column[at] for name, column in cells.items()}) for at in range(len(table))]
+    counts = [row.repeats(repeats) for row in rows]
+    if sum(counts) > MAX_TRIALS:
+        raise InputError(f"{path} asks for {sum(counts):,} trials; the limit is {MAX_TRIALS:,}. Divide the table.")
+
+    trials: list[Trial] = []
+    shown: Counter[str] = Counter()
+    categories: dict[str, str] = {}
+    ids: dict[str, int] = {}
+    for row, count in zip(rows, counts, strict=True):
+        stimulus, name = row.cells["stimulus"], row.cells["trial"]
+        category = row.needed("class") if "class" in table else stimulus
+        if categories.setdefault(stimulus, category) != category:
+            raise row.error("class", f"an earlier row put the stimulus {stimulus} in the class {categories[stimulus]}")
+        if "trial" in table and ids.setdefault(row.needed("trial"), row.line) != row.line:
+            raise row.error("trial", f"line {ids[name]} has that name too")
+        split = row.choice("split", SPLITS, _SPLIT_NAMES) if "split" in table and row.needed("split") else "train"
+        shared = row.line, stimulus, category, split, row.placement(array.whole), row.whisking()
+        for k in range(count):
+            own = str(len(trials)) if not name else name if count == 1 else f"{name}/{k}"
+            trials.append(Trial(len(trials), shown[stimulus], own, *shared))
+            shown[stimulus] += 1
+    spellings: dict[str, str] = {}
+    for stimulus in shown:
+        if (other := spellings.setdefault(stimulus.casefold(), stimulus)) != stimulus:
+            log.warning("%s: %s and %s differ only in case, and count as two stimuli.", path, other, stimulus)
+    return tuple(trials)
+
+
+def _check_other_columns(table: InputTable) -> None:
+    """Notes are welcome, but a misspelt column would quietly leave its setting at the default."""
+    known = {name_key(name): name for name in (*_NUMBERS, *_TEXTS) if name not in table}
+    unused = [title for title in table.cells if title and title not in ("stimulus", "mesh", *_NUMBERS, *_TEXTS)]
+    for title in unused:
+        stem = re.split(r"[\W_]+", title.casefold().strip("_"))[0]
+        alike = [known[key] for key in difflib.get_close_matches(name_key(title), known, 1, 0.85)]
+        alike += [name for name in _NUMBERS if name.partition("_")[0] == stem]
+        alike.append(_OTHER_NAMES.get(name_key(title), ""))
+        if meant := next((name for name in alike if name in known.values()), None):
+            raise InputError(
+                f"{table.path}: there is no column {title}. Call it {meant} if that is what it holds, or else give it "
+                f"an unlike name, such as note_{name_key(title)}."
+            )
+    if unused:
+        log.warning("%s: these columns are not used: %s.", table.path, ", ".join(unused))
+
+
+@dataclass(frozen=True)
+class _Row:
+    table: InputTable
+    at: int
+    cells: dict[str, Any]
+
+    @property
+    def line(self) -> int:
+        return self.table.lines[self.at]
+
+    def error(self, column: str, problem: str) -> InputError:
+        if column in self.table:
+            return self.table.error(self.at, column, problem)
+        return InputError(f"{self.table.path}, line {self.line}: there is no column {column}; {problem}.")
+
+    def given(self, *columns: str) -> dict[str, float]:
+        return {name: self.cells[name] for name in columns if not math.isnan(self.cells[name])}
+
+    def vector(self, columns: tuple[str, ...]) -> Vector:
+        return tuple(self.given(name).get(name, 0.0) for name in columns)
+
+    def needed(self, column: str, why: str = "every row needs one") -> str:
+        if not self.cells[column]:
+            raise self.error(column, why)
+        return self.cells[column]
+
+    def choice(self, column: str, valid: Any, other_names: dict[str, str] | None = None) -> str:
+        key = name_key(self.cells[column]).replace("meter", "metre")
+        key = (other_names or {}).get(key.removesuffix("s"), key)
+        if self.cells[column] and key not in valid:
+            raise self.error(column, f"it must be one of {', '.join(valid)}")
+        return key
+
+    def repeats(self, default: int) -> int:
+        count = float(self.given("repeats").get("repeats", default))
+        if not count.is_integer() or count < 1:
+            raise self.error("repeats", "it must be a whole number, 1 or more")
+        return int(count)
+
+    def file(self, column: str, hint: str = "") -> str:
+        for name in (self.cells[column], self.cells[column].replace("\\", "/")):
+            if (path := (self.table.path.parent / Path(name).expanduser()).absolute()).is_file():
+                return str(path)
+        raise self.error(column, f"there is no file {path}{hint}")
+
+    def placement(self, array: WhiskerArray) -> Placement:
+        shape = self.cells["mesh"].casefold()
+        if shape in (NOTHING, "air"):
+            return Placement(NOTHING, array.names[0])
+        unit, sizes = self.choice("unit", UNITS, _UNIT_NAMES), self.given(*_SIZES)
+        if shape in APPARATUS:
+            mesh, takes = shape, [f"{name}_mm" for name in inspect.signature(APPARATUS[shape]).parameters]
+            if unit not in ("", "mm"):
+                raise self.error("unit", f"the built-in {shape} is in mm")
+        else:
+            mesh, takes = self.file("mesh", f", and the built-in ones are {', '.join(APPARATUS)} and {NOTHING}"), []
+            self.needed("unit", f"mesh files do not record their unit, so give one of {', '.join(UNITS)}")
+        for name, size in sizes.items():
+            if name not in takes:
+                raise self.error(name, f"{self.cells['mesh']} has no such setting, so leave it empty")
+            if size <= 0:
+                raise self.error(name, "it must be above 0")
+        found = array.find(self.needed("follicle", "name the whisker whose base x_mm, y_mm and z_mm count from"))
+        if len(found) != 1:
+            either = f"say which: {' or '.join(array.names[w] for w in found)}"
+            raise self.error("follicle", either if found else array.lacks())
+        for name in _OFFSET:
+            if name in self.table and not self.given(name):
+                raise self.error(name, "an object needs its place, so write 0 if that is meant")
+        move_s = self.given("move_s").get("move_s")
+        if move_s is not None and move_s <= 0:
+            raise self.error("move_s", "it must be above 0, or empty for the whole trial")
+        return Placement(
+            mesh,
+            array.names[found[0]],
+            UNITS[unit or "mm"],
+            tuple((name.removesuffix("_mm"), size) for name, size in sizes.items()),
+            self.vector(_OFFSET),
+            self.vector(_TURN),
+            self.vector(_VELOCITY),
+            move_s,
+            self.choice("approach", APPROACHES) or None,
+        )
+
+    def whisking(self) -> tuple[tuple[str, Any], ...]:
+        own: dict[str, Any] = self.given(*RHYTHM, "angles_start_s")
+        if self.cells["angles"]:
+            own["angles"] = self.file("angles")
+        if self.choice("motion", ("whisk", "passive"), {"whisking": "whisk", "still": "passive"}) == "passive":
+            if moving := [name for name in ("angles", "amplitude_deg") if own.get(name)]:
+                raise self.error(moving[0], "passive whiskers do not move, so leave it empty or set motion to whisk")
+            own = {"setpoint_deg": 0.0} | own | {"amplitude_deg": 0.0, "angles": None}
+        if self.given(*_HEAD_VELOCITY):
+            own["head_velocity_mm_s"] = self.vector(_HEAD_VELOCITY)
+        return tuple(own.items())

@@ -1,0 +1,175 @@
+"""A lab's own experiment. Objects stand where its table puts them, at their own size, and nothing is held out."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from scipy.spatial.transform import Rotation
+
+from sim.checks import whole_number
+from sim.engine import Engine
+from sim.errors import InputError, SimulationError
+from sim.motion import Motion
+from sim.objects.apparatus import APPARATUS
+from sim.objects.mesh import Mesh
+from sim.objects.mesh_files import load_mesh
+from sim.protocols.base import Rig
+from sim.protocols.bouts import WhiskingProtocol
+from sim.protocols.trial_table import NOTHING, Placement, Trial, trials_from_table
+from sim.simulation import with_defaults
+from sim.stored import file_digest
+from sim.whiskers.array import WhiskerArray
+from sim.whiskers.mechanics import Mechanics
+from sim.whisking.kinematics import AIR, APPROACHES, RHYTHM, Bout
+
+log = logging.getLogger(__name__)
+
+_MESHES_KEPT = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialProtocol(WhiskingProtocol):
+    """A ``table`` of trials. Its rows may set their own whisking, ``repeats`` and ``approach``, in place of these."""
+
+    table: str
+    repeats: int = 1
+    approach: str | None = None
+
+    heights_mm: ClassVar[tuple[float, ...]] = (0.0,)
+    turns: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("protocol.repeats", self.repeats)
+        self._require("approach", self.approach in (None, *APPROACHES), f"null or one of {', '.join(APPROACHES)}")
+        object.__setattr__(self, "table", str(Path(str(self.table)).expanduser().absolute()))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"table_sha256": file_digest(self.table)}
+
+
+@dataclass(frozen=True, eq=False)
+class TrialRunner:
+    """Runs a protocol's trials on one rig. ``seed`` decides the whisking wherever the protocol gives a range."""
+
+    protocol: TrialProtocol
+    rig: Rig
+    seed: int = 0
+    _meshes: dict[Any, Mesh] = field(default_factory=dict, init=False, repr=False)
+    _bodies: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def trials(self) -> tuple[Trial, ...]:
+        """The table's trials, once every mesh and table of angles that it names has proved usable."""
+        trials = trials_from_table(self.protocol.table, self.rig.array, self.protocol.repeats)
+        rows = {trial.line: trial for trial in trials}.values()
+        for trial in {self._source(trial.placement): trial for trial in reversed(rows)}.values():
+            with self._about(trial):
+                self.mesh(trial.placement)
+        for trial in rows:
+            with self._about(trial):
+                own = self.whisking(trial)
+                if "angles_start_s" in own and "angles" not in own and self.protocol.angles is None:
+                    raise InputError("It has angles_start_s, but no angles. Give that column, or protocol.angles=FILE.")
+                self.protocol.whisking(self.rig.array, own)
+        self._warn_of_copies(trials)
+        return trials
+
+    def _warn_of_copies(self, trials: Sequence[Trial]) -> None:
+        """Nothing in a simulation is random, so trials with the same settings have the same signals."""
+        firsts: dict[Any, Trial] = {}
+        pairs = ((firsts.setdefault(self._settings(trial), trial), trial) for trial in trials)
+        if not (copies := [(first, trial) for first, trial in pairs if first is not trial]):
+            return
+        first, copy = max(copies, key=lambda pair: pair[0].split != pair[1].split)
+        where = f"the repeats of line {copy.line}" if first.line == copy.line else f"lines {first.line} and {copy.line}"
+        leak = f" Those are in {first.split} and {copy.split}, so held-out scores will be too high."
+        log.warning(
+            "%d of %d trials will be exact copies of others, as with %s.%s To vary them, give a range such as "
+            "'protocol.phase_deg=[0,360]' or, with tracked angles, an angles_start_s for each.",
+            len(copies), len(trials), where, leak * (first.split != copy.split),
+        )  # fmt: skip
+
+    def _settings(self, trial: Trial) -> tuple[Any, ...]:
+        """Those that have an effect on its signals."""
+        own = self.whisking(trial)
+        idle: tuple[str, ...] = () if own["amplitude_deg"] else ("frequency_hz", "phase_deg")
+        if path := own.get("angles", self.protocol.angles):
+            idle = idle if self.protocol.tracked(self.rig.array, path).protraction_deg is None else RHYTHM
+        return trial.placement, *(setting for setting in own.items() if setting[0] not in idle)
+
+    def whisking(self, trial: Trial) -> dict[str, Any]:
+        """A trial's own settings, as `WhiskingProtocol.whisking` takes them."""
+        return self.protocol.rhythm(self.seed, trial.stimulus, trial.repeat) | dict(trial.whisking)
+
+    def _source(self, placement: Placement) -> tuple[Any, ...]:
+        array = self.rig.array.whole
+        side = array.sides[array.names.index(placement.follicle)] if placement.mesh in APPARATUS else 1
+        return placement.mesh, placement.sizes, side
+
+    def mesh(self, placement: Placement) -> Mesh:
+        """In its own units. A built-in shape faces the midline from its follicle's side."""
+        source = name, sizes, side = self._source(placement)
+        if source not in self._meshes:
+            if len(self._meshes) == _MESHES_KEPT:
+                self._meshes.clear()
+                self._bodies.clear()
+            if name in APPARATUS:
+                shape = APPARATUS[name](**dict(sizes))
+                self._meshes[source] = Mesh(shape.vertices * (side, 1, 1), shape.faces)
+            else:
+                self._meshes[source] = AIR if name == NOTHING else load_mesh(name)
+        return self._meshes[source]
+
+    def path(self, placement: Placement) -> Motion:
+        """The object's way through the room."""
+        array, duration = self.rig.array.whole, self.protocol.duration
+        start = array.base[array.names.index(placement.follicle)] + placement.offset
+        turn = Rotation.from_euler("ZXY", placement.turn_deg, degrees=True).as_quat()
+        moving = min(placement.move_s or duration, duration)
+        return Motion.linear(placement.velocity, moving, start, turn, placement.scale)
+
+    def run(self, trial: Trial, shapes: bool = False) -> Bout:
+        """Simulate one trial. Any error names its line of the table."""
+        array, mechanics, engine = self.rig
+        placement, source = trial.placement, self._source(trial.placement)
+        with self._about(trial):
+            mesh, path = self.mesh(placement), self.path(placement)
+            whisking, arrival = self.protocol.whisking(array, self.whisking(trial)), None
+            if placement.mesh != NOTHING and (side := placement.approach or self.protocol.approach):
+                start = path.object_poses[0]
+                arrival = whisking.clear_of(
+                    Rotation.from_quat(start[3:]).apply(mesh.vertices * path.scale) + start[:3], side
+                )
+            if source not in self._bodies:
+                self._bodies[source] = engine.prepare(mesh)
+            return whisking.run(engine, self._bodies[source], mechanics, path, self.protocol.frame, arrival, shapes)
+
+    @contextmanager
+    def _about(self, trial: Trial) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, SimulationError) as error:
+            message = f"{self.protocol.table}, line {trial.line} ({trial.stimulus}): {error}"
+            if "approach=" in message:
+                message += " That is a column of the table or, for all its rows, protocol.approach."
+            raise type(error)(message) from None
+
+
+def run_trials(
+    table: str | Path,
+    array: WhiskerArray | None = None,
+    engine: Engine[Any] | None = None,
+    mechanics: Mechanics | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Iterator[tuple[Trial, Bout]]:
+    """Each trial of a table with its `sim.Bout`, in order. ``options`` are those of ``protocol=trials``."""
+    array, engine, mechanics = with_defaults(array, engine, mechanics)
+    protocol = TrialProtocol.for_array(array, table=table, **options)
+    runner = TrialRunner(protocol, Rig(array, mechanics, engine), seed)
+    return ((trial, runner.run(trial)) for trial in runner.trials())

@@ -1,0 +1,1 @@
+"""Whisker arrays and their mechanics."""

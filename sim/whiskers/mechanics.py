@@ -1,0 +1,182 @@
+"""Mechanics as data: each whisker as a chain of rigid links and springs, which either engine takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from sim.checks import number
+from sim.errors import InputError
+from sim.whiskers.array import Floats, WhiskerArray
+
+LINK_LENGTH = 2.08
+"""The longest link in mm, as in Zhuang et al. (2017)."""
+
+MIN_COLLISION_RADIUS = 0.05
+"""Links thinner than this many mm collide as if they had this radius."""
+
+MAX_LINKS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """One whisker. Joint k is spherical and lies at the proximal end of link k; joint 0 is held by the follicle.
+
+    Attributes
+    ----------
+    nodes
+        ``(link + 1, 3)`` joints and tip at rest, in the head frame, in mm.
+    radius
+        ``(link,)`` radius of each link's collision capsule, in mm.
+    mass, centre
+        ``(link,)`` mass in kg, and where it is centred, as a fraction of the link from its proximal end.
+    inertia, axial_inertia
+        ``(link,)`` moments of inertia about the centre of mass, across and along the link, in kg·mm².
+    stiffness, damping
+        ``(link,)`` of each joint, in bending and twist alike, in mN·mm/rad and mN·mm·s/rad.
+    linear_drag, angular_drag
+        Rates in 1/s at which each link's velocity and spin in the head frame decay.
+    """
+
+    nodes: Floats
+    radius: Floats
+    mass: Floats
+    centre: Floats
+    inertia: Floats
+    axial_inertia: Floats
+    stiffness: Floats
+    damping: Floats
+    linear_drag: float = 0.0
+    angular_drag: float = 0.0
+
+    def __post_init__(self) -> None:
+        links = len(self.nodes) - 1
+        for field in fields(self):
+            values = np.array(getattr(self, field.name), dtype=np.float64)
+            shape = (links + 1, 3) if field.name == "nodes" else () if field.name.endswith("drag") else (links,)
+            if links < 1 or values.shape != shape or not np.isfinite(values).all():
+                raise InputError(
+                    f"A whisker's {field.name} must be finite numbers of shape {shape}, for 1 link or more."
+                )
+            may_vanish = field.name in ("damping", "linear_drag", "angular_drag")
+            if field.name != "nodes" and not (values >= 0 if may_vanish else values > 0).all():
+                expected = "0 or more" if may_vanish else "above 0"
+                raise InputError(f"A whisker's {field.name} is {values.min():g}; it must be {expected}.")
+            values.flags.writeable = False
+            object.__setattr__(self, field.name, values if shape else float(values))
+        if not np.diff(self.nodes, axis=0).any(axis=1).all():
+            raise InputError("A whisker has a link of no length.")
+
+    def __len__(self) -> int:
+        return len(self.mass)
+
+    def first_mode(self) -> float:
+        """The lowest undamped natural frequency, in Hz, of small motions about rest."""
+        links = np.diff(self.nodes, axis=0)
+        axes = links / np.linalg.norm(links, axis=1, keepdims=True)
+        beyond = np.tril(np.ones((len(self), len(self))))  # [link, joint]: does the joint move the link?
+        arms = (self.nodes[:-1] + self.centre[:, None] * links)[:, None] - self.nodes[None, :-1]
+        shift = np.cross(np.eye(3), arms[:, :, None]) * (beyond * np.sqrt(self.mass)[:, None])[..., None, None]
+        shift = shift.transpose(0, 3, 1, 2).reshape(3 * len(self), -1)
+        along = axes[:, :, None] * axes[:, None, :]
+        root = np.sqrt(self.inertia)[:, None, None] * (np.eye(3) - along)
+        root += np.sqrt(self.axial_inertia)[:, None, None] * along
+        turn = (beyond[:, None, :, None] * root[:, :, None, :]).reshape(3 * len(self), -1)
+        weighted = np.vstack([shift, turn]) / np.sqrt(np.repeat(self.stiffness, 3))
+        return float(1 / np.sqrt(np.linalg.eigvalsh(weighted.T @ weighted)[-1]) / (2 * np.pi))
+
+    def with_damping_ratio(self, ratio: float) -> Chain:
+        """This chain with damping in proportion to stiffness, so that its first mode has the damping ratio given."""
+        damping = self.stiffness * ratio / (np.pi * self.first_mode())
+        return replace(self, damping=damping, linear_drag=0.0, angular_drag=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanics:
+    """A chain for each whisker of an array, in the array's order."""
+
+    name: str
+    names: tuple[str, ...]
+    chains: tuple[Chain, ...]
+
+    def __post_init__(self) -> None:
+        if not self.chains or len(self.names) != len(self.chains):
+            raise InputError(f"The mechanics have {len(self.names)} whisker names for {len(self.chains)} chains.")
+
+    def __len__(self) -> int:
+        return len(self.chains)
+
+    def check_made_for(self, array: WhiskerArray) -> None:
+        """Chains hold the whiskers' places, so those of another array, or of its other side, would be simulated."""
+        bases = [chain.nodes[0] for chain in self.chains]
+        if self.names != array.names or not np.allclose(bases, array.base, atol=1e-3):
+            raise InputError(f"The mechanics '{self.name}' are not for the whiskers of the array '{array.name}'.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, which `from_dict` reads back exactly."""
+        whiskers = [
+            {"name": name} | {field.name: np.asarray(getattr(chain, field.name)).tolist() for field in fields(chain)}
+            for name, chain in zip(self.names, self.chains, strict=True)
+        ]
+        return {"name": self.name, "whiskers": whiskers}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Mechanics:
+        whiskers = data["whiskers"]
+        chains = tuple(Chain(**{field.name: whisker[field.name] for field in fields(Chain)}) for whisker in whiskers)
+        return cls(data["name"], tuple(whisker["name"] for whisker in whiskers), chains)
+
+
+def link_count(length: float, link_length: float = LINK_LENGTH) -> int:
+    """How many links, none longer than ``link_length`` mm, make up a whisker."""
+    return max(1, int(np.ceil(length / link_length - 1e-9)))
+
+
+def measured_mechanics(
+    array: WhiskerArray,
+    youngs_modulus_gpa: float = 3.34,
+    damping_ratio: float = 0.14,
+    base_density_kg_m3: float = 1260.0,
+    tip_density_kg_m3: float = 1690.0,
+    link_length: float = LINK_LENGTH,
+) -> Mechanics:
+    """Tapered beams with the material of real whiskers.
+
+    The modulus is that of Quist et al. (2011), the damping ratio lies in the range of Hartmann et al. (2003), and the
+    densities are those of Zweifel et al. (2021). A joint stands for the beam between two link centres, so it has the
+    stiffness EI/l. The base joint stands for half a link, and has 2EI/l.
+    """
+    number("youngs_modulus_gpa", youngs_modulus_gpa, 1e-4, 1e3)
+    number("damping_ratio", damping_ratio, 0, 10)
+    number("base_density_kg_m3", base_density_kg_m3, 10, 1e5)
+    number("tip_density_kg_m3", tip_density_kg_m3, 10, 1e5)
+    number("link_length", link_length, array.length.max() / MAX_LINKS)
+    points, weights = np.polynomial.legendre.leggauss(3)  # exact for the quintics below
+    points, weights = (points + 1) / 2, weights / 2
+    chains = []
+    for w, length in enumerate(array.length):
+        n = link_count(length, link_length)
+        step = length / n
+        taper = (array.base_radius[w], array.tip_radius[w])
+        along = (np.arange(n)[:, None] + points) / n
+        radius = np.interp(along, (0, 1), taper)
+        slices = np.interp(along, (0, 1), (base_density_kg_m3, tip_density_kg_m3)) * 1e-9 * np.pi * radius**2
+        slices *= weights * step
+        mass = slices.sum(axis=1)
+        centre = slices @ points / mass
+        stiffness = youngs_modulus_gpa * 1e6 * np.pi * np.interp(np.arange(n) / n, (0, 1), taper) ** 4 / 4 / step
+        stiffness[0] *= 2
+        chain = Chain(
+            nodes=array.centreline(w, np.linspace(0, length, n + 1)),
+            radius=np.maximum(radius[:, 1], MIN_COLLISION_RADIUS),
+            mass=mass,
+            centre=centre,
+            inertia=(slices * (((points - centre[:, None]) * step) ** 2 + radius**2 / 4)).sum(axis=1),
+            axial_inertia=(slices * radius**2 / 2).sum(axis=1),
+            stiffness=stiffness,
+            damping=np.zeros(n),
+        )
+        chains.append(chain.with_damping_ratio(damping_ratio))
+    return Mechanics("measured", array.names, tuple(chains))

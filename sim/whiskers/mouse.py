@@ -1,0 +1,72 @@
+"""The mouse's array."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from sim.checks import number, one_of
+from sim.tables import read_table
+from sim.whiskers.array import WhiskerArray, regression_base_radius, regression_tip_radius
+
+log = logging.getLogger(__name__)
+
+GEOMETRIES = ("averages", "regression")
+ASSUMED = (
+    "The mouse's lengths, curvatures, angles and base points are measured (Bresee et al. 2023). Assumed from the rat: "
+    "diameter and taper (array.diameter_scale), material (mechanics.*), and the rhythm, elevation and roll of whisking "
+    "(protocol.*). Loads grow with the fourth power of diameter, so their size is the least certain."
+)
+
+_AVERAGES = Path(__file__).with_name("mouse_whiskers.csv")
+_COLUMNS = ("length_mm", "curvature_a_per_mm", "theta_deg", "phi_deg", "zeta_deg")
+_COLUMNS_OF_BASE = ("base_distance_mm", "base_azimuth_deg", "base_elevation_deg")
+
+
+def mouse_array(
+    side: str = "right", whiskers: Sequence[str] | None = None, geometry: str = "averages", diameter_scale: float = 1.0
+) -> WhiskerArray:
+    """The 30 whiskers of a mouse's side, row by row from A0 to E5. The origin lies between the two whisker pads.
+
+    Shape and placement were measured by Bresee et al. (2023), J Exp Biol. They give no diameters, so **thickness is
+    assumed** to follow the rat's regression on length, row and column, as in Chung et al. (2025). The material of
+    `sim.measured_mechanics`, and the defaults of `sim.whisk`, are the rat's too.
+
+    Parameters
+    ----------
+    side, whiskers
+        As in `WhiskerArray.arranged`.
+    geometry
+        ``averages`` of each whisker over the mice, or the authors' ``regression`` on row and column.
+    diameter_scale
+        Multiplies every diameter. At 1, C2 is 97 µm thick at its base.
+    """
+    one_of("array.geometry", geometry, GEOMETRIES)
+    number("array.diameter_scale", diameter_scale, 0.1, 10)
+    array = _mouse(geometry, diameter_scale).arranged(side, whiskers)
+    log.info(ASSUMED)
+    return array
+
+
+@lru_cache(maxsize=8)
+def _mouse(geometry: str, diameter_scale: float) -> WhiskerArray:
+    table = read_table(_AVERAGES, ("name", *_COLUMNS, *_COLUMNS_OF_BASE))
+    names = tuple(table.text("name"))
+    row, col = np.array([("ABCDE".index(name[0]), int(name[1])) for name in names]).T
+    if geometry == "averages":
+        length, curvature, theta, phi, zeta = (np.array(table.numbers(column)) for column in _COLUMNS)
+        distance, azimuth, elevation = (np.array(table.numbers(column)) for column in _COLUMNS_OF_BASE)
+    else:
+        azimuth, elevation = 11.7 * (col + 1) - 41.2, 56.3 - 16.8 * (row + 1)
+        distance = 4.44 - 0.0152 * azimuth - 0.0165 * elevation
+        length, curvature = 11.7 * np.exp(-0.018 * azimuth), 0.017 + 0.00037 * azimuth
+        theta, phi, zeta = 85.1 + 0.922 * azimuth, 10.2 + elevation, 43.0 + 0.620 * azimuth + elevation
+    theta, phi, zeta, azimuth, elevation = np.radians([theta, phi, zeta, azimuth, elevation])
+    ray = [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
+    radius = regression_base_radius(row, col, length)
+    radii = diameter_scale * radius, diameter_scale * regression_tip_radius(row, col, length, radius)
+    return WhiskerArray("mouse", names, row, col, (distance * ray).T, length, curvature, theta, phi, zeta, *radii)

@@ -1,0 +1,1 @@
+"""Active whisking: its kinematics, and the tracked angles that can drive it."""

@@ -1,0 +1,336 @@
+"""Active whisking: follicles that protract, rise and roll on a moving head, and the loads that each feels."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
+
+from sim.checks import number, one_of
+from sim.engine import Engine, Trace
+from sim.errors import InputError, OverlapError
+from sim.motion import STILL, Motion, checked_velocity
+from sim.objects.mesh import Mesh
+from sim.whiskers.array import Floats, WhiskerArray, follicle_frames
+from sim.whiskers.mechanics import Mechanics
+from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
+
+FRAMES = ("head", "follicle")
+
+COUPLINGS = {
+    "knutsen": ((0.12, 0.30, 0.30, 0.14, 0.02), (-0.76, -0.25, 0.22, 0.43, 0.73)),
+    "whiskit": ((0.398, 0.591, 0.578, 0.393, 0.217), (-0.900, -0.284, 0.243, 0.449, 0.744)),
+    "none": ((0.0,) * 5, (0.0,) * 5),
+}
+"""Elevation and roll per unit of protraction in a rat's rows A to E: Knutsen et al. (2008), Zweifel et al. (2021)."""
+
+APPROACHES = {
+    "right": (1, 0, 0),
+    "left": (-1, 0, 0),
+    "front": (0, 1, 0),
+    "behind": (0, -1, 0),
+    "above": (0, 0, 1),
+    "below": (0, 0, -1),
+}
+APPROACH_S = 0.25
+"""An object takes four fifths of this time to arrive, and the whiskers have the rest to settle."""
+
+KEY_RATE = 1000
+"""The fewest poses a second that an engine is given. They fall on the ends of samples."""
+
+MAX_FREQUENCY_HZ = 50.0
+MAX_POSES = 10_000_000
+"""Of all follicles together: five and a half minutes of 30 whiskers, which take several GB."""
+
+AIR = Mesh(np.vstack([np.eye(3), np.zeros(3)]) - 1e5, np.array([[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]]))
+"""Engines need an object. This one is over 100 m away."""
+
+
+@dataclass(frozen=True)
+class Sinusoid:
+    """Protraction from rest: ``setpoint - amplitude * cos(2π * frequency * t + phase)``. Phase 0 is fully retracted.
+
+    The defaults are the rat's whisk of Zweifel et al. (2021), from 10° behind rest to 35° ahead of it.
+    """
+
+    frequency_hz: float = 8.0
+    amplitude_deg: float = 22.5
+    setpoint_deg: float = 12.5
+    phase_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        number("frequency_hz", self.frequency_hz, 0, MAX_FREQUENCY_HZ)
+        for name in ("amplitude_deg", "setpoint_deg", "phase_deg"):
+            number(name, getattr(self, name), -1e9, 1e9)
+        if not 0 <= self.amplitude_deg <= MAX_PROTRACTION_DEG - abs(self.setpoint_deg):
+            raise InputError(
+                f"amplitude_deg is {self.amplitude_deg:g} and setpoint_deg {self.setpoint_deg:g}; the amplitude must "
+                f"be 0 or more, and the whiskers stay within {MAX_PROTRACTION_DEG:g}° of rest."
+            )
+
+    def at(self, times: Floats) -> Floats:
+        phase = 2 * np.pi * self.frequency_hz * times + math.radians(self.phase_deg)
+        return self.setpoint_deg - self.amplitude_deg * np.cos(phase)
+
+
+RHYTHM = tuple(field.name for field in fields(Sinusoid))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bout(Trace):
+    """The `Trace` of some whisking. Its signals are in the frame that was asked for, and its shapes in the head's.
+
+    Attributes
+    ----------
+    times
+        ``(time,)`` the middle of each sample, in s.
+    angles_deg
+        ``(time, whisker, theta|phi|zeta)`` each follicle's protraction, elevation and roll at those times, on the head.
+        A left whisker has the angles of its mirror image, so theta grows forward on both sides.
+    object_poses
+        ``(time, 7)`` in the head frame, at the end of each sample.
+    """
+
+    times: Floats
+    angles_deg: NDArray[np.float32]
+    object_poses: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Whisking:
+    """What follicles and head do for ``samples / rate`` seconds. Angles are prescribed, so they cannot drift.
+
+    The room's axes are those of the head at time 0.
+
+    Attributes
+    ----------
+    tracked
+        Its angles take the place of the sinusoid's, and its head poses add to the steady motion.
+    coupling
+        One of `COUPLINGS`.
+    head_velocity, head_turn_deg_s
+        A steady motion of the head: in mm/s through the room, and to the left about its origin.
+    """
+
+    array: WhiskerArray
+    samples: int = 110
+    rate: float = 110.0
+    sinusoid: Sinusoid = Sinusoid()
+    tracked: Tracked | None = None
+    coupling: str = "knutsen"
+    head_velocity: ArrayLike = (0.0, 0.0, 0.0)
+    head_turn_deg_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        checked_velocity("head_velocity", self.head_velocity)
+        number("head_turn_deg_s", self.head_turn_deg_s, -3600, 3600)
+        if self.samples * self._keys_per_sample * len(self.array) > MAX_POSES:
+            most = MAX_POSES / len(self.array) / self._keys_per_sample / self.rate
+            raise InputError(
+                f"{self.duration:g} s of whisking is too long for {len(self.array)} whiskers at once: the limit is "
+                f"{most:.0f} s. Cut it into trials, or trim the array."
+            )
+        if self.tracked is not None:
+            self.tracked.require(self.duration)
+            angles = self.tracked.protraction_deg if self.tracked.shares is None else self.tracked.shares
+            if angles is not None and angles.shape[1] not in (1, len(self.array)):
+                raise InputError(f"The angles are of {angles.shape[1]} whiskers, and the array has {len(self.array)}.")
+        _ = self._slopes
+
+    @property
+    def duration(self) -> float:
+        return self.samples / self.rate
+
+    @property
+    def _keys_per_sample(self) -> int:
+        return math.ceil(KEY_RATE / self.rate - 1e-9)
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """``(whisker, theta|phi|zeta)`` per unit of protraction."""
+        one_of("coupling", self.coupling, COUPLINGS)
+        slopes = []
+        for name, row in zip(self.array.names, self.array.row, strict=True):
+            if lettered := re.fullmatch(r"[LR]?([A-E])\d+", name.upper()):
+                row = "ABCDE".index(lettered[1])
+            if row > 4 and self.coupling != "none":
+                raise InputError(
+                    f"Elevation and roll are known for rows A to E, and whisker {name} is in none of them. "
+                    "Rename it, or set coupling=none."
+                )
+            slopes.append([1.0, *(by_row[min(row, 4)] for by_row in COUPLINGS[self.coupling])])
+        return np.array(slopes)
+
+    def protraction(self, times: Floats) -> Floats:
+        """``(time, 1 or whisker)`` radians from rest."""
+        if self.tracked is None or self.tracked.protraction_deg is None:
+            return np.radians(self.sinusoid.at(times))[:, None]
+        return np.radians(self.tracked.protraction_at(times))
+
+    def _angles(self, protraction: Floats) -> Floats:
+        """``(theta|phi|zeta, time, whisker)``, as on the right side."""
+        return self.array.resting_angles.T[:, None] + self._slopes.T[:, None] * protraction
+
+    def _signed(self, angles: Floats) -> tuple[Floats, Floats, Floats]:
+        return self.array.sides * angles[0], angles[1], self.array.sides * angles[2]
+
+    def _head(self, times: Floats) -> tuple[Floats, Rotation | None]:
+        """The head's shifts ``(time, 3)`` and, if it turns, rotations in the room. Times must begin at 0."""
+        shifts, turns = np.outer(times, np.asarray(self.head_velocity, float)), None
+        if self.tracked is not None and self.tracked.head is not None:
+            poses = self.tracked.at(self.tracked.head, times)
+            tracked = Rotation.from_euler("ZXY", poses[:, 3:], degrees=True)
+            shifts += tracked[0].inv().apply(poses[:, :3] - poses[0, :3])
+            turns = tracked[0].inv() * tracked
+        if self.head_turn_deg_s:
+            steady = Rotation.from_rotvec(np.outer(times, (0, 0, math.radians(self.head_turn_deg_s))))
+            turns = steady if turns is None else steady * turns
+        return shifts, turns
+
+    @cached_property
+    def _keys(self) -> tuple[Floats, Floats, Floats]:
+        """Times, follicle poses, and the head's first velocity.
+
+        An engine starts whiskers at rest. So it works in the frame that keeps that velocity, where they truly are.
+        """
+        times = np.linspace(0, self.duration, self.samples * self._keys_per_sample + 1)
+        protraction = self.protraction(times)
+        rest = _quaternions(*self._signed(self._angles(np.zeros((1, 1)))))
+        turns = _product(
+            _quaternions(*self._signed(self._angles(protraction))), (-rest[0], -rest[1], -rest[2], rest[3])
+        )
+        poses = np.zeros((len(times), len(self.array), 7))
+        poses[..., 3:] = np.stack(turns, axis=-1)
+        poses[:, np.broadcast_to(~protraction.any(axis=0), len(self.array))] = STILL  # to the bit, so they can sleep
+        shifts, head = self._head(times)
+        velocity = shifts[1] / times[1]
+        poses[..., :3] = (shifts - np.outer(times, velocity)).round(9)[:, None]
+        if head is not None:
+            poses[..., :3] += self.array.base @ head.as_matrix().transpose(0, 2, 1) - self.array.base
+            poses[..., 3:] = np.stack(_product(head.as_quat().T[..., None], np.moveaxis(poses[..., 3:], 2, 0)), axis=-1)
+        return times, poses, velocity
+
+    def motion(self, path: Motion | None = None, approach: Floats | None = None) -> Motion:
+        """What an engine takes: this whisking, and an object that follows a path through the room or stays still.
+
+        With ``approach``, the object first arrives from that many mm away, in about `APPROACH_S` more seconds.
+        """
+        times, follicles, velocity = self._keys
+        poses = np.tile(STILL, (len(times), 1)) if path is None else path.object_at(times)
+        poses[:, :3] -= np.outer(times, velocity)
+        if approach is not None:
+            keys = self._approach_samples * self._keys_per_sample
+            before = np.tile(poses[0], (keys, 1))
+            before[:, :3] += np.outer((1 + np.cos(np.pi * np.minimum(np.arange(keys) / (0.8 * keys), 1))) / 2, approach)
+            poses = np.concatenate([before, poses])
+            follicles = np.concatenate([np.repeat(follicles[:1], keys, axis=0), follicles])
+            times = np.arange(len(poses)) * times[1]
+        return Motion(times, poses, 1.0 if path is None else path.scale, follicles)
+
+    @property
+    def _approach_samples(self) -> int:
+        return math.ceil(APPROACH_S * self.rate)
+
+    def clear_of(self, points: Floats, side: str) -> Floats:
+        """The shift towards one of the `APPROACHES` that takes ``(point, 3)`` past all the whiskers as they start."""
+        one_of("approach", side, APPROACHES)
+        direction, whole = np.array(APPROACHES[side], float), self.array.whole
+        return direction * max((whole.base @ direction + whole.length).max() + 1 - (points @ direction).min(), 0)
+
+    @cached_property
+    def _middles(self) -> tuple[Floats, Floats]:
+        times = (np.arange(self.samples) + 0.5) / self.rate
+        return times, self._angles(self.protraction(times))
+
+    @cached_property
+    def _follicle_frames(self) -> Floats:
+        return follicle_frames(*self._signed(self._middles[1]))
+
+    def run(
+        self,
+        engine: Engine[Any],
+        body: Any,
+        mechanics: Mechanics,
+        path: Motion | None = None,
+        frame: str = "head",
+        approach: Floats | None = None,
+        shapes: bool = False,
+    ) -> Bout:
+        """Simulate the `motion`, and give what the animal would know of it. The approach is not recorded."""
+        one_of("frame", frame, FRAMES)
+        mechanics.check_made_for(self.array)
+        early = 0 if approach is None else self._approach_samples
+        try:
+            trace = engine.run(body, mechanics, self.motion(path, approach), early + self.samples, shapes)
+        except OverlapError as error:
+            fault = str(error).partition(". ")[0]
+            if approach is not None:  # the engine's clock began with the approach
+                fault = f"{fault.partition(', after')[0]}. Move it out, or let it approach from another side"
+            elif "starts through" in fault:
+                sides = "|".join(APPROACHES)
+                fault += f". Check its place. If it does stand there, say from where it came: approach={sides}"
+            else:
+                raise
+            raise OverlapError(f"{fault}.") from None
+        signals, touching, nodes, contacts = (None if x is None else x[early:] for x in vars(trace).values())
+        assert signals is not None and touching is not None
+
+        halves = np.arange(2 * self.samples + 1) / (2 * self.rate)
+        shifts, turns = self._head(halves)
+        ends, shifts = halves[2::2], shifts[2::2]
+        poses = np.tile(STILL, (self.samples, 1)) if path is None else path.object_at(ends)
+        poses[:, :3] -= shifts
+        axes = self._follicle_frames if frame == "follicle" else None
+        at_ends = np.eye(3)
+        if turns is not None:
+            midway, back = turns[1::2].as_matrix()[:, None], turns[2::2].inv()
+            axes, at_ends = midway if axes is None else midway @ axes, turns[2::2].as_matrix()
+            poses = np.hstack([back.apply(poses[:, :3]), (back * Rotation.from_quat(poses[:, 3:])).as_quat()])
+        if nodes is not None and contacts is not None:
+            origin = (shifts - np.outer(ends, self._keys[2]))[:, None]
+            nodes = ((nodes.reshape(self.samples, -1, 3) - origin) @ at_ends).reshape(nodes.shape)
+            contacts = (contacts - origin) @ at_ends
+        times, angles = self._middles
+        return Bout(
+            signals if axes is None else along(signals, axes),
+            touching,
+            nodes,
+            contacts,
+            times=times.copy(),
+            angles_deg=np.degrees(np.moveaxis(angles, 0, 2), dtype=np.float32, order="C"),
+            object_poses=poses,
+        )
+
+
+def along(signals: NDArray[np.float32], axes: Floats) -> NDArray[np.float32]:
+    """Signals along other axes: the columns of ``(whisker, 3, 3)`` or ``(time, whisker, 3, 3)`` matrices."""
+    vectors = signals.reshape(*signals.shape[:2], -1, 3)
+    return (vectors @ axes.astype(np.float32)).reshape(signals.shape)
+
+
+# Quaternions as four arrays x, y, z and w. SciPy's rotations take about as long as the engine for a pose of each
+# follicle every millisecond.
+
+
+def _quaternions(theta: Floats, phi: Floats, zeta: Floats) -> tuple[Floats, ...]:
+    """Of the `follicle_frames`."""
+    halves = (theta - np.pi / 2) / 2, -phi / 2, (np.pi / 2 + zeta) / 2
+    (sz, sy, sx), (cz, cy, cx) = map(np.sin, halves), map(np.cos, halves)
+    x, y, z, w = -sz * sy, cz * sy, sz * cy, cz * cy
+    return w * sx + x * cx, y * cx + z * sx, z * cx - y * sx, w * cx - x * sx
+
+
+def _product(first: Any, second: Any) -> tuple[Floats, ...]:
+    (ax, ay, az, aw), (bx, by, bz, bw) = first, second
+    return (
+        aw * bx + ax * bw + ay * bz - az * by,
+        aw * by - ax * bz + ay * bw + az * bx,
+        aw * bz + ax * by - ay * bx + az * bw,
+        aw * bw - ax * bx - ay * by - az * bz,
+    )

@@ -1,0 +1,120 @@
+"""Whisker angles and head poses that a lab tracked over time."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.whiskers.array import Floats
+
+MAX_PROTRACTION_DEG = 90.0
+
+_SLACK = 1e-6  # s
+_MARGIN = 8  # rows beyond a stretch that still shape its spline
+
+
+@dataclass(frozen=True, eq=False)
+class Tracked:
+    """Values at the frames of a video. Between frames they follow a cubic spline, so that accelerations are finite.
+
+    Attributes
+    ----------
+    times
+        ``(frame,)`` in s, rising.
+    protraction_deg
+        From rest, positive forward: ``(frame,)`` for all whiskers alike, or ``(frame, whisker)``.
+    shares
+        ``(column, whisker)``: each whisker's share of each column of ``protraction_deg``, where those are fewer than
+        the whiskers. A session is too long to keep a column for each.
+    head
+        ``(frame, 6)``: where the head frame's origin is in the room, in mm; then yaw (to the left), pitch (nose up) and
+        roll (right side down), in degrees.
+    start_s
+        When a simulation begins, on the clock of ``times``. By default at 0 if that was filmed, or else at the first
+        frame.
+    gaps
+        The spans of time that lack frames, each with the message that refuses a simulation of it.
+    """
+
+    times: Floats
+    protraction_deg: Floats | None = None
+    head: Floats | None = None
+    start_s: float | None = None
+    name: str = "The tracked angles"
+    shares: Floats | None = None
+    gaps: dict[tuple[float, float], str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        times = np.asarray(self.times, np.float64)
+        if times.ndim != 1 or len(times) < 2 or not np.isfinite(times).all() or not (np.diff(times) > 0).all():
+            raise InputError("The times of tracked angles must be finite and rise, with at least two of them.")
+        object.__setattr__(self, "times", times)
+        for part in ("protraction_deg", "head"):
+            if getattr(self, part) is None:
+                continue
+            values = np.asarray(getattr(self, part), np.float64)
+            if values.ndim not in (1, 2) or len(values) != len(times) or (part == "head" and values.shape[1:] != (6,)):
+                raise InputError(f"{part} has shape {values.shape}, which does not suit {len(times)} times.")
+            values = values.reshape(len(times), -1)
+            limit = math.inf if part == "head" else MAX_PROTRACTION_DEG
+            if (bad := ~(np.isfinite(values) & (np.abs(values) <= limit))).any():
+                expected = "finite" if part == "head" else f"within {limit:g}° of rest"
+                raise InputError(
+                    f"{part} is {values[bad][0]} in frame {bad.any(axis=1).argmax()}; it must be {expected}."
+                )
+            object.__setattr__(self, part, values)
+
+    @property
+    def start(self) -> float:
+        if self.start_s is not None:
+            return self.start_s
+        return 0.0 if self.times[0] < 0 < self.times[-1] else float(self.times[0])
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the start to the end of the last frame."""
+        return float(2 * self.times[-1] - self.times[-2] - self.start)
+
+    def unbroken(self) -> Tracked:
+        """Itself, unless it has a gap anywhere."""
+        if self.gaps:
+            raise InputError(self.gaps[min(self.gaps)])
+        return self
+
+    def since(self, start_s: float) -> Tracked:
+        """The same frames, for a simulation that begins at this time."""
+        later = copy.copy(self)  # a whole session's frames need not be checked again for each trial
+        object.__setattr__(later, "start_s", start_s)
+        return later
+
+    def require(self, duration: float) -> None:
+        """Refuse to be stretched over a time that was not tracked. Up to one frame's worth is made up at each end."""
+        start, stop = self.start, self.start + duration
+        if start < 2 * self.times[0] - self.times[1] - _SLACK or self.duration < duration - _SLACK:
+            raise InputError(
+                f"{self.name} cover {round(self.times[0], 6):.15g} to {round(start + self.duration, 6):.15g} s, and "
+                f"{round(start, 6):.15g} to {round(stop, 6):.15g} s are needed. Start within them, shorten the "
+                "duration, or give a longer stretch."
+            )
+        for (begins, ends), message in self.gaps.items():
+            if start < ends - _SLACK and begins + _SLACK < stop:
+                raise InputError(message)
+
+    def protraction_at(self, times: Floats) -> Floats:
+        """``(time, 1 or whisker)`` degrees from rest, at rising times of the simulation."""
+        assert self.protraction_deg is not None
+        angles = self.at(self.protraction_deg, times)
+        return angles if self.shares is None else angles @ self.shares
+
+    def at(self, values: Floats, times: Floats) -> Floats:
+        """``protraction_deg`` or ``head`` at rising times of the simulation."""
+        from scipy.interpolate import CubicSpline
+
+        times = times + self.start
+        first, last = np.searchsorted(self.times, times[[0, -1]])
+        near = slice(max(first - _MARGIN, 0), last + _MARGIN)
+        return CubicSpline(self.times[near], values[near], bc_type="natural")(times)

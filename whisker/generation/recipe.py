@@ -1,0 +1,178 @@
+"""All that turns an object into signals, and the remedy for a draw that cannot be simulated."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+import sim
+from sim.engine import Engine, Trace
+from sim.errors import OverlapError, SimulationError
+from sim.motion import Motion
+from sim.objects.mesh import Mesh, unit_mesh
+from sim.protocols.base import Rig
+from sim.protocols.bouts import WhiskingProtocol
+from sim.protocols.trials import TrialProtocol
+from sim.stored import file_digest
+from sim.sweeps import Latents, SweepProtocol, pad_points
+from sim.whiskers.array import Floats, WhiskerArray
+from sim.whiskers.mechanics import Mechanics
+from sim.whisking.kinematics import AIR, Bout
+from whisker.errors import InputError
+from whisker.release import VERSION
+from whisker.shards.layout import SignalLayout
+from whisker.shards.packing import pack_whiskers
+
+MAX_DRAWS = 20
+"""A group is given up after this many draws have failed."""
+
+CAUSES = ("overlap", "unsolved")
+
+P = TypeVar("P", bound=SweepProtocol | TrialProtocol)
+Keep = Callable[[NDArray[np.float32]], Any]
+
+
+class Prepared(NamedTuple):
+    """An object at unit size: its mesh, the engine's form of it, and the corners of its hull."""
+
+    mesh: Mesh
+    body: Any
+    hull: Floats
+
+
+@dataclass
+class Group:
+    """What came of one group. It has no latents if it was given up.
+
+    Attributes
+    ----------
+    kept
+        Of each sweep, by turn and then by height.
+    whiskers
+        Each turn's packed contact flags and angles; empty for passive sweeps.
+    failures
+        The draws that were thrown away, by cause, and ``reason`` is the engine's account of the last.
+    """
+
+    latents: dict[str, Any] | None = None
+    kept: list[list[Any]] = field(default_factory=list)
+    whiskers: list[bytes] = field(default_factory=list)
+    failures: Counter[str] = field(default_factory=Counter)
+    reason: str = ""
+    engine_seconds: float = 0.0
+
+    def add(self, sweeps: Iterable[Callable[[], Trace]], keep: Keep) -> None:
+        """Run a turn's sweeps. ``keep`` takes what is wanted of the signals while they are in the processor's cache."""
+        kept, touching = [], []
+        for sweep in sweeps:
+            start = time.process_time()
+            try:
+                trace = sweep()
+            finally:
+                self.engine_seconds += time.process_time() - start
+            kept.append(keep(trace.signals))
+            touching.append(trace.touching)
+        self.kept.append(kept)
+        self.whiskers.append(pack_whiskers(np.array(touching), trace.angles_deg) if isinstance(trace, Bout) else b"")
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[P]):
+    """A body, a way to bring objects to it, and an engine."""
+
+    array: WhiskerArray
+    mechanics: Mechanics
+    protocol: P
+    engine: Engine
+
+    def __post_init__(self) -> None:
+        self.mechanics.check_made_for(self.array)
+
+    @cached_property
+    def rig(self) -> Rig:
+        return Rig(self.array, self.mechanics, self.engine)
+
+    @cached_property
+    def layout(self) -> SignalLayout:
+        protocol = self.protocol
+        timing = {"samples": protocol.samples, "rate": protocol.rate}
+        passes = {"heights": protocol.heights_mm, "turns": protocol.turns}
+        kind = {"frame": protocol.frame, "whisking": isinstance(protocol, WhiskingProtocol)}
+        return SignalLayout.of(self.array, self.mechanics, **timing, **passes, **kind)
+
+    @cached_property
+    def _pad(self) -> Floats:
+        return pad_points(self.array)
+
+    def prepare(self, mesh: Mesh) -> Prepared:
+        mesh = unit_mesh(mesh)
+        return Prepared(mesh, self.engine.prepare(mesh), mesh.hull.vertices)
+
+    def motions(self: Recipe[SweepProtocol], prepared: Prepared, latents: Latents) -> list[list[Motion]]:
+        """By turn and then by height."""
+        return self.protocol.motions(prepared.hull, self._pad, latents)
+
+    def group(self: Recipe[SweepProtocol], prepared: Prepared, keep: Keep, *identity: str | int) -> Group:
+        """Simulate a group. If one of its sweeps fails, the whole group is drawn again, from the next seed."""
+        group = Group()
+        for draw in range(MAX_DRAWS):
+            latents = self.protocol.draw(*identity, draw)
+            try:
+                for turn in self.motions(prepared, latents):
+                    group.add((partial(self.protocol.run, self.rig, prepared.body, m, latents) for m in turn), keep)
+            except (OverlapError, SimulationError) as error:
+                group.failures["overlap" if isinstance(error, OverlapError) else "unsolved"] += 1
+                group.reason, group.kept, group.whiskers = str(error), [], []
+            else:
+                group.latents = vars(latents)
+                break
+        return group
+
+    def warm_up(self) -> None:
+        """Have the engine compile or load its kernels now, once, and not in every worker."""
+        motion = Motion.linear((0, 1, 0), 1 / self.protocol.rate)
+        self.engine.run(self.engine.prepare(AIR), self.mechanics, motion, samples=1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, which `from_dict` reads back exactly."""
+        parts = {
+            "vibrissa": VERSION,
+            "protocol": {"type": type(self.protocol).__name__} | self.protocol.to_dict(),
+            "simulator": {"type": type(self.engine).__name__} | asdict(self.engine),
+            "array": self.array.to_dict(),
+            "mechanics": self.mechanics.to_dict(),
+        }
+        return json.loads(json.dumps(parts, default=str))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any], engine: Engine | None = None) -> Recipe:
+        """Rebuild a recipe. A stored name selects only among this package's engines; pass any other as ``engine``."""
+        try:
+            return cls(
+                WhiskerArray.from_dict(data["array"]),
+                Mechanics.from_dict(data["mechanics"]),
+                _rebuilt(data["protocol"], ("SweepProtocol", "WhiskProtocol", "TrialProtocol")),
+                engine or _rebuilt(data["simulator"], ("RodEngine", "BulletEngine")),
+            )
+        except (KeyError, TypeError) as error:
+            raise InputError(f"The dataset does not record how to simulate it again ({error!r}).") from error
+
+
+def _rebuilt(data: dict[str, Any], known: tuple[str, ...]) -> Any:
+    options = {name: value for name, value in data.items() if not name.endswith("_sha256")}
+    name = options.pop("type")
+    if name not in known:
+        raise InputError(
+            f"The dataset was made with {name}; only {' and '.join(known)} can be rebuilt from a manifest."
+        )
+    if data.get("angles_sha256") and file_digest(data["angles"]) != data["angles_sha256"]:
+        raise InputError(f"{data['angles']} has changed since the dataset was made, so it cannot be repeated.")
+    return getattr(sim, name)(**options)

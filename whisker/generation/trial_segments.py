@@ -1,0 +1,150 @@
+"""Simulated trials and the spikes that were recorded in them, cut into the segments that a recording's shards hold."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from neuro.recordings.experiment import runs
+from neuro.recordings.segments import Segment, Summary, Tally, tallied
+from neuro.recordings.splits import SPLITS, TEST, TRAIN, VAL, hold_out
+from sim.protocols.trial_table import Trial
+from whisker.errors import InputError
+from whisker.readers.trial_spikes import Recorded
+from whisker.shards.manifest import Manifest
+from whisker.shards.reader import Sweeps
+
+_OF_TABLE = {"train": TRAIN, "val": VAL, "dev": VAL, "test": TEST}
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How trials become segments.
+
+    Attributes
+    ----------
+    bin_samples
+        Samples in a bin. None makes a whole trial one bin.
+    lags
+        Frames that a V1 model looks at. None is for a whisker network, which gets a short trial whole, and ``warm_up``
+        frames before each segment of a longer one.
+    bins
+        The most in a segment.
+    """
+
+    bin_samples: int | None
+    lags: int | None
+    warm_up: int
+    bins: int
+    split: str
+
+
+def trials_of(manifest: Manifest) -> list[Trial]:
+    """The trials of a dataset, in the order of its table."""
+    if manifest.recipe.get("protocol", {}).get("type") != "TrialProtocol":
+        raise InputError(
+            f"{manifest.store.location} holds sweeps that were drawn at random. Spikes go with trials that an animal "
+            "had: simulate those with protocol=trials protocol.table=FILE."
+        )
+    trials = (Trial.from_dict(each) for record in manifest.objects for each in record.source["trials"])
+    return sorted(trials, key=lambda trial: trial.number)
+
+
+class TrialPool:
+    """As `neuro.recordings.segments.Pool`, with a group of neurons for each session.
+
+    A frame is a bin's raw signals, ``(sample, whisker, link, force|moment, axis)``. Every bin of a trial is scored,
+    whatever the model: before the trial the whiskers read zero. Unless their table splits them, trials with the
+    same signals are in the same split.
+    """
+
+    def __init__(self, manifest: Manifest, sessions: Sequence[Recorded], cut: Cut) -> None:
+        self._layout, self._trials = manifest.layout, trials_of(manifest)
+        self._samples = cut.bin_samples or self._layout.samples
+        self._length = self._layout.samples // self._samples
+        opened = [Sweeps(manifest, name) for name in manifest.splits]
+        places = {int(trial): (each, at) for each in opened for at, trial in enumerate(each.columns()["group"])}
+        self._signals = lru_cache(1)(lambda trial: places[trial][0][places[trial][1]].signals[0])
+
+        used = list(dict.fromkeys(int(trial) for session in sessions for trial in session.trial))
+        first: dict[bytes, int] = {}
+        self._identity = np.zeros(len(self._trials), np.int64)
+        for trial in used:
+            self._identity[trial] = first.setdefault(hashlib.sha256(self._signals(trial)).digest(), len(first))
+        notes = [f"{session.name}: {note}" for session in sessions for note in session.notes]
+        self._split = self._held_out(used, cut.split, notes)
+        longest = max(int(np.diff(runs(self._split[trial])).max()) for trial in used)
+        self._bins = math.ceil(longest / math.ceil(longest / cut.bins))
+        is_whole = self._bins == self._length and (self._split == self._split[:, :1]).all()
+        self._lags = cut.lags or (1 if is_whole else 1 + cut.warm_up)
+
+        self._sessions, tallies = list[Recorded](), []
+        for session in sessions:
+            totals = [tallied(session.counts[self._split[session.trial] == split]) for split in range(len(SPLITS))]
+            names = [f"{session.name}/" * (len(sessions) > 1) + name for name in session.neurons]
+            tallies.append(Tally(session.name, names, np.zeros(len(names), bool), np.stack(totals, 1)))
+            if (fitted := tallies[-1].fitted).any():
+                self._sessions.append(session._replace(counts=session.counts[..., fitted]))
+        self.summary = Summary.of(
+            tallies,
+            [[tally] for tally in tallies if tally.fitted.any()],
+            notes,
+            lags=self._lags,
+            bins=self._bins,
+            frame=[self._samples, *self._layout.shape[2:]],
+            spatial_axes=0,
+            frame_rate=self._layout.rate / self._samples,
+            grey=0.0,
+            contrast=1.0,
+            stimulus_type="<f4",
+            count_type="<u2",
+        )
+        if not any(self.summary.spikes["val"]):
+            raise InputError(
+                f"No spike is left to {'validate' if self._sessions else 'train'} on. Trials with the same signals go "
+                f"to one split, and {len(first)} of these {len(used)} differ. Simulate more that differ, or give the "
+                "table a column 'split' with train, val and test."
+            )
+
+    def segments(self, split: str) -> Iterator[Segment]:
+        for group, session in enumerate(self._sessions):
+            for place, trial in enumerate(session.trial.tolist()):
+                for start, end in runs(self._split[trial]).tolist():
+                    for first in range(start, end, self._bins) if SPLITS[self._split[trial, start]] == split else ():
+                        stop = min(first + self._bins, end)
+                        counts = np.full((self._bins, session.counts.shape[2]), np.nan, np.float32)
+                        counts[: stop - first] = session.counts[place, first:stop]
+                        if not np.isnan(counts).all():
+                            time = np.full(counts.shape[1], place * self._length + first)
+                            frames = self._frames([trial])[np.arange(first, first + self._bins).clip(max=stop - 1)]
+                            yield Segment(group, self._stimulus(trial, first, stop), counts, time, frames)
+
+    def _stimulus(self, trial: int, first: int, stop: int) -> np.ndarray:
+        stimulus = np.zeros((self._lags - 1 + self._bins, *self.summary.frame), np.float32)
+        earliest = first - self._lags + 1
+        felt = self._signals(trial)[max(earliest, 0) * self._samples : stop * self._samples]
+        stimulus[max(-earliest, 0) : stop - earliest] = felt.reshape(-1, *self.summary.frame)
+        return stimulus
+
+    def _frames(self, trials: Sequence[int]) -> np.ndarray:
+        """A number for each bin of these trials, which is the same where the signals are."""
+        return (self._identity[trials, None] * self._length + np.arange(self._length)).ravel()
+
+    def _held_out(self, used: list[int], how: str, notes: list[str]) -> np.ndarray:
+        """``(trial, bin)``: places in `SPLITS`."""
+        split = np.full((len(self._trials), self._length), -1)
+        if any(trial.split != "train" for trial in self._trials):
+            notes.append("The table of trials says which are held out.")
+            split[used] = [[_OF_TABLE[self._trials[trial].split]] for trial in used]
+            trained = [self._identity[trial] for trial in used if split[trial, 0] == TRAIN]
+            if seen := int(np.isin(self._identity[split[:, 0] > TRAIN], trained).sum()):
+                notes.append(f"{seen} held-out trials have the very signals of a training trial, so they are not new.")
+            return split
+        if how == "blocks":  # in order of time, a cycle of five or ten stimuli would keep some from training
+            used = sorted(used, key=lambda trial: self._trials[trial].stimulus)
+        trial = np.repeat(np.arange(len(used)), self._length)
+        split[used] = hold_out([trial], [self._frames(used)], how)[0].reshape(len(used), -1)
+        return split

@@ -1,0 +1,113 @@
+"""Where a run's processes are, and who starts them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from whisker.checks import one_of, whole_number
+from whisker.errors import InputError
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """This process's place among those that srun or torchrun started."""
+
+    launcher: str
+    rank: int
+    world_size: int
+    nodes: int
+
+    @classmethod
+    def detect(cls) -> "Cluster | None":
+        env = os.environ
+        if "TORCHELASTIC_RUN_ID" in env and (size := int(env["WORLD_SIZE"])) > 1:
+            return cls("torchrun", int(env["RANK"]), size, size // int(env["LOCAL_WORLD_SIZE"]))
+        # SLURM_NTASKS is also set for a batch script, which is one process. Only srun sets the step's variables.
+        if (size := int(env.get("SLURM_STEP_NUM_TASKS", 1))) > 1 and not _typed_in_a_shell():
+            return cls("srun", int(env["SLURM_PROCID"]), size, int(env["SLURM_STEP_NUM_NODES"]))
+        return None
+
+
+def _typed_in_a_shell() -> bool:
+    """Under ``srun --pty bash`` the shell is the task, and no other task runs what is typed there.
+
+    Tasks that a further srun starts from that shell inherit its variables, but not its terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_TASK_PID") == str(os.getpid()):
+        return False
+    try:
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class Devices:
+    """The devices of a run.
+
+    Attributes
+    ----------
+    devices
+        How many on each node, or their numbers.
+    launcher
+        ``srun``, ``torchrun``, ``local`` if the command starts the processes itself, or None if there is only one.
+    """
+
+    accelerator: str
+    devices: int | list[int]
+    nodes: int = 1
+    launcher: str | None = None
+
+    @property
+    def world_size(self) -> int:
+        return self.nodes * _count(self.devices)
+
+    @classmethod
+    def choose(cls, trainer: Mapping[str, Any]) -> "Devices":
+        """Settle Lightning's ``accelerator``, ``devices`` and ``num_nodes`` on this machine."""
+        accelerator, present = _accelerator(trainer["accelerator"])
+        devices, nodes = trainer["devices"], trainer["num_nodes"]
+        cluster = Cluster.detect()
+        if devices in ("auto", -1):
+            devices = cluster.world_size // cluster.nodes if cluster else present or 1
+        elif isinstance(devices, list) and devices and present is not None:
+            for device in devices:
+                whole_number("trainer.devices", device, least=0)
+        else:
+            whole_number("trainer.devices", devices)
+        if present is not None and (max(devices) + 1 if isinstance(devices, list) else devices) > present:
+            raise InputError(f"trainer.devices={devices} asks for more than the {present} GPUs that this process sees.")
+        nodes = (cluster.nodes if cluster else 1) if nodes == "auto" else whole_number("trainer.num_nodes", nodes)
+        if cluster is None and nodes > 1:
+            raise InputError(f"trainer.num_nodes={nodes} needs srun or torchrun to start one process for each device.")
+        if cluster and (nodes, nodes * _count(devices)) != (cluster.nodes, cluster.world_size):
+            raise InputError(
+                f"{cluster.launcher} started {cluster.world_size} processes on {cluster.nodes} nodes, but the run asks "
+                f"for trainer.devices={devices} on each of trainer.num_nodes={nodes}. Start one for each device."
+            )
+        return cls(
+            accelerator, devices, nodes, cluster.launcher if cluster else "local" if _count(devices) > 1 else None
+        )
+
+
+def _count(devices: int | list[int]) -> int:
+    return len(devices) if isinstance(devices, list) else devices
+
+
+def _accelerator(wanted: str) -> tuple[str, int | None]:
+    """The accelerator and, unless it is the CPU, how many there are."""
+    if one_of("trainer.accelerator", wanted, ("auto", "cpu", "gpu", "cuda", "mps")) == "cpu":
+        return "cpu", None
+    import torch  # a command that only starts CPU processes is spared the seconds that this takes
+
+    if wanted != "mps" and torch.cuda.is_available():
+        return "cuda", torch.cuda.device_count()
+    if wanted != "cuda" and torch.backends.mps.is_available():
+        return "mps", 1
+    if wanted != "auto":
+        raise InputError(
+            f"trainer.accelerator={wanted}, but PyTorch {torch.__version__} finds no GPU. Use trainer=cpu."
+        )
+    return "cpu", None
