@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from sim.errors import InputError  # one class for all three packages, so that one ``except`` catches all bad input
 
-class InputError(ValueError):
-    """Something the user gave cannot be used. The message names it and says what would do."""
+__all__ = ["InputError", "UndefinedWarning", "some"]
 
 
 class UndefinedWarning(RuntimeWarning):

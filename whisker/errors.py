@@ -1,4 +1,4 @@
-"""The platform's complaint about its input. It is the simulator's, so that one ``except`` serves for both."""
+"""The error for bad input. All three packages share it, so that one ``except`` serves for them all."""
 
 from sim.errors import InputError
 

@@ -32,7 +32,6 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-import neuro.errors
 import sim.errors
 from whisker.checks import whole_number
 from whisker.cli import folders, jobs
@@ -47,7 +46,7 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 CONFIG, METRICS, SWEEP = "config.yaml", "metrics.json", "multirun.yaml"
-USER_ERRORS = (InputError, sim.errors.SimulationError, neuro.errors.InputError, OSError)
+USER_ERRORS = (InputError, sim.errors.SimulationError, OSError)
 
 
 @dataclass(frozen=True)
