@@ -1,6 +1,5 @@
-"""Saving and loading a network: tensors and plain values only, so that ``weights_only=True`` reads them."""
+"""Building a network from its config, and loading the one that a run chose."""
 
-import pickle
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,13 +11,10 @@ from hydra.utils import instantiate
 from torch import nn
 
 from whisker.errors import InputError
-from whisker.files import replacing
-from whisker.formats import check_format
-from whisker.runs.run import MODEL, VERSION, model_file
+from whisker.runs.checkpoints import read_checkpoint
+from whisker.runs.run import MODEL, model_file
 from whisker.runs.trust import check_stored
 from whisker.shards.layout import SignalLayout
-
-FORMAT = "vibrissa-checkpoint"
 
 
 def build(config: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -35,24 +31,6 @@ def build_network(config: Mapping[str, Any], inputs: Mapping[str, Any]) -> nn.Mo
 
         return for_neurons(partial(build, config), config, **inputs)
     return build(config, **inputs)
-
-
-def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
-        torch.save({**content, "format": FORMAT, "version": VERSION}, file)
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist: the run stopped before the end of its first epoch.")
-    try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged, or holds more than tensors and plain values. It was not loaded."
-        ) from error
-    check_format(content if isinstance(content, dict) else {}, FORMAT, VERSION, path, "a checkpoint of whisker-train")
-    return content
 
 
 def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool = True) -> Any:

@@ -25,7 +25,8 @@ from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.files import PARTIAL, replacing, write_text
 from whisker.release import VERSION
-from whisker.runs.load import build, build_network, read_checkpoint
+from whisker.runs.checkpoints import read_checkpoint
+from whisker.runs.load import build, build_network
 from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, Record, Run
 from whisker.training.allocator import keep_freed_memory
 from whisker.training.data import Data, Rank

@@ -16,7 +16,7 @@ from torch import nn
 from whisker.figures.rdm import rdm_image
 from whisker.files import write_text
 from whisker.progress import say
-from whisker.runs.load import read_checkpoint, write_checkpoint
+from whisker.runs.checkpoints import read_checkpoint, write_checkpoint
 from whisker.runs.run import CURVES, LAST, MODEL, LayerRDMs, Record, read_rdms, write_arrays
 from whisker.training.rdms import RECORDED, rdm_scores
 from whisker.training.run_length import History

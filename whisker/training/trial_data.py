@@ -15,7 +15,7 @@ from whisker.errors import InputError
 from whisker.generation.recordings import kept_shards
 from whisker.generation.trial_segments import Cut, TrialPool, trials_of
 from whisker.readers.trial_spikes import Matching, read_recorded, session_files
-from whisker.runs.load import read_checkpoint
+from whisker.runs.checkpoints import read_checkpoint
 from whisker.runs.run import model_file
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
