@@ -1,5 +1,6 @@
 from .errors import InputError as InputError
 from .errors import UndefinedWarning as UndefinedWarning
+from .recordings.experiment import Experiment as Experiment
 from .rsa.all_pairs import compare_all as compare_all
 from .rsa.compare import compare_rdms as compare_rdms
 from .rsa.distances import rdm as rdm
