@@ -43,9 +43,7 @@ class SweepData(Data):
         for name, flag in (("grouped", grouped), ("stream", stream)):
             one_of(f"dataset.{name}", flag, (True, False))
         if path is None:
-            from whisker.tasks.dataset import builtin_dataset  # only the built-in data need the simulator
-
-            path = str(builtin_dataset())
+            raise InputError("No dataset was given. Set dataset.path to a folder that whisker-simulate wrote.")
         self.manifest = Manifest.read(str(path), stream, dict(storage_options or {}))
         if len(self.manifest.classes) < 2:
             raise InputError(f"{path} has the single class {self.manifest.classes[0]!r}, so there is nothing to learn.")
