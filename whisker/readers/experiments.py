@@ -4,16 +4,55 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from neuro.recordings.experiment import Experiment
 from whisker.errors import InputError
 from whisker.readers import arrays
 from whisker.readers.labs import companions, read_experiment
-from whisker.readers.options import ReadOptions
+from whisker.readers.options import ReadOptions, checked
 from whisker.readers.spike_tables import read_tables
 
 ARRAYS, TABLES = (*arrays.SUFFIXES, ".nwb"), (".csv", ".tsv", ".txt")
 _STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
+
+
+def read_recording(
+    path: str | Path, *, spikes: str | Path | None = None, exclude: Sequence[str] = (), **options: Any
+) -> list[Experiment]:
+    """Read a stimulus and the spikes that it evoked, as ``whisker-train dataset.path=PATH`` does.
+
+    Parameters
+    ----------
+    path
+        A file, or a folder of experiments. docs/recordings.md lists the formats.
+    spikes
+        The file with the spike times, if ``path`` holds only the stimulus.
+    exclude
+        Files of the folder to leave out, as patterns such as ``"544l029*"``.
+    **options
+        What the files do not say, under the names that the options have under ``dataset.``: ``time_unit`` (``"s"``,
+        ``"ms"`` or ``"us"``), ``frame_rate`` in Hz, ``grey``, ``bar_width_deg``, ``spatial_axes``, ``eye``,
+        ``eye_unit`` and ``names``.
+
+    Returns
+    -------
+    list of neuro.Experiment
+        One for each experiment, with ``stimulus`` as ``(frame, *space)`` and ``counts`` as ``(frame, neuron)``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from whisker.readers.experiments import read_recording
+    >>> np.savez("day1.npz", stimulus=np.eye(4, 2), spike_times=[5, 12, 18, 31], frame_rate=100)
+    >>> (experiment,) = read_recording("day1.npz", time_unit="ms")
+    >>> experiment.counts[:, 0].tolist()
+    [1.0, 2.0, 0.0, 1.0]
+    """
+    spike_list = None if spikes is None else Path(spikes).expanduser()
+    patterns = [exclude] if isinstance(exclude, str) else exclude
+    sources = find_experiments(Path(path).expanduser(), spike_list, patterns)
+    return read_experiments(sources, checked(ReadOptions(**options)))
 
 
 def read_experiments(sources: Sequence[Sequence[Path]], options: ReadOptions) -> list[Experiment]:

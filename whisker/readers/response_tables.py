@@ -13,7 +13,7 @@ from neuro.errors import InputError, some
 from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.labelled import LabelledRDM, as_label, as_labels, in_order
 from sim.tables import SUMMARIES, InputTable, read_table
-from whisker.readers.files import ANIMAL, RESPONSE, STIMULUS, TRIAL, UNIT, find, plain_name, stimulus_name
+from whisker.readers.files import ANIMAL, RESPONSE, STIMULUS, TRIAL, UNIT, find, plain_name, reading, stimulus_name
 from whisker.readers.responses import Part, Reading, by_animal, symmetric
 
 REPEAT = (*TRIAL, "repeat", "repetition")
@@ -29,10 +29,8 @@ _ROW_NUMBERS = re.compile(r"unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+", re.IGNOR
 
 def read_recording_table(path: Path, how: Reading) -> list[Part]:
     table = read_table(path, (), others=True)
-    try:
+    with reading(path, "a table of responses"):
         return list(_parts(_selected(table, how), how))
-    except InputError as error:  # the table's own complaints name the file already
-        raise InputError(f"{path}: {error}") from error
 
 
 def _selected(table: InputTable, how: Reading) -> InputTable:
