@@ -63,8 +63,7 @@ class FittedRun:
 
     @cached_property
     def network(self) -> Any:
-        from whisker.runs.load import load_model  # every evaluation imports this file
-        from whisker.runs.load import and not all need torch
+        from whisker.runs.load import load_model  # every evaluation imports this file, and not all need torch
 
         return load_model(self.run.path, self.trust)
 
