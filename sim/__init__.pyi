@@ -1,3 +1,4 @@
+from .bout import Bout as Bout
 from .bullet.engine import BulletEngine as BulletEngine
 from .engine import Engine as Engine
 from .engine import Trace as Trace
@@ -27,7 +28,6 @@ from .whiskers.mechanics import measured_mechanics as measured_mechanics
 from .whiskers.mechanics_file import load_mechanics as load_mechanics
 from .whiskers.mouse import mouse_array as mouse_array
 from .whiskers.paper import paper_mechanics as paper_mechanics
-from .whisking.kinematics import Bout as Bout
 from .whisking.kinematics import Sinusoid as Sinusoid
 from .whisking.kinematics import Whisking as Whisking
 from .whisking.tracking import Tracked as Tracked

@@ -20,7 +20,7 @@ from sim.whiskers.array import WhiskerArray, rat_array
 from sim.whiskers.mechanics import Mechanics, measured_mechanics
 
 if TYPE_CHECKING:
-    from sim.whisking.kinematics import Bout
+    from sim.bout import Bout
     from sim.whisking.tracking import Tracked
 
 _default_mechanics = lru_cache(maxsize=8)(measured_mechanics)

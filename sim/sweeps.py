@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from sim.bout import along
 from sim.checks import whole_number
 from sim.engine import Trace
 from sim.errors import InputError
@@ -21,7 +22,6 @@ from sim.motion import Motion
 from sim.protocols.base import Protocol, Rig, seeded
 from sim.whiskers.array import Floats, WhiskerArray, rat_array
 from sim.whiskers.mechanics import LINK_LENGTH
-from sim.whisking.kinematics import along
 
 PAD_BAND = 10.0
 """Only the part of an object that passes within this many mm above or below a follicle must keep clear of it."""

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sim.bout import FRAMES
 from sim.engine import Engine
 from sim.errors import InputError
 from sim.stored import data_digest
 from sim.whiskers.array import WhiskerArray
 from sim.whiskers.mechanics import Mechanics
-from sim.whisking.kinematics import FRAMES
 
 MAX_SAMPLES = 100_000
 

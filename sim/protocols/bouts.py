@@ -12,12 +12,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from sim.bout import Bout
 from sim.motion import Motion
 from sim.protocols.base import Protocol, Rig, seeded
 from sim.stored import file_digest
 from sim.sweeps import Latents, SweepProtocol
 from sim.whiskers.array import Floats, WhiskerArray
-from sim.whisking.kinematics import RHYTHM, Bout, Sinusoid, Whisking
+from sim.whisking.kinematics import RHYTHM, Sinusoid, Whisking
 from sim.whisking.tracking import Tracked
 from sim.whisking.tracking_table import read_angles
 

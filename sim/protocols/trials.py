@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from scipy.spatial.transform import Rotation
 
+from sim.bout import Bout
 from sim.checks import whole_number
 from sim.engine import Engine
 from sim.errors import InputError, SimulationError
@@ -25,7 +26,7 @@ from sim.simulation import with_defaults
 from sim.stored import file_digest
 from sim.whiskers.array import WhiskerArray
 from sim.whiskers.mechanics import Mechanics
-from sim.whisking.kinematics import AIR, APPROACHES, RHYTHM, Bout
+from sim.whisking.kinematics import AIR, APPROACHES, RHYTHM
 
 log = logging.getLogger(__name__)
 

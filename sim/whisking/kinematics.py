@@ -9,19 +9,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from sim.bout import FRAMES, Bout, along
 from sim.checks import number, one_of
-from sim.engine import Engine, Trace
+from sim.engine import Engine
 from sim.errors import InputError, OverlapError
 from sim.motion import STILL, Motion, checked_velocity
 from sim.objects.mesh import Mesh
 from sim.whiskers.array import Floats, WhiskerArray, follicle_frames
 from sim.whiskers.mechanics import Mechanics
 from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
-
-FRAMES = ("head", "follicle")
 
 COUPLINGS = {
     "knutsen": ((0.12, 0.30, 0.30, 0.14, 0.02), (-0.76, -0.25, 0.22, 0.43, 0.73)),
@@ -80,26 +79,6 @@ class Sinusoid:
 
 
 RHYTHM = tuple(field.name for field in fields(Sinusoid))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Bout(Trace):
-    """The `Trace` of some whisking. Its signals are in the frame that was asked for, and its shapes in the head's.
-
-    Attributes
-    ----------
-    times
-        ``(time,)`` the middle of each sample, in s.
-    angles_deg
-        ``(time, whisker, theta|phi|zeta)`` each follicle's protraction, elevation and roll at those times, on the head.
-        A left whisker has the angles of its mirror image, so theta grows forward on both sides.
-    object_poses
-        ``(time, 7)`` in the head frame, at the end of each sample.
-    """
-
-    times: Floats
-    angles_deg: NDArray[np.float32]
-    object_poses: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -305,13 +284,10 @@ class Whisking:
             times=times.copy(),
             angles_deg=np.degrees(np.moveaxis(angles, 0, 2), dtype=np.float32, order="C"),
             object_poses=poses,
+            frame=frame,
+            rate=float(self.rate),
+            array=self.array,
         )
-
-
-def along(signals: NDArray[np.float32], axes: Floats) -> NDArray[np.float32]:
-    """Signals along other axes: the columns of ``(whisker, 3, 3)`` or ``(time, whisker, 3, 3)`` matrices."""
-    vectors = signals.reshape(*signals.shape[:2], -1, 3)
-    return (vectors @ axes.astype(np.float32)).reshape(signals.shape)
 
 
 # Quaternions as four arrays x, y, z and w. SciPy's rotations take about as long as the engine for a pose of each
