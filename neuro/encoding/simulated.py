@@ -67,7 +67,12 @@ def simulated_population(
         names = [f"{kind}{n + 1}" for n, kind in enumerate(kinds)]
         trial = np.repeat(np.arange(len(shown)), TRIAL)
         stimulus = shown.reshape(-1, bars)
-        made.append(Experiment(f"expt{number + 1}", stimulus, counts, names, trial, multi, 1, RATE, 0.0, 0.1))
+        name = f"expt{number + 1}"
+        made.append(
+            Experiment(
+                stimulus, counts, RATE, name=name, neurons=names, trial=trial, multi=multi, grey=0.0, bar_width_deg=0.1
+            )
+        )
         cells += own
     return made, cells
 

@@ -1,51 +1,181 @@
 """One experiment: a stimulus, frame by frame, and the spikes counted in each frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neuro.errors import InputError, some
+from neuro.recordings.conversion import as_codes, as_flags, as_labels, as_numbers
+
+SPLIT_NAMES = ("train", "val", "test", "repeats", "none")
+MOST_SPIKES = 2**16 - 2
+"""The largest count in one bin that shards can store."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Experiment:
-    """Neurons that were recorded together. Making one checks it.
+    """A stimulus, and the spikes of neurons that were recorded together while it was shown.
 
-    Attributes
+    Time is the first axis of every array. Arrays may be lists, NumPy arrays of any real type, pandas objects or
+    PyTorch tensors. A value that is masked, NaN or None is missing, and is never used. Your arrays are never changed.
+    They are not copied either if they already have the right type, so do not change them before fitting.
+
+    Parameters
     ----------
     stimulus
-        ``(frame, *space, *channel)``, as it was on the screen.
+        ``(frame, *space, *channel)``, as it was on the screen, in any unit. Axes of length 1 are dropped. A frame with
+        a missing value is left out.
     counts
-        ``(frame, neuron)``; NaN where the data filter is 0.
+        ``(frame, neuron)``, or ``(frame,)`` for one neuron: the whole number of spikes in each frame, not a rate.
+        A missing count leaves out that bin of that neuron only.
+    frame_rate
+        Frames per second, in Hz. Without it, reports give times in frames.
+    name
+        What reports call the experiment. Experiments without a name are numbered when they are fitted.
+    neurons
+        ``(neuron,)``: their names. The default is the columns' names if ``counts`` is a table, and else 1, 2, 3...
     trial
-        ``(frame,)``: a number that changes at each trial's edge, and is −1 between trials.
+        ``(frame,)``: a number or name that changes at each trial's edge. It is negative or missing between trials.
+        A model never looks back across an edge. The default is one long trial.
     multi
-        ``(neuron,)``: which are multi-units.
+        ``(neuron,)``: true for multi-units. By default all are single units.
+    spatial_axes
+        How many axes of a frame are space: 0, 1 or 2. The others are channels. By default all are space.
+    grey
+        The stimulus value that is no stimulus, or ``"mean"`` for the mean of the training frames. It is needed unless
+        the stimulus swings about 0.
+    bar_width_deg
+        The width of one bar or pixel, in degrees.
     eye
-        ``(frame, spatial axis)``: the direction of gaze in bars, positive towards higher bar numbers.
+        ``(frame, spatial axis)``: the direction of gaze in bars or pixels, positive towards higher bar numbers.
+    covariates
+        Other things that were measured, such as running speed, by name: a dict or a table, with ``(frame,)`` or
+        ``(frame, column)`` numbers under each name. A network is given them if it has the keyword ``covariates``.
+        A frame with a missing value is left out.
+    stimulus_id
+        ``(frame,)``: a number or name for the image or clip on the screen, missing or negative where there is none.
+        All frames with one id are put in one split, in every experiment that is fitted with this one.
+    split
+        ``(frame,)``: your own split, as ``"train"``, ``"val"``, ``"test"``, ``"repeats"`` (a frozen sequence that is
+        scored apart) or ``"none"`` (not used). If no frame is ``"val"``, some training frames are taken for it.
     notes
-        What was left out in reading it.
+        Sentences on what was left out in reading the experiment. Fits and reports repeat them.
+
+    Raises
+    ------
+    InputError
+        If the arrays differ in their numbers of frames, or a value is not of the kind described above.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> stimulus = rng.choice([-1, 1], size=(6000, 12))  # one minute of 12 flickering bars
+    >>> counts = rng.poisson(np.exp(stimulus[:, [3, 8]] - 2))  # two neurons that each follow one bar
+    >>> neuro.Experiment(stimulus, counts, frame_rate=100)
+    Experiment(2 neurons, 6,000 frames of shape (12,) at 100 Hz)
+    >>> split = ["train"] * 5000 + ["test"] * 1000
+    >>> neuro.Experiment(stimulus, counts[:, 0], name="day1", split=split)
+    Experiment('day1', 1 neuron, 6,000 frames of shape (12,), with split)
     """
 
-    name: str
     stimulus: np.ndarray
     counts: np.ndarray
+    frame_rate: float | None
+    name: str
     neurons: Sequence[str]
     trial: np.ndarray
     multi: np.ndarray
     spatial_axes: int
-    frame_rate: float | None = None
-    grey: float | str | None = None
-    bar_width_deg: float | None = None
-    eye: np.ndarray | None = None
-    notes: Sequence[str] = ()
+    grey: float | str | None
+    bar_width_deg: float | None
+    eye: np.ndarray | None
+    covariates: Mapping[str, np.ndarray]
+    stimulus_id: np.ndarray | None
+    split: np.ndarray | None
+    notes: Sequence[str]
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        stimulus: ArrayLike,
+        counts: ArrayLike,
+        frame_rate: float | None = None,
+        *,
+        name: str = "",
+        neurons: ArrayLike | None = None,
+        trial: ArrayLike | None = None,
+        multi: ArrayLike | None = None,
+        spatial_axes: int | None = None,
+        grey: float | str | None = None,
+        bar_width_deg: float | None = None,
+        eye: ArrayLike | None = None,
+        covariates: Mapping[str, ArrayLike] | None = None,
+        stimulus_id: ArrayLike | None = None,
+        split: ArrayLike | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        frames = as_numbers(stimulus, "stimulus")
+        frames = frames.reshape(len(frames), *(size for size in frames.shape[1:] if size != 1))
+        spikes = _columns(counts, "spike counts").astype(np.float32, copy=False)
+        fields = {
+            "stimulus": frames,
+            "counts": spikes,
+            "frame_rate": _positive(frame_rate, "frame_rate", "hertz"),
+            "name": str(name or ""),
+            "neurons": _neuron_names(neurons, counts, spikes.shape[1]),
+            "trial": np.zeros(len(frames), int) if trial is None else as_codes(trial, "trial numbers"),
+            "multi": np.zeros(spikes.shape[1], bool) if multi is None else as_flags(multi, "multi-unit flags"),
+            "spatial_axes": _spatial_axes(spatial_axes, frames),
+            "grey": _grey(grey),
+            "bar_width_deg": _positive(bar_width_deg, "bar_width_deg", "degrees"),
+            "eye": None if eye is None else _columns(eye, "eye trace"),
+            "covariates": _covariates(covariates),
+            "stimulus_id": None if stimulus_id is None else _stimulus_ids(stimulus_id),
+            "split": None if split is None else _split_names(split),
+            "notes": [notes] if isinstance(notes, str) else list(notes),
+        }
+        for field, value in fields.items():
+            object.__setattr__(self, field, value)
+        self._check_lengths()
+        self._check_eye()
+        self._check_counts()
+
+    def __repr__(self) -> str:
+        parts = [repr(self.name)] if self.name else []
+        parts.append("1 neuron" if len(self.neurons) == 1 else f"{len(self.neurons):,} neurons")
+        rate = f" at {self.frame_rate:g} Hz" if self.frame_rate else ""
+        parts.append(f"{len(self.stimulus):,} frames of shape {self.stimulus.shape[1:]}{rate}")
+        trials = len(trial_spans(self.trial))
+        if trials > 1:
+            parts.append(f"{trials:,} trials")
+        extras = [name for name in ("eye", "stimulus_id", "split") if getattr(self, name) is not None]
+        if self.covariates:
+            extras.append("covariates")
+        if extras:
+            parts.append(f"with {' and '.join(extras)}")
+        return f"Experiment({', '.join(parts)})"
+
+    def _check_lengths(self) -> None:
         frames = len(self.stimulus)
-        for what, values in {"spike counts": self.counts, "trial numbers": self.trial, "eye trace": self.eye}.items():
+        for_each_frame = {
+            "spike counts": self.counts,
+            "trial numbers": self.trial,
+            "eye positions": self.eye,
+            "stimulus ids": self.stimulus_id,
+            "names of splits": self.split,
+            **{f"values of the covariate {name!r}": values for name, values in self.covariates.items()},
+        }
+        for what, values in for_each_frame.items():
             if values is not None and len(values) != frames:
-                raise InputError(f"The stimulus has {frames:,} frames, but the {what} have {len(values):,}.")
+                raise InputError(
+                    f"The stimulus has {frames:,} frames, but the {what} have {len(values):,}. Their shapes are "
+                    f"{self.stimulus.shape} and {values.shape}, and the first axis of each must be time."
+                )
         if not self.stimulus.size or not self.counts.size:
             raise InputError(f"It has no {'neurons' if self.stimulus.size else 'stimulus'}.")
         for what, count in {"names": len(self.neurons), "multi-unit flags": len(self.multi)}.items():
@@ -53,56 +183,79 @@ class Experiment:
                 raise InputError(f"It has {self.counts.shape[1]} neurons, but {count} {what}.")
         if len(set(self.neurons)) < len(self.neurons):
             raise InputError(f"Two neurons have the same name among {some(self.neurons)}.")
-        if not 0 <= self.spatial_axes <= min(2, self.stimulus.ndim - 1):
-            raise InputError(
-                f"Frames of shape {self.stimulus.shape[1:]} cannot have {self.spatial_axes} spatial axes. Give "
-                "dataset.spatial_axes=0, 1 or 2; the axes after those are channels."
-            )
-        if self.eye is not None and self.eye.shape[1:] != (self.spatial_axes,):
+
+    def _check_eye(self) -> None:
+        if self.eye is None:
+            return
+        advice = "To ignore it, leave out eye=, or give dataset.eye=false for a file."
+        if self.eye.shape[1] != self.spatial_axes:
             raise InputError(
                 f"The eye trace has {self.eye.shape[1]} columns, and needs one for each of the stimulus's "
-                f"{self.spatial_axes} spatial axes. To ignore it, give dataset.eye=false."
+                f"{self.spatial_axes} spatial axes. {advice}"
             )
-        if self.eye is not None:
-            gaze = self.eye[np.isfinite(self.eye).all(1) & (self.trial >= 0)]
-            if 2 * np.sum((np.abs(gaze) >= self.stimulus.shape[1 : 1 + self.spatial_axes]).any(1)) > len(gaze):
+        gaze = np.abs(self.eye[np.isfinite(self.eye).all(1) & (self.trial >= 0)])
+        out_of_sight = (gaze >= self.stimulus.shape[1 : 1 + self.spatial_axes]).any(1)
+        if 2 * out_of_sight.sum() > len(gaze):
+            raise InputError(
+                f"The eye position is typically {np.median(gaze, 0).max():g} bars or pixels from 0, which shifts the "
+                f"whole stimulus out of sight. Give it from the fixation point and in the right unit. {advice}"
+            )
+
+    def _check_counts(self) -> None:
+        step = max(2**20 // self.counts.shape[1], 1)
+        for start in range(0, len(self.counts), step):
+            counts = self.counts[start : start + step]
+            wrong = (counts < 0) | (counts > np.floor(counts)) | (counts > MOST_SPIKES)
+            wrong &= self.trial[start : start + step, None] >= 0
+            if wrong.any():
+                row, column = np.argwhere(wrong)[0]
+                what = "negative count" if counts[row, column] < 0 else "count"
                 raise InputError(
-                    f"The eye position is typically {np.median(np.abs(gaze), 0).max():g} bars or pixels from 0, which "
-                    "shifts the whole stimulus out of sight. Give it from the fixation point and in the stated unit, "
-                    "or ignore it with dataset.eye=false."
-                )
-        if not (self.grey in (None, "mean") or (isinstance(self.grey, int | float) and np.isfinite(self.grey))):
-            raise InputError(f"Its grey level must be a number or 'mean', not {self.grey!r}.")
-        for name, counts in zip(self.neurons, self.counts.T, strict=True):
-            wrong = (counts < 0) | (counts != np.floor(counts)) | (counts >= 2**16 - 1)
-            if (wrong := wrong & ~np.isnan(counts) & (self.trial >= 0)).any():
-                at = int(wrong.argmax())
-                raise InputError(
-                    f"Neuron {name} has the {'negative ' * bool(counts[at] < 0)}count {counts[at]:g} in frame {at} "
-                    "(from 0). Counts are whole numbers of spikes, and NaN marks a bin with no data."
+                    f"Neuron {self.neurons[column]} has the {what} {counts[row, column]:g} in frame {start + row} "
+                    f"(from 0). Counts are whole numbers of spikes up to {MOST_SPIKES:,}, not rates, and NaN marks a "
+                    "bin with no data."
                 )
 
     def without_gaps(self) -> "Experiment":
-        """Frames whose stimulus or eye position is unknown, as in a blink, lie between trials."""
-        known = np.isfinite(self.stimulus).reshape(len(self.trial), -1).all(1)
+        """Frames whose stimulus, eye position or covariate is unknown, as in a blink, are put between trials."""
+        measured = [self.stimulus, *self.covariates.values()]
         if self.eye is not None:
-            known &= np.isfinite(self.eye).all(1)
+            measured.append(self.eye)
+        known = np.ones(len(self.trial), bool)
+        for values in measured:
+            if values.dtype.kind == "f":
+                known &= np.isfinite(values).reshape(len(known), -1).all(1)
         if known.all():
             return self
         if not known.any():
-            raise InputError("Every frame lacks a stimulus value or an eye position. Is a column empty?")
-        note = f"{np.sum(~known):,} frames have no stimulus value or eye position, and are left out."
-        return replace(self, trial=np.where(known, self.trial, -1), notes=[*self.notes, note])
+            what = "a stimulus value, an eye position or a covariate"
+            what = what if self.covariates else "a stimulus value or an eye position"
+            raise InputError(f"Every frame lacks {what}. Is a column empty?")
+        what = "stimulus value, eye position or covariate" if self.covariates else "stimulus value or eye position"
+        note = f"{np.sum(~known):,} frames have no {what}, and are left out."
+        notes = self.notes if note in self.notes else [*self.notes, note]
+        return replace(self, trial=np.where(known, self.trial, -1), notes=notes)
 
     def coarser(self, frames: int) -> "Experiment":
-        """With the stimulus averaged, and the spikes summed, over so many frames within each trial."""
+        """With the stimulus and covariates averaged, and the spikes summed, over so many frames within each trial.
+
+        A bin whose frames lie in different splits is in none, and one whose frames have different ids has none.
+        """
         if frames == 1:
             return self
-        spans = [(start, stop) for start, stop in runs(self.trial) if self.trial[start] >= 0]
-        firsts = [np.arange(start, stop - frames + 1, frames) for start, stop in spans]
+        firsts = [np.arange(start, stop - frames + 1, frames) for start, stop in trial_spans(self.trial)]
         bins = np.concatenate([[], *firsts]).astype(int)[:, None] + np.arange(frames)
         if not len(bins):
-            raise InputError(f"No trial of {self.name} is as long as dataset.frames_per_bin={frames}.")
+            raise InputError(
+                f"No trial of {self.name or 'the experiment'} is as long as dataset.frames_per_bin={frames}."
+            )
+
+        def shared(labels: np.ndarray | None, otherwise: str) -> np.ndarray | None:
+            if labels is None:
+                return None
+            first = labels[bins[:, :1]]
+            return np.where((labels[bins] == first).all(1), first[:, 0], otherwise)
+
         return replace(
             self,
             stimulus=self.stimulus[bins].mean(1, dtype=np.float32),
@@ -110,6 +263,9 @@ class Experiment:
             trial=np.repeat(np.arange(len(firsts)), [len(each) for each in firsts]),
             frame_rate=self.frame_rate and self.frame_rate / frames,
             eye=None if self.eye is None else self.eye[bins].mean(1),
+            covariates={name: values[bins].mean(1) for name, values in self.covariates.items()},
+            stimulus_id=shared(self.stimulus_id, ""),
+            split=shared(self.split, "none"),
         )
 
     def seen(self, frames: np.ndarray, grey: float) -> np.ndarray:
@@ -135,3 +291,91 @@ def numbered(*labels: np.ndarray) -> np.ndarray:
     """Each frame's run, from 0."""
     spans = runs(*labels)
     return np.repeat(np.arange(len(spans)), spans[:, 1] - spans[:, 0])
+
+
+def trial_spans(trial: np.ndarray) -> np.ndarray:
+    """``(trial, start|stop)``, without the stretches between trials."""
+    spans = runs(trial)
+    return spans[trial[spans[:, 0]] >= 0]
+
+
+def _columns(value: ArrayLike, what: str) -> np.ndarray:
+    """``(frame, column)``."""
+    values = as_numbers(value, what)
+    if values.ndim > 2:
+        raise InputError(
+            f"The {what} must have one row for each frame, not the shape {values.shape}. Join trials end to end, and "
+            "number their frames in trial=."
+        )
+    return values[:, None] if values.ndim == 1 else values
+
+
+def _scalar(value: Any) -> Any:
+    """A NumPy number, or an array or tensor of one value, as the Python value."""
+    return value.item() if hasattr(value, "item") and np.prod(value.shape) == 1 else value
+
+
+def _positive(value: Any, name: str, unit: str) -> float | None:
+    value = _scalar(value)
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < np.inf:
+        raise InputError(f"{name} must be a positive number of {unit}, not {value!r}.")
+    return value
+
+
+def _grey(value: Any) -> float | str | None:
+    value = _scalar(value)
+    is_level = isinstance(value, Real) and np.isfinite(float(value))
+    if not (is_level or value is None or (isinstance(value, str) and value == "mean")):
+        raise InputError(f"Its grey level must be a number or 'mean', not {value!r}.")
+    return value
+
+
+def _spatial_axes(given: int | None, stimulus: np.ndarray) -> int:
+    axes = stimulus.ndim - 1 if given is None else _scalar(given)
+    if axes not in range(min(3, stimulus.ndim)):
+        raise InputError(
+            f"Frames of shape {stimulus.shape[1:]} cannot have {axes} spatial axes. Give spatial_axes=0, 1 or 2 "
+            "(dataset.spatial_axes= for a file); the axes after those are channels."
+        )
+    return int(axes)
+
+
+def _neuron_names(given: ArrayLike | None, counts: Any, neurons: int) -> list[str]:
+    if given is not None:
+        return as_labels([given] if np.isscalar(given) else given, "names of the neurons").tolist()
+    columns = list(getattr(counts, "columns", range(neurons)))
+    if columns == list(range(neurons)):
+        return [str(number + 1) for number in range(neurons)]
+    return [str(column) for column in columns]
+
+
+def _covariates(given: Any) -> dict[str, np.ndarray]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) and not hasattr(given, "columns"):
+        raise InputError("Covariates need names. Give a dict or a table, such as covariates={'speed': values}.")
+    covariates = {}
+    for name, value in given.items():
+        values = as_numbers(value, f"covariate {name!r}")
+        if values.ndim > 2 or 0 in values.shape[1:]:
+            raise InputError(f"The covariate {name!r} needs one value or row for each frame, not {values.shape}.")
+        if str(name) in covariates:
+            raise InputError(f"Two covariates have the name {name!r}.")
+        covariates[str(name)] = values.astype(np.float32, copy=False)
+    return covariates
+
+
+def _stimulus_ids(given: ArrayLike) -> np.ndarray:
+    """As text, which is empty where there is none."""
+    return np.where(as_codes(given, "stimulus ids") < 0, "", as_labels(given, "stimulus ids"))
+
+
+def _split_names(given: ArrayLike) -> np.ndarray:
+    names = as_labels(given, "split, with a name for each frame,")
+    names = np.where(names == "", "none", names)
+    unknown = np.unique(names[~np.isin(names, SPLIT_NAMES)]).tolist()
+    if unknown:
+        raise InputError(f"The split names {some(unknown)}. Give each frame one of {some(SPLIT_NAMES)}.")
+    return names

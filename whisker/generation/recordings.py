@@ -1,11 +1,15 @@
 """From a user's files to shards of recordings, which are made once and kept."""
 
+import hashlib
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from neuro.encoding import simulated
@@ -22,6 +26,7 @@ from whisker.shards.segments import RecordingManifest, write_recording
 
 log = logging.getLogger(__name__)
 
+_LOCK = ".lock"
 _MADE_BY = {"vibrissa": None, "code": None}
 
 
@@ -55,11 +60,68 @@ def shards_of_builtin(inhibition: str, how: Preparation, folder: Path | None = N
     return _shards("builtin", source, lambda: simulated.simulated_population(inhibition)[0], how, folder)
 
 
+def shards_of_experiments(
+    experiments: Experiment | Sequence[Experiment], how: Preparation, folder: Path | None = None
+) -> RecordingManifest:
+    """The shards of experiments in memory."""
+    named = [_with_options(each, how.stated) for each in _named(experiments)]
+    source = {"experiments": [[each.name, _digest(each)] for each in named]}
+    return _shards("memory", source, lambda: named, how, folder)
+
+
+def _named(given: Experiment | Sequence[Experiment]) -> list[Experiment]:
+    """An experiment without a name is called after its place in the list."""
+    experiments = [given] if isinstance(given, Experiment) else list(given)
+    if not experiments or not all(isinstance(each, Experiment) for each in experiments):
+        raise InputError("Give a neuro.Experiment(stimulus, counts), or a list of one or more of them.")
+    for place, each in enumerate(experiments):
+        if not each.name:
+            experiments[place] = replace(each, name=f"experiment{place + 1}")
+    name, uses = Counter(each.name for each in experiments).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{uses} experiments have the name {name!r}. Give each its own name=.")
+    return experiments
+
+
+def _with_options(experiment: Experiment, options: ReadOptions) -> Experiment:
+    """Apply the options that describe an experiment, and refuse those that only say how to read a file."""
+    changes: dict[str, Any] = {}
+    defaults = asdict(ReadOptions())
+    for name, value in asdict(options).items():
+        is_given = any(value.values()) if isinstance(value, Mapping) else value != defaults[name]
+        if not is_given or (isinstance(value, Sequence) and not value):
+            continue
+        if name in ("frame_rate", "grey", "bar_width_deg"):
+            changes[name] = options.settle(name, getattr(experiment, name))
+        elif name == "spatial_axes":
+            changes[name] = value
+        elif name == "eye":
+            changes[name] = None
+        else:
+            raise InputError(
+                f"dataset.{name} says how to read a file, but the experiments are in memory. Leave it off."
+            )
+    return replace(experiment, **changes) if changes else experiment
+
+
+def _digest(experiment: Experiment) -> str:
+    """A hash of all that the experiment holds."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return [value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()]
+        if isinstance(value, Mapping):
+            return {name: plain(each) for name, each in value.items()}
+        return value
+
+    return data_digest({each.name: plain(getattr(experiment, each.name)) for each in fields(experiment)}, 64)
+
+
 def _shards(
     name: str, source: dict[str, Any], read: Callable[[], list[Experiment]], how: Preparation, folder: Path | None
 ) -> RecordingManifest:
     def pool() -> ExperimentPool:
-        experiments = [each.coarser(how.frames_per_bin) for each in read()]
+        experiments = [each.without_gaps().coarser(how.frames_per_bin) for each in read()]
         return ExperimentPool(experiments, how.lags, how.bins, how.split, how.pool_unlike)
 
     return kept_shards(name, source | asdict(how), pool, folder)
@@ -71,14 +133,17 @@ def kept_shards(name: str, recipe: dict[str, Any], make: Callable[[], Any], fold
     key = data_digest(recipe, 16)
     is_cache, folder = folder is None, folder or cache_folder() / "recordings" / f"{name[:40]}-{key}"
     if not (folder / MANIFEST).exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{folder.name}.lock")):
+        present = {each.name for each in folder.glob("*")}
+        if not is_cache and present and not present & {_LOCK, MANIFEST}:
+            raise InputError(f"dataset.shards={folder} is not empty, and was left as it is. Name a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
             if not (folder / MANIFEST).exists():
-                if not is_cache and any(folder.glob("*")):
-                    raise InputError(f"dataset.shards={folder} is not empty, and was left as it is. Name a new folder.")
                 pool = make()
                 write_recording(folder, pool.summary, pool.segments, recipe)
                 log.info("The recordings are kept as shards in %s", folder)
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
     manifest = RecordingManifest.read(folder)
     # A run must still resume from the shards that an earlier release made for it.
     if manifest.recipe | _MADE_BY != recipe | _MADE_BY:

@@ -127,11 +127,11 @@ def experiment_from_arrays(name: str, found: Mapping[str, Any], stated: ReadOpti
     width, axes = (stated.settle(key, fact[key]) for key in ("bar_width_deg", "spatial_axes"))
     eye = _by_frame(found["eye"], frames, "eye positions") if "eye" in found and stated.eye else None
     return Experiment(
-        name,
-        stimulus,
-        counts,
-        neurons,
-        trial,
+        name=name,
+        stimulus=stimulus,
+        counts=counts,
+        neurons=neurons,
+        trial=trial,
         multi=_flags(found["multi_unit"]) if "multi_unit" in found else np.zeros(counts.shape[1], bool),
         spatial_axes=stimulus.ndim - 1 if axes is None else int(axes),
         frame_rate=rate,

@@ -39,18 +39,18 @@ def nwb_experiment(path: Path, stated: ReadOptions) -> Experiment:
             notes.append(f"{np.sum(trial < 0):,} frames lie outside its trials or in invalid times, and are left out.")
         eye, eye_unit = _eye(file, stated, (onsets + offsets) / 2)
         return Experiment(
-            path.stem,
-            stimulus,
-            clock.count(session.units, notes),
-            [unit.id for unit in session.units],
-            clock.trials(trial),
-            _multi_units(file["units"]),
-            stimulus.ndim - 1 if stated.spatial_axes is None else stated.spatial_axes,
-            stated.settle("frame_rate", clock.rate),
-            stated.grey,
-            stated.bar_width_deg,
-            stated.eye_in_bars(eye, eye_unit, stated.bar_width_deg),
-            notes,
+            name=path.stem,
+            stimulus=stimulus,
+            counts=clock.count(session.units, notes),
+            neurons=[unit.id for unit in session.units],
+            trial=clock.trials(trial),
+            multi=_multi_units(file["units"]),
+            spatial_axes=stimulus.ndim - 1 if stated.spatial_axes is None else stated.spatial_axes,
+            frame_rate=stated.settle("frame_rate", clock.rate),
+            grey=stated.grey,
+            bar_width_deg=stated.bar_width_deg,
+            eye=stated.eye_in_bars(eye, eye_unit, stated.bar_width_deg),
+            notes=notes,
         ).without_gaps()
 
 

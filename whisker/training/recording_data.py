@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from neuro.encoding.likelihood import explainable_share
+from neuro.recordings.experiment import Experiment
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
-from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_files
+from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_experiments, shards_of_files
 from whisker.readers.options import ReadOptions, checked
 from whisker.runs import run
 from whisker.runs.spikes import by_neuron
@@ -48,6 +49,8 @@ class _Planned:
 class RecordingData(Data):
     """Predict spike counts from a stimulus. The arguments are described in conf/dataset/recording.yaml.
 
+    ``experiments`` are used in place of ``path``. With ``shards``, nothing is written outside that folder.
+
     An example is a segment. A batch's segments come from one group of neurons, and only those neurons are computed.
     """
 
@@ -65,10 +68,11 @@ class RecordingData(Data):
         pool_unlike: bool = False,
         bins: int = 50,
         least_epoch: int = 2000,
-        shards: str | None = None,
+        shards: str | Path | None = None,
         memory_mb: float = 1024,
         stream: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        experiments: Experiment | Sequence[Experiment] | None = None,
         **stated: Any,
     ) -> None:
         how = Preparation(
@@ -82,7 +86,13 @@ class RecordingData(Data):
         folder, spike_list = (
             None if each is None else Path(str(each)).expanduser().absolute() for each in (shards, spikes)
         )
-        if path is None:
+        if experiments is not None:
+            if path is not None or spikes is not None or exclude:
+                raise InputError(
+                    "With experiments in memory, leave off dataset.path, dataset.spikes and dataset.exclude."
+                )
+            manifest = shards_of_experiments(experiments, how, folder)
+        elif path is None:
             manifest = shards_of_builtin(one_of("dataset.builtin", builtin, ("deep", "shallow")), how, folder)
         elif "://" in str(path) or Path(str(path), MANIFEST).exists():
             manifest = RecordingManifest.read(str(path), stream, dict(storage_options or {}))

@@ -16,7 +16,7 @@ def experiment(name="a", trials=(100,) * 20, seed=0, stimulus=None, neurons=2, *
     rng, trial = np.random.default_rng(seed), np.repeat(np.arange(len(trials)), trials)
     stimulus = rng.normal(size=(len(trial), 4)).astype(np.float32) if stimulus is None else stimulus
     counts = rng.poisson(1, (len(trial), neurons)).astype(np.float32)
-    return Experiment(name, stimulus, counts, list("xyz")[:neurons], trial, np.zeros(neurons, bool), 1, **facts)
+    return Experiment(stimulus, counts, name=name, neurons=list("xyz")[:neurons], trial=trial, spatial_axes=1, **facts)
 
 
 def scored(pool, split, neuron=0):
