@@ -131,7 +131,8 @@ def _by_shape(rows: list[TopRow], is_title: Callable[[str], object] | None) -> T
             is_setting = row.width == 2 and _NUMBER.fullmatch(row.cells[1])  # such as "frames,4000"
             if row.width >= width - 1 and not is_setting and any(map(is_title, row.cells)):
                 return row
-    least_filled = min(max(width // 2, 2), width - 1)
+    length = max(len(row.cells) for row in rows if row.width == width)  # with the empty cells at its end
+    least_filled = min(max(length // 2, 2), length - 1, width)
     wide = [at for at, row in enumerate(rows) if len(row.cells) >= width]
     at = next((at for at in wide if sum(map(bool, rows[at].cells)) >= least_filled), wide[0])
     if at and len(rows[at - 1].cells) == rows[at - 1].width == width - 1 and _is_data(rows[at : at + 2]):

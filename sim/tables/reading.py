@@ -86,7 +86,7 @@ def read_table(
 
     names = {name_key(name): name for name in (*required, *optional)}
     cells: dict[str, Column] = {}
-    unread, ignored = [], []
+    unread, ignored = list[str](), list[str]()
     for at, (title, column) in enumerate(zip(header.titles, body.columns, strict=True)):
         name = names.get(name_key(title), title)
         if not title and column.is_empty():
