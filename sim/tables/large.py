@@ -19,7 +19,7 @@ from pyarrow import csv
 from sim.tables.columns import NUMBER, RULING, Body, Column, Rows, as_lines
 from sim.tables.header import Header
 
-_BLOCK_BYTES = 4 * 2**20
+_BLOCK_BYTES = 2**19  # larger blocks take fresh pages from the system, which costs more than parsing them
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # those that str.strip removes
 
 

@@ -104,8 +104,8 @@ def read_sheet(path: Path, sheet: str | None, ignore: tuple[str, ...], option: s
                 f"{path}, sheet {name} reaches to {_letters(marks.width - 1)}{marks.height}, and the limit is "
                 f"{MAX_CELLS:,} cells. Delete any stray cells, or save the sheet as CSV."
             )
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
-            values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        with CalamineWorkbook.from_path(path) as workbook:
+            values = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except InputError:
         raise
     except _DAMAGED as error:
