@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.plain_networks import Plain
 from benchmarks.repeats import write_repeated
-from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
+from whisker.jobs.config import plain
 from whisker.runs.load import build
 from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.reader import Sweeps, open_sweeps

@@ -14,8 +14,8 @@ import torch
 import whisker
 from benchmarks.plain_networks import Plain
 from benchmarks.timing import run_command
-from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
+from whisker.jobs.config import plain
 from whisker.runs.load import build
 from whisker.shards.batches import SweepBatches
 from whisker.tasks.dataset import builtin_dataset

@@ -12,7 +12,7 @@ from benchmarks.features.case import Case, Floor, Measured
 from benchmarks.features.table import standing_out
 from benchmarks.timing import Cost
 from whisker.cli import evaluate, simulate, train
-from whisker.cli.overrides import key_of
+from whisker.jobs.overrides import key_of
 
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in (simulate, train, evaluate)}
 QUICK = ["meshes/o", "readers", "simulate/sweep", "simulate/sim.", "train/ln", "analyses/neurons"]

@@ -10,8 +10,8 @@ from benchmarks.features.datasets import OBJECTS
 from benchmarks.timing import script
 from whisker.analysis.evaluation import Evaluation
 from whisker.analysis.models import gather
-from whisker.cli.command import plain
 from whisker.cli.evaluate import COMMAND
+from whisker.jobs.config import plain
 from whisker.report.content import Section
 from whisker.report.page import write_report
 from whisker.runs.load import build

@@ -10,11 +10,11 @@ import sim
 from benchmarks.features.case import Case, new_folder
 from benchmarks.features.datasets import TRIALS, sweeps, trial_options
 from benchmarks.timing import script
-from whisker.cli.command import plain
 from whisker.cli.simulate import COMMAND
 from whisker.generation.job import make_dataset
 from whisker.generation.plan import DatasetPlan
 from whisker.generation.trials import TrialPlan
+from whisker.jobs.config import plain
 from whisker.tasks import calibrate
 from whisker.tasks.dataset import has_trials, recipe_from
 

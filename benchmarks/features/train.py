@@ -13,8 +13,8 @@ from benchmarks.features.case import Case, Floor, made, new_folder
 from benchmarks.features.datasets import OBJECTS, TRIALS, sweeps, trials
 from benchmarks.features.shards import repeated_sweeps
 from benchmarks.timing import script
-from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
+from whisker.jobs.config import plain
 from whisker.runs.load import build, build_network
 from whisker.training.allocator import keep_freed_memory
 from whisker.training.data import Rank

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from whisker.cli.overrides import quoted
 from whisker.cli.train import COMMAND
+from whisker.jobs.overrides import quoted
 from whisker.runs.run import Run
 
 QUICK = ["model.lags=8", "trainer=cpu", "trainer.max_epochs=2", "dataset.least_epoch=1", "logger=none"]

@@ -1,8 +1,8 @@
 """Real training runs, made inside the test's own process on a dataset so small that each takes about a second."""
 
 from tests.whisker.planted import grid_layout, write_planted
-from whisker.cli.overrides import quoted
 from whisker.cli.train import COMMAND
+from whisker.jobs.overrides import quoted
 from whisker.runs.run import Run
 
 TINY = [

@@ -1,106 +1,14 @@
 """``whisker-train``: train a network, and leave a run folder."""
 
-import hashlib
-import json
-import logging
-import os
-import re
-import signal
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
-
-from whisker.cli.command import Command, Outcome, cpu_before_job, in_sweep, invocation, plain
-from whisker.cli.folders import OUTPUTS
-from whisker.cli.overrides import key_of
-from whisker.cli.ranks import fit_on_ranks
-from whisker.cli.resume import resumed
+from whisker.cli.command import Command
 from whisker.errors import InputError
-from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, find_runs, read_config
-from whisker.training.allocator import importing_torch
-from whisker.training.devices import Cluster, Devices
-from whisker.training.stops import REQUEUE, Stopped, Stops
-
-log = logging.getLogger(__name__)
-
-_SECRET = re.compile(r"key|secret|token|password|credential|connection_string|authorization", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]+@")
-
-
-def train(cfg: DictConfig, out: Path) -> Outcome:
-    config = plain(cfg)
-    if (out / METRICS).exists() and _is_same_job(config, out):
-        log.info("The run in %s has already finished.", out)
-        return _outcome(out, Run.open(out).metrics)
-    cpu_before = cpu_before_job()
-    try:
-        with Stops() as stops:
-            with importing_torch():  # which takes seconds, so all else is checked first
-                placement = Devices.choose(config["trainer"])
-                if placement.launcher != "local":
-                    from whisker.training.fit import fit
-            if placement.launcher == "local":
-                metrics = fit_on_ranks(config, out, placement, stops)
-            else:
-                metrics = fit(config, out, placement, stops, cpu_before=cpu_before)
-    except Stopped as stop:
-        if _is_guest(cfg):
-            sys.exit(0)  # or srun might kill the first process before it has asked for a requeue
-        _leave(stop.number, out)
-        sys.exit(128 + stop.number)
-    return Outcome(objective=0.0) if _is_guest(cfg) else _outcome(out, metrics)
-
-
-def _prepare(cfg: DictConfig) -> DictConfig:
-    hydra = HydraConfig.get()
-    config = plain(cfg)
-    config["choices"] = {group: name for group, name in hydra.runtime.choices.items() if "hydra/" not in group}
-    for holder, key in ((config, "resume"), (config["dataset"], "path"), (config["dataset"], "spikes")):
-        if holder.get(key) is not None and "://" not in str(holder[key]):
-            holder[key] = str(Path(str(holder[key])).expanduser().absolute())
-    options, path = _keys(config["dataset"].get("storage_options")), str(config["dataset"].get("path"))
-    if _SECRET.search(" ".join(options)) or _PASSWORD_IN_URL.search(path):
-        raise InputError(
-            "The dataset's options seem to hold a credential, which would be saved with the run and sent to W&B. "
-            "Put it in the environment (such as AWS_SECRET_ACCESS_KEY) or in the storage library's own files."
-        )
-    if config["resume"] is not None:
-        config = resumed(config, hydra.overrides.task)
-    else:
-        _check_model(config, hydra.overrides.task)
-    if in_sweep() and config["logger"]["group"] is None:
-        config["logger"]["group"] = Path(hydra.sweep.dir).absolute().name
-    if config["out"] is None and (folder := _slurm_folder(config)):
-        config["out"] = str(folder)
-    if config["out"] is None and Cluster.detect():
-        raise InputError("Under torchrun every process must use the same folder: name it with out=DIR.")
-    return OmegaConf.create(config, flags={"struct": True})
-
-
-def _check_model(config: dict[str, Any], overrides: Sequence[str]) -> None:
-    model = config.get("model") or {}
-    if "_target_" not in model or "name" not in (config.get("network") or {}):
-        raise InputError(
-            f"The config of model={config['choices'].get('model')} must start with the line `# @package _global_`, "
-            "and set network.name and model._target_. See docs/extending.md."
-        )
-    if "small" in model and model.get("size") == "small" and "model.dropout" in map(key_of, overrides):
-        log.warning("model.dropout is the rate at size=paper. This run is small, and uses model.small.dropout.")
-
-
-def _slurm_folder(settings: Any) -> Path | None:
-    """Where every task of a SLURM job arrives, and the job itself once requeued."""
-    if not _slurm_job():
-        return None
-    digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:6]
-    folder = OUTPUTS / f"slurm-{_slurm_job()}_{digest}_train"
-    typed_again = folder.exists() and not Cluster.detect() and not _is_restart()  # as in an interactive job
-    return None if typed_again else folder
+from whisker.fitting.job import FIT, scores_of, slurm_folder
+from whisker.jobs.job import Outcome, invocation
+from whisker.runs.run import find_runs
+from whisker.training.devices import Cluster
 
 
 def _before_sweep(options: Sequence[str]) -> Path | None:
@@ -110,90 +18,19 @@ def _before_sweep(options: Sequence[str]) -> Path | None:
             "it once instead: each job uses every GPU of its machine, and hydra/launcher=submitit_slurm gives a job "
             "several machines."
         )
-    return _slurm_folder(list(options))
-
-
-def _continues(cfg: DictConfig, folder: Path) -> bool:
-    if cfg.resume is not None and Path(cfg.resume).samefile(folder):
-        return True
-    if (_is_restart() or in_sweep()) and _is_same_job(plain(cfg), folder):
-        return True
-    if (folder / RECORD).exists():
-        raise InputError(
-            f"{folder} already holds a run, and nothing in it was changed. Give out= a new folder, or carry that run "
-            f"on: {invocation('train', {'resume': folder})}"
-        )
-    return False
-
-
-def _is_same_job(config: dict[str, Any], folder: Path) -> bool:
-    def job(settings: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in settings.items() if key not in ("out", "resume", "trust")}
-
-    return (folder / CONFIG).exists() and job(read_config(folder)) == job(config)
-
-
-def _is_restart() -> bool:
-    return any(int(os.environ.get(name, 0)) for name in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"))
-
-
-def _is_guest(_: DictConfig) -> bool:
-    cluster = Cluster.detect()
-    return cluster is not None and cluster.rank > 0
-
-
-def _keys(options: Any) -> list[str]:
-    if not isinstance(options, dict):
-        return []
-    return [name for key, value in options.items() for name in (str(key), *_keys(value))]
-
-
-def _slurm_job() -> str | None:
-    if "SLURM_ARRAY_JOB_ID" in os.environ:
-        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    return os.environ.get("SLURM_JOB_ID")
-
-
-def _leave(number: int, out: Path) -> None:
-    advice = f" To carry on: {invocation('train', {'resume': out})}" if (out / RECORD).exists() else ""
-    log.warning("Stopped by %s.%s", signal.Signals(number).name, advice)
-    if number == REQUEUE and (job := _slurm_job()):
-        log.warning("Asking SLURM to requeue job %s.", job)
-        subprocess.run(["scontrol", "requeue", job], check=False)
-
-
-def _scores(run: Run, metrics: dict[str, Any]) -> str:
-    name = run.record.chosen_by.partition("/")[2]
-    return ", ".join(f"{key} {value:.3f}" for key, value in metrics.items() if key.partition("/")[2] == name)
-
-
-def _outcome(out: Path, metrics: dict[str, Any]) -> Outcome:
-    run = Run.open(out)
-    made = [
-        f"a run of {run.record.model} in {out}: {_scores(run, metrics)} ({MODEL} is epoch {metrics['chosen_epoch']})"
-    ]
-    return Outcome(metrics, made, invocation("evaluate", {"runs": [out]}), metrics[run.record.chosen_by])
+    return slurm_folder(list(options))
 
 
 def _after_sweep(folder: Path) -> Outcome:
     runs = [run for run in find_runs(folder) if run.finished]
     lines = [
-        f"  {run.path.name}: {run.record.model}, seed {run.record.seed}: {_scores(run, run.metrics)}" for run in runs
+        f"  {run.path.name}: {run.record.model}, seed {run.record.seed}: {scores_of(run, run.metrics)}" for run in runs
     ]
     made = "\n".join([f"{len(runs)} runs in {folder}", *lines])
     return Outcome(made=[made], next=invocation("evaluate", {"runs": [folder]}))
 
 
-COMMAND = Command(
-    "train",
-    train,
-    continues=_continues,
-    prepare=_prepare,
-    is_guest=_is_guest,
-    before_sweep=_before_sweep,
-    after_sweep=_after_sweep,
-    open_groups=("trainer",),
-)
+COMMAND = Command(FIT, _before_sweep, _after_sweep)
 
 
 def main() -> None:

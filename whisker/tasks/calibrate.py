@@ -21,10 +21,11 @@ from sim.whiskers.mechanics import link_count
 from sim.whiskers.mechanics_file import FILE_NAME, mechanics_document
 from sim.whiskers.paper import PARAMETERS, fitted_mechanics
 from whisker.checks import whole_number
-from whisker.cli.command import Outcome, invocation, plain
 from whisker.errors import InputError
 from whisker.figures.calibration import by_whisker_figure, plucks_figure, recoveries_figure
 from whisker.files import write_json
+from whisker.jobs.config import plain
+from whisker.jobs.job import Outcome, invocation
 from whisker.progress import progress_bar
 from whisker.report.content import Plot, Table
 from whisker.report.files import path_of, save

@@ -18,14 +18,16 @@ from threadpoolctl import threadpool_limits
 from neuro.errors import some
 from sim.cache import cache_folder
 from sim.stored import data_digest
-from whisker.cli import folders
-from whisker.cli.command import CONF, METRICS, SWEEP, Outcome, cpu_before_job, in_sweep, invocation, plain, save_config
-from whisker.cli.overrides import key_of, quoted
 from whisker.clock import cpu_seconds
 from whisker.errors import InputError
 from whisker.files import write_json
+from whisker.jobs import folders
+from whisker.jobs.config import CONF, in_sweep, plain, save_config
+from whisker.jobs.job import SWEEP, Outcome, invocation
+from whisker.jobs.overrides import key_of, quoted
 from whisker.release import VERSION
 from whisker.report.content import counted
+from whisker.runs.run import METRICS
 from whisker.shards.manifest import MANIFEST, Manifest
 from whisker.workers import worker_count
 
@@ -65,7 +67,6 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     from whisker.generation.plan import DatasetPlan
     from whisker.generation.trials import TrialPlan
 
-    cpu_before = cpu_before_job()
     workers, recipe = worker_count(cfg.workers), recipe_from(cfg)
     order: DatasetPlan
     if has_trials(cfg):
@@ -90,7 +91,7 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
         )
     metrics = _counts(result.manifest)
     if result.finished_here:
-        metrics["cpu_seconds"] = round(cpu_seconds() - cpu_before + result.other_seconds, 2)
+        metrics["cpu_seconds"] = round(cpu_seconds() + result.other_seconds, 2)
         metrics["engine_seconds"] = round(result.engine_seconds, 2)
         if cfg.parts > 1:
             save_config(cfg, out)

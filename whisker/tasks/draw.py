@@ -11,12 +11,12 @@ from omegaconf import DictConfig
 
 from sim.objects.folders import existing_folder
 from whisker.checks import whole_number
-from whisker.cli.command import Outcome, invocation
-from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
 from whisker.figures.style import save_figure
 from whisker.generation.scene import busiest_sweep, replay, telling_sweep
+from whisker.jobs.job import Outcome, invocation
+from whisker.jobs.overrides import choices
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
 from whisker.tasks import placements

@@ -23,11 +23,11 @@ from sim.protocols.base import seeded
 from sim.sweeps import SweepProtocol
 from sim.whiskers.array import rat_array
 from whisker.checks import whole_number
-from whisker.cli.command import Outcome, invocation
-from whisker.cli.overrides import choices
 from whisker.errors import InputError
 from whisker.files import write_text
 from whisker.generation.recipe import CAUSES, Prepared, Recipe
+from whisker.jobs.job import Outcome, invocation
+from whisker.jobs.overrides import choices
 from whisker.progress import progress_bar
 from whisker.tasks.dataset import recipe_from
 from whisker.workers import Workers, worker_count

@@ -16,13 +16,13 @@ from omegaconf import DictConfig
 import sim
 from sim.protocols.trial_table import NOTHING, Placement, Trial
 from sim.protocols.trials import TrialRunner
-from whisker.cli.command import Outcome, invocation
-from whisker.cli.overrides import key_of
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
 from whisker.figures.style import save_figure, short
 from whisker.generation.scene import Scene, trial_scene
 from whisker.generation.trials import TrialPlan
+from whisker.jobs.job import Outcome, invocation
+from whisker.jobs.overrides import key_of
 from whisker.progress import progress_bar
 from whisker.report.content import Table, counted, listed
 from whisker.report.files import path_of, save

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whisker.cli.evaluate import COMMAND
-from whisker.cli.overrides import quoted
+from whisker.jobs.overrides import quoted
 
 
 @dataclass

@@ -22,7 +22,7 @@ from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.analysis import responses
 from whisker.analysis.evaluation import Evaluation
 from whisker.analysis.models import gather
-from whisker.cli.overrides import quoted
+from whisker.jobs.overrides import quoted
 from whisker.runs.run import Run
 
 TS, RNN = "temporal_spatial_few", "rnn_feedback"

@@ -11,11 +11,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whisker.cli import folders
-from whisker.cli.command import Command, Outcome, invocation
-from whisker.cli.overrides import quoted
+from whisker.cli.command import Command
 from whisker.cli.train import COMMAND
 from whisker.errors import InputError
+from whisker.jobs import folders
+from whisker.jobs.job import Job, Outcome, invocation
+from whisker.jobs.overrides import quoted
 
 
 def task(cfg, out):
@@ -40,7 +41,7 @@ def toy(tmp_path, monkeypatch):
     )
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
-    return lambda *options, **hooks: Command("toy", task, **hooks).main(["--config-path", str(conf), *options])
+    return lambda *options, **hooks: Command(Job("toy", task, **hooks)).main(["--config-path", str(conf), *options])
 
 
 def everything(folder="."):

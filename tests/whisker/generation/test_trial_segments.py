@@ -6,10 +6,10 @@ import pytest
 import sim
 import whisker
 from tests.whisker.readers.writers import cells, write_mat, write_nwb
-from whisker.cli.command import USER_ERRORS
 from whisker.generation.job import make_dataset
 from whisker.generation.recipe import Recipe
 from whisker.generation.trials import TrialPlan
+from whisker.jobs.config import USER_ERRORS
 from whisker.training.trial_data import TrialData
 
 pytestmark = pytest.mark.usefixtures("own_cache")

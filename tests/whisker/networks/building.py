@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from tests.whisker.planted import planted_signals, rat_layout
-from whisker.cli.command import plain
 from whisker.cli.train import COMMAND
+from whisker.jobs.config import plain
 from whisker.runs.load import build
 
 # Label, trainable parameters at the published size with 117 classes, as computed from the paper's layer shapes.

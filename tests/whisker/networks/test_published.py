@@ -7,7 +7,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from tests.whisker.networks.building import LEADERS, NETWORKS, config, network, signals
 from tests.whisker.planted import rat_layout
-from whisker.cli.command import CONF
+from whisker.jobs.config import CONF
 
 
 def trainable(model):

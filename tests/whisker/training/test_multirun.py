@@ -8,8 +8,8 @@ from tests.whisker.processes import finish
 from tests.whisker.tiny_runs import tiny_options
 from tests.whisker.training.runs import start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
-from whisker.cli.command import CONF, plain
 from whisker.cli.train import COMMAND
+from whisker.jobs.config import CONF, plain
 from whisker.runs.run import find_runs
 
 GRID = ["model=temporal_spatial_few,spatiotemporal_few", "seed=0,1", "trainer.max_epochs=1"]

@@ -12,9 +12,9 @@ from tests.whisker.processes import finish, wait_for
 from tests.whisker.tiny_runs import tiny_dataset, tiny_options, tiny_run
 from tests.whisker.training.runs import assert_same_run, start, weights
 from tests.whisker.training.wandb_log import only_wandb_run
-from whisker.cli.command import plain
-from whisker.cli.resume import resumed
 from whisker.cli.train import COMMAND
+from whisker.fitting.resume import resumed
+from whisker.jobs.config import plain
 from whisker.runs.run import Run
 from whisker.training.scoring import Scorer
 

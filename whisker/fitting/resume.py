@@ -7,8 +7,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from whisker.cli.overrides import key_of
 from whisker.errors import InputError
+from whisker.jobs.overrides import key_of
 from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, Run, read_config
 from whisker.runs.trust import check_stored
 

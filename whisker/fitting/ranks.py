@@ -15,9 +15,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from whisker.cli.command import start_logging, users_error
 from whisker.errors import InputError
 from whisker.files import write_json
+from whisker.jobs.config import users_error
+from whisker.progress import start_logging
 from whisker.training.allocator import importing_torch
 from whisker.training.devices import Devices
 from whisker.training.stops import Stopped, Stops

@@ -4,10 +4,9 @@ import difflib
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -19,6 +18,12 @@ from omegaconf.errors import OmegaConfBaseException
 from whisker.errors import InputError
 
 _FOLDER_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
+_TEXT_OPTIONS = {
+    *("path", "spikes", "shards", "root", "index", "lists", "table", "angles", "measurements", "meshes", "object"),
+    *("runs", "run", "resume", "recordings", "stimuli", "references", "exclude", "ignore", "names", "classes"),
+}
+"""Options that hold paths or names, by any part of their key. These are text even if they look like numbers."""
+_ITEM = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\$\{[^}]*\}|(?P<bare>[^\s,:\[\]{}()'"$]+)(?P<key>\s*:)?""")
 _MOST_OWNERS = 6  # more choices than this would be no advice
 
 Compose = Callable[[list[str]], DictConfig]
@@ -27,15 +32,50 @@ Options = Callable[[str], list[str]]
 
 
 def quoted(value: Any) -> str:
-    """A path, text, number or list of them, written so that Hydra reads back exactly that."""
-    if isinstance(value, list | tuple):
+    """A path, text, number, None, or a list or dict of them, written so that Hydra reads back exactly that."""
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        value = value.tolist()
+    if value is None:
+        return "null"
+    if isinstance(value, Mapping):
+        items = [f"{_dict_key(key)}:{quoted(each)}" for key, each in value.items()]
+        return f"{{{','.join(items)}}}"
+    if isinstance(value, list | tuple | range):
         return f"[{','.join(map(quoted, value))}]"
-    if not isinstance(value, str | Path):
+    if isinstance(value, int | float):
         return str(value)
-    text = str(value)
+    if not isinstance(value, str):
+        raise InputError(f"An option is text, a number, a path, None, or a list or dict of them, not {value!r:.80}.")
+    text = literal(value)
     if re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII) and _parse(f"key={text}").value() == text:
         return text
     return QuotedString(text, Quote.double).with_quotes()
+
+
+def _dict_key(key: Any) -> str:
+    return re.sub(r"[\\()\[\]{}:=, \t]", r"\\\g<0>", str(key))
+
+
+def literal(value: Any) -> Any:
+    """Plain data, with its text escaped so that OmegaConf does not take ``${...}`` in it for an expression."""
+    if isinstance(value, dict):
+        return {key: literal(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [literal(each) for each in value]
+    if isinstance(value, str):
+        return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    return value
+
+
+def from_python(key: str, value: Any, open_groups: Sequence[str]) -> str:
+    """The override for one item of a Python function's ``options``."""
+    if not isinstance(key, str) or not re.fullmatch(r"[+~]*[\w./@-]+", key):
+        raise InputError(
+            f"options has the key {key!r}. Keys are named as on the command line, as 'trainer.max_epochs'."
+        )
+    return readable(f"{key}={quoted(value)}", False, open_groups)
 
 
 def key_of(override: str) -> str:
@@ -64,6 +104,8 @@ def readable(override: str, multirun: bool, open_groups: Sequence[str]) -> str:
         key = "out"
         if value != "null" and value[0] not in "'\"" and "${" not in value:
             value = quoted(value)
+    elif _holds_text(key):
+        value = _as_text(value)
     if key.startswith(tuple(f"{group}." for group in open_groups)):
         key = f"++{key}"
     override = f"{key}{equals}{value}"
@@ -73,13 +115,39 @@ def readable(override: str, multirun: bool, open_groups: Sequence[str]) -> str:
         is_sweep = None
     if is_sweep is False or (is_sweep and multirun):
         return override
-    if os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111 - pathlib raises on text that is no path
+    if _exists(value):
         return f"{key}={quoted(value)}"
     meant = [item.strip() for item in value[1:-1].split(",")] if value[:1] + value[-1:] == "[]" else value
     advice = f"If it is a path or text, quote it twice: {shlex.quote(f'{key}={quoted(meant)}')}"
     if is_sweep:
         raise InputError(f"{override} gives several values. To run each in turn, add -m. {advice}")
     raise InputError(f"Cannot read {override}, because of a special character or an unclosed bracket. {advice}")
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111 - pathlib raises on text that is no path
+
+
+def _holds_text(key: str) -> bool:
+    name = key.lstrip("+~")
+    return name == "task.dataset" or not _TEXT_OPTIONS.isdisjoint(name.split("."))
+
+
+def _as_text(value: str) -> str:
+    """The value, with each item quoted that Hydra would read as a number, as it would ``2024_01_15`` or ``0.10``."""
+    if "${" in value and _exists(value):
+        return quoted(value)
+    if "(" in value:  # a sweep such as range(3) needs its numbers
+        return value
+
+    def as_text(item: re.Match[str]) -> str:
+        if item["bare"] and not item["key"]:
+            with suppress(HydraException):
+                if isinstance(_parse(f"key={item[0]}").value(), int | float):
+                    return quoted(item[0])
+        return item[0]
+
+    return value if " " in value.strip() and value[0] not in "[{" else _ITEM.sub(as_text, value)
 
 
 def check_choices(overrides: Sequence[str], options: Options) -> None:

@@ -1,0 +1,152 @@
+"""The job of evaluating: analyse runs, and write a report."""
+
+import logging
+import math
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.utils import instantiate
+from omegaconf import DictConfig
+
+from whisker.checks import number, time_span, whole_number
+from whisker.errors import InputError
+from whisker.jobs.config import CONF, plain
+from whisker.jobs.job import Job, Outcome, invocation
+from whisker.training.tracking import check_logger
+
+log = logging.getLogger(__name__)
+
+
+def _task(cfg: DictConfig, out: Path) -> Outcome:
+    # Matplotlib takes a while to import, and --help should not wait for it.
+    from whisker.analysis.evaluation import Evaluation
+    from whisker.analysis.models import check_one_dataset, gather
+    from whisker.report.content import counted, listed
+    from whisker.report.page import write_report
+    from whisker.report.tracking import log_report
+    from whisker.shards.manifest import Manifest
+
+    config, notes = plain(cfg), list[str]()
+    options = _checked(config)
+    models = gather(config["runs"], notes)
+    kind = _kind(models, config)
+    stimuli = None if config["stimuli"] is None else Manifest.read(str(config["stimuli"]), config["stream"])
+    if stimuli is None and kind == "classes":
+        check_one_dataset(models)
+    evaluation = Evaluation(models, out, stimuli, **options)
+    if config["runs"] is None:
+        cfg.runs = config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
+
+    try:
+        sections, skipped = _analysed(evaluation, _suited(config["analysis"], kind))
+    except BaseException:  # the folder was empty, and should be so again for the corrected command
+        for made in "rdms", "tables":
+            shutil.rmtree(out / made, ignore_errors=True)
+        raise
+    title = f"{listed(models, 3)}: {counted(len(evaluation.seeds), 'run')}"
+    report = write_report(out, title, sections, skipped, notes)
+    log_report(config, out, f"evaluate-{out.absolute().name}", sections)
+    log.info("\n".join(["", *notes, *(f"- {finding}" for each in sections.values() for finding in each.findings), ""]))
+    metrics = {key: value for section in sections.values() for key, value in section.metrics.items()}
+    return Outcome(metrics, [f"a report, with its figures and tables beside it: {report}"], _next(evaluation, kind))
+
+
+def _kind(models: Any, config: dict[str, Any]) -> str:
+    """What all the runs predict."""
+    paths = {seed.run.record.kind: seed.run.path for seeds in models.values() for seed in seeds}
+    if len(paths) > 1:
+        kinds = " and ".join(f"{path} predicts {kind}" for kind, path in paths.items())
+        raise InputError(f"{kinds}. Evaluate them apart.")
+    if "spikes" in paths and (config["stimuli"] is not None or config["recordings"] is not None):
+        raise InputError("stimuli= and recordings= are for networks that classify. These runs were fitted to spikes.")
+    return next(iter(paths))
+
+
+def _suited(analyses: dict[str, Any], kind: str) -> dict[str, Any]:
+    """The analyses that are for this kind of run. One that names no ``kind`` is for classes."""
+    suited = {"optional": analyses.get("optional")}
+    for name, each in analyses.items():
+        if name != "optional" and (its := each.get("kind", "classes")) == kind:
+            suited[name] = {key: value for key, value in each.items() if key != "kind"}
+        elif name != "optional" and not suited["optional"]:
+            raise InputError(f"analysis={name} is for runs that predict {its}, and these predict {kind}.")
+    return suited
+
+
+def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each analysis's section, and the reasons why the others do not apply."""
+    from whisker.analysis.evaluation import NotApplicable
+
+    analyses = {name: instantiate(each, _convert_="all") for name, each in config.items() if name != "optional"}
+    if evaluation.recordings is not None and "ranking" not in analyses:
+        raise InputError("recordings= is for the ranking, which analysis= leaves out. Add it: analysis=[ranking,...]")
+    sections, skipped = {}, {}
+    # The ranking reads the user's own files, so it goes first: a fault in them should not wait for the other analyses.
+    for name in sorted(analyses, key=lambda name: name != "ranking"):
+        try:
+            sections[name] = analyses[name](evaluation)
+            log.info("Done: %s", name)
+        except NotApplicable as reason:
+            if not config.get("optional"):
+                raise
+            skipped[name] = str(reason)
+    return {name: sections[name] for name in analyses if name in sections}, skipped
+
+
+def _checked(config: dict[str, Any]) -> dict[str, Any]:
+    """The options of an `Evaluation`, refused now if they would fail later."""
+    from neuro.rsa.compare import known_method
+
+    check_logger(config["logger"])
+    if "analysis" not in config:
+        raise InputError("analysis= names no analysis. Leave it off for all that apply.")
+    window, objects = time_span("window", config["window"], 1e6), config["max_objects"]
+    if (window is not None or config["latency"]) and config["recordings"] is None:
+        raise InputError("window= and latency= are for ranking against recordings=PATH, which was not given.")
+    if config["step"] is not None and type(config["step"]) is not int:
+        raise InputError(f"step={config['step']} must be a whole number, or null.")
+    if objects is not None:
+        whole_number("max_objects", objects, 0)
+    return {key: config[key] for key in ("recordings", "max_objects", "step", "seed", "stream", "trust")} | {
+        "window": window,
+        "latency": number("latency", config["latency"], 0, 1e6),
+        "level": number("level", config["level"], 1e-4, 0.5),
+        "method": known_method(str(config["method"])),
+    }
+
+
+def _next(evaluation: Any, kind: str) -> str | None:
+    """What would let the next report say more."""
+    from neuro.rsa.groups import seeds_needed
+
+    if evaluation.recordings is not None:
+        return None
+    if kind == "spikes":
+        return _other_encoding_models(evaluation)
+    needed = seeds_needed(evaluation.level, max(math.comb(len(evaluation.models), 2), 1))
+    if len(evaluation.models) > 1 and min(map(len, evaluation.models.values())) >= needed:
+        return f"{invocation('evaluate', {'runs': [seed.run.path for seed in evaluation.seeds]})} recordings=PATH"
+    networks = list(dict.fromkeys(seed.run.record.model for seed in evaluation.seeds))
+    networks += [name for name in ("temporal_spatial", "rnn_feedback") if name not in networks][: len(networks) == 1]
+    path = evaluation.seeds[0].run.config["dataset"].get("path")
+    command = invocation("train", {"dataset.path": path} if path else {})
+    return f"{command} -m {shlex.quote('model=' + ','.join(networks))} seed={','.join(map(str, range(needed)))}"
+
+
+def _other_encoding_models(evaluation: Any) -> str | None:
+    """The command that fits every model to the same data, if one has been."""
+    run = evaluation.seeds[0].run
+    if len(evaluation.models) > 1 or run.record.family != "encoding" or "readout" in run.config:
+        return None
+    usual, own = yaml.safe_load((CONF / "dataset" / "recording.yaml").read_bytes()), run.config["dataset"]
+    usual = {key: value for key, value in usual.items() if key not in ("lags", "names")}
+    given = {f"dataset.{key}": own[key] for key in usual if own.get(key, usual[key]) != usual[key]}
+    given |= {f"dataset.names.{key}": name for key, name in own.get("names", {}).items() if name}
+    given["model.lags"] = own["lags"]
+    return f"{invocation('train', given)} -m model=ln,nim,shared_subunits,deep_cnn,scaffold"
+
+
+EVALUATE = Job("evaluate", _task)
