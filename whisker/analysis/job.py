@@ -15,6 +15,8 @@ from whisker.checks import number, time_span, whole_number
 from whisker.errors import InputError
 from whisker.jobs.config import CONF, plain
 from whisker.jobs.job import Job, Outcome, invocation
+from whisker.jobs.overrides import literal
+from whisker.training.allocator import reusing_freed_memory
 from whisker.training.tracking import check_logger
 
 log = logging.getLogger(__name__)
@@ -38,10 +40,12 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
         check_one_dataset(models)
     evaluation = Evaluation(models, out, stimuli, **options)
     if config["runs"] is None:
-        cfg.runs = config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
+        config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
+        cfg.runs = literal(config["runs"])
 
     try:
-        sections, skipped = _analysed(evaluation, _suited(config["analysis"], kind))
+        with reusing_freed_memory():
+            sections, skipped = _analysed(evaluation, _suited(config["analysis"], kind))
     except BaseException:  # the folder was empty, and should be so again for the corrected command
         for made in "rdms", "tables":
             shutil.rmtree(out / made, ignore_errors=True)
@@ -49,9 +53,11 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     title = f"{listed(models, 3)}: {counted(len(evaluation.seeds), 'run')}"
     report = write_report(out, title, sections, skipped, notes)
     log_report(config, out, f"evaluate-{out.absolute().name}", sections)
-    log.info("\n".join(["", *notes, *(f"- {finding}" for each in sections.values() for finding in each.findings), ""]))
+    findings = [finding for section in sections.values() for finding in section.findings]
+    log.info("\n".join(["", *notes, *(f"- {finding}" for finding in findings), ""]))
     metrics = {key: value for section in sections.values() for key, value in section.metrics.items()}
-    return Outcome(metrics, [f"a report, with its figures and tables beside it: {report}"], _next(evaluation, kind))
+    made = [f"a report, with its figures and tables beside it: {report}"]
+    return Outcome(metrics, made, _next(evaluation, kind), findings=findings)
 
 
 def _kind(models: Any, config: dict[str, Any]) -> str:
@@ -66,12 +72,15 @@ def _kind(models: Any, config: dict[str, Any]) -> str:
 
 
 def _suited(analyses: dict[str, Any], kind: str) -> dict[str, Any]:
-    """The analyses that are for this kind of run. One that names no ``kind`` is for classes."""
+    """The analyses that are for this kind of run, or for ``any``. One that names no ``kind`` is for classes."""
     suited = {"optional": analyses.get("optional")}
     for name, each in analyses.items():
-        if name != "optional" and (its := each.get("kind", "classes")) == kind:
+        if name == "optional":
+            continue
+        its = each.get("kind", "classes")
+        if its in (kind, "any"):
             suited[name] = {key: value for key, value in each.items() if key != "kind"}
-        elif name != "optional" and not suited["optional"]:
+        elif not suited["optional"]:
             raise InputError(f"analysis={name} is for runs that predict {its}, and these predict {kind}.")
     return suited
 
@@ -122,7 +131,7 @@ def _next(evaluation: Any, kind: str) -> str | None:
     """What would let the next report say more."""
     from neuro.rsa.groups import seeds_needed
 
-    if evaluation.recordings is not None:
+    if evaluation.recordings is not None or kind not in ("classes", "spikes"):
         return None
     if kind == "spikes":
         return _other_encoding_models(evaluation)

@@ -2,14 +2,13 @@
 
 from whisker.analysis.job import EVALUATE
 from whisker.cli.command import Command
-from whisker.training.allocator import collect_rarely, keep_freed_memory
+from whisker.training.allocator import collect_rarely
 
 COMMAND = Command(EVALUATE)
 
 
 def main() -> None:
     collect_rarely()
-    keep_freed_memory()
     COMMAND.main()
 
 

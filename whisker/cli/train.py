@@ -1,14 +1,19 @@
 """``whisker-train``: train a network, and leave a run folder."""
 
+import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+from omegaconf import DictConfig
 
 from whisker.cli.command import Command
 from whisker.errors import InputError
-from whisker.fitting.job import FIT, scores_of, slurm_folder
+from whisker.fitting.job import FIT, is_secondary, scores_of, slurm_folder
 from whisker.jobs.job import Outcome, invocation
 from whisker.runs.run import find_runs
 from whisker.training.devices import Cluster
+from whisker.training.stops import Stopped
 
 
 def _before_sweep(options: Sequence[str]) -> Path | None:
@@ -30,7 +35,15 @@ def _after_sweep(folder: Path) -> Outcome:
     return Outcome(made=[made], next=invocation("evaluate", {"runs": [folder]}))
 
 
-COMMAND = Command(FIT, _before_sweep, _after_sweep)
+def _task(cfg: DictConfig, out: Path) -> Outcome:
+    try:
+        return FIT.task(cfg, out)
+    except Stopped as stop:
+        # With any status but 0, srun might kill the first process before it has asked for a requeue.
+        sys.exit(0 if is_secondary() else 128 + stop.number)
+
+
+COMMAND = Command(replace(FIT, task=_task), _before_sweep, _after_sweep)
 
 
 def main() -> None:

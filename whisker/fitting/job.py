@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -33,30 +32,50 @@ _SECRET = re.compile(r"key|secret|token|password|credential|connection_string|au
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]+@")
 
 
-def train(cfg: DictConfig, out: Path) -> Outcome:
-    config = plain(cfg)
+def _task(cfg: DictConfig, out: Path) -> Outcome:
+    return fit_config(plain(cfg), out)
+
+
+def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome:
+    """Train on the config's devices. A signal raises `Stopped`, once a checkpoint has been written.
+
+    Parameters
+    ----------
+    module
+        A network to train in place of that of the config.
+    """
     if (out / METRICS).exists() and _is_same_job(config, out):
         log.info("The run in %s has already finished.", out)
         return _outcome(out, Run.open(out).metrics)
+    if module is None and "_target_" not in config["model"]:
+        raise InputError(
+            f"The run's network, {config['network']['name']}, was a module given in Python. To carry it on, give the "
+            f"module again: whisker.fit(module, options={{'resume': {config['resume']!r}}})."
+        )
     try:
         with Stops() as stops:
             with importing_torch():  # which takes seconds, so all else is checked first
-                placement = Devices.choose(config["trainer"])
-                if placement.launcher != "local":
-                    from whisker.training.fit import fit
-            if placement.launcher == "local":
-                metrics = fit_on_ranks(config, out, placement, stops)
+                devices = Devices.choose(config["trainer"])
+                if devices.launcher != "local":
+                    from whisker.fitting.process import fit_in_process
+            if devices.launcher != "local":
+                metrics = fit_in_process(config, out, devices, stops, module=module)
+            elif module is None:
+                metrics = fit_on_ranks(config, out, devices, stops)
             else:
-                metrics = fit(config, out, placement, stops)
+                raise InputError(
+                    "A module given in Python is trained on one device. For several, give it a config, as in "
+                    "docs/extending.md."
+                )
     except Stopped as stop:
-        if _is_secondary(cfg):
-            sys.exit(0)  # or srun might kill the first process before it has asked for a requeue
-        _leave(stop.number, out)
-        sys.exit(128 + stop.number)
-    return Outcome(objective=0.0) if _is_secondary(cfg) else _outcome(out, metrics)
+        if not is_secondary():
+            _leave(stop.number, out)
+        raise
+    return Outcome(objective=0.0) if is_secondary() else _outcome(out, metrics)
 
 
-def _prepare(cfg: DictConfig) -> DictConfig:
+def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
+    """Complete the config. ``module_name`` is that of a network that is given in Python, and so has no config."""
     hydra = HydraConfig.get()
     config = plain(cfg)
     config["choices"] = {group: name for group, name in hydra.runtime.choices.items() if "hydra/" not in group}
@@ -71,8 +90,10 @@ def _prepare(cfg: DictConfig) -> DictConfig:
         )
     if config["resume"] is not None:
         config = resumed(config, hydra.overrides.task)
-    else:
+    elif module_name is None:
         _check_model(config, hydra.overrides.task)
+    else:
+        config["network"] |= {"name": module_name, "family": "own"}
     if in_sweep() and config["logger"]["group"] is None:
         config["logger"]["group"] = Path(hydra.sweep.dir).absolute().name
     if config["out"] is None and (folder := slurm_folder(config)):
@@ -127,7 +148,8 @@ def _is_restart() -> bool:
     return any(int(os.environ.get(name, 0)) for name in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"))
 
 
-def _is_secondary(_: DictConfig) -> bool:
+def is_secondary(*_: DictConfig) -> bool:
+    """Whether srun or torchrun started this process beside a first one, which alone writes the run folder."""
     cluster = Cluster.detect()
     return cluster is not None and cluster.rank > 0
 
@@ -165,4 +187,4 @@ def _outcome(out: Path, metrics: dict[str, Any]) -> Outcome:
     return Outcome(metrics, made, invocation("evaluate", {"runs": [out]}), metrics[run.record.chosen_by])
 
 
-FIT = Job("train", train, _continues, _prepare, _is_secondary, open_groups=("trainer",))
+FIT = Job("train", _task, _continues, prepare, is_secondary, open_groups=("trainer",))

@@ -26,12 +26,12 @@ from whisker.training.stops import Stopped, Stops
 _GRACE_SECONDS = 5.0
 
 
-def fit_on_ranks(config: dict[str, Any], out: Path, placement: Devices, stops: Stops) -> dict[str, Any]:
-    """Run `whisker.training.fit.fit` in ``placement.world_size`` processes, and return the first one's metrics."""
+def fit_on_ranks(config: dict[str, Any], out: Path, devices: Devices, stops: Stops) -> dict[str, Any]:
+    """Run `whisker.fitting.process.fit_in_process` in ``devices.world_size`` processes, and return the first one's metrics."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory(prefix="vibrissa-") as name, stops.deferred():
         meeting = Path(name)
-        job = {"config": config, "out": str(out), "placement": asdict(placement)}
+        job = {"config": config, "out": str(out), "devices": asdict(devices)}
         (meeting / "job.json").write_text(json.dumps(job))
         ranks = [
             subprocess.Popen(
@@ -42,7 +42,7 @@ def fit_on_ranks(config: dict[str, Any], out: Path, placement: Devices, stops: S
                 | {"LOCAL_RANK": str(rank), "RANK": str(rank), "NODE_RANK": "0"}
                 | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
-            for rank in range(placement.world_size)
+            for rank in range(devices.world_size)
         ]
         try:
             _wait(ranks, stops)
@@ -89,10 +89,12 @@ def _main(meeting: Path) -> int:
     try:
         with Stops() as stops:
             with importing_torch():
-                from whisker.training.fit import fit
+                from whisker.fitting.process import fit_in_process
 
-            placement = Devices(**job["placement"])
-            report = {"metrics": fit(job["config"], Path(job["out"]), placement, stops, meeting=meeting / "store")}
+            devices = Devices(**job["devices"])
+            report = {
+                "metrics": fit_in_process(job["config"], Path(job["out"]), devices, stops, meeting=meeting / "store")
+            }
     except Stopped as stop:
         report = {"signal": stop.number}
     except Exception as error:

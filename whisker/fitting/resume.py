@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from whisker.errors import InputError
-from whisker.jobs.overrides import key_of
+from whisker.jobs.overrides import key_of, literal
 from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, Run, read_config
 from whisker.runs.trust import check_stored
 
@@ -39,7 +39,7 @@ def resumed(asked: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
         raise InputError(f"{folder / CONFIG} is not the config of a training run: it has no {missing[0]!r}.")
     check_stored(stored, folder / CONFIG, asked["trust"])
 
-    config, given = OmegaConf.create(stored), OmegaConf.create(asked)
+    config, given = OmegaConf.create(literal(stored)), OmegaConf.create(literal(asked))
     keys = [key for key in map(key_of, overrides) if not key.startswith("hydra")]
     changes = [key for key in _NEVER_INHERITED if OmegaConf.select(config, key, default=_ABSENT) is not _ABSENT]
     for key in keys:
@@ -58,9 +58,9 @@ def resumed(asked: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
                     "Leave that option off to resume, or leave resume= off to start a new run."
                 )
     for key in changes:
-        OmegaConf.update(config, key, OmegaConf.select(given, key), merge=False)
+        OmegaConf.update(config, key, literal(OmegaConf.select(given, key)), merge=False)
     if config.logger.mode == "online" and not {"logger", "logger.mode"} & set(keys):
         log.warning("This run logged to W&B online. It carries on offline unless you add logger.mode=online.")
         config.logger.mode = "offline"
-    config.out = asked["out"] or str(folder)
-    return OmegaConf.to_container(config)  # type: ignore[return-value]
+    config.out = literal(asked["out"] or str(folder))
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import hydra
-import yaml
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
@@ -28,9 +27,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from sim.errors import SimulationError
 from whisker.errors import InputError
-from whisker.files import write_text
 from whisker.jobs.overrides import Compose, check_choices, explain
-from whisker.runs.run import CONFIG
+from whisker.runs.run import write_config
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
@@ -127,7 +125,7 @@ def plain(cfg: DictConfig) -> dict[str, Any]:
 
 
 def save_config(cfg: DictConfig, folder: Path) -> None:
-    write_text(folder / CONFIG, yaml.safe_dump(plain(cfg), sort_keys=False, allow_unicode=True))
+    write_config(folder, plain(cfg))
 
 
 def users_error(error: BaseException) -> BaseException | None:

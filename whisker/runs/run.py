@@ -30,7 +30,7 @@ import numpy as np
 import yaml
 
 from whisker.errors import InputError
-from whisker.files import replacing, write_json
+from whisker.files import replacing, write_json, write_text
 from whisker.formats import check_format, reading
 from whisker.shards.manifest import SPLITS, Manifest
 
@@ -222,6 +222,10 @@ def model_file(run: str | Path) -> Path:
     """The chosen network's file, given a run folder or a copy of that file."""
     path = Path(run).expanduser()
     return path if path.is_file() else Run.open(path).path / MODEL
+
+
+def write_config(folder: Path, config: Mapping[str, Any]) -> None:
+    write_text(folder / CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
 
 
 def read_config(folder: Path) -> dict[str, Any]:

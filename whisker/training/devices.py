@@ -49,20 +49,20 @@ class Devices:
 
     Attributes
     ----------
-    devices
+    per_node
         How many on each node, or their numbers.
     launcher
         ``srun``, ``torchrun``, ``local`` if the command starts the processes itself, or None if there is only one.
     """
 
     accelerator: str
-    devices: int | list[int]
+    per_node: int | list[int]
     nodes: int = 1
     launcher: str | None = None
 
     @property
     def world_size(self) -> int:
-        return self.nodes * _count(self.devices)
+        return self.nodes * _count(self.per_node)
 
     @classmethod
     def choose(cls, trainer: Mapping[str, Any]) -> "Devices":

@@ -4,12 +4,11 @@ import logging
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from hydra.utils import instantiate
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
@@ -34,6 +33,12 @@ _INTERPRETED = (
     *("limit_train_batches", "limit_val_batches", "limit_test_batches", "check_val_every_n_epoch", "fast_dev_run"),
     *("log_every_n_steps", "enable_progress_bar", "cpu_minutes"),
 )
+_LOG_LEVELS = {
+    "lightning.pytorch": logging.WARNING,
+    "lightning.fabric": logging.WARNING,
+    "lightning.pytorch.profilers": logging.INFO,  # these two speak only if they were asked for
+    "lightning.pytorch.callbacks.model_summary": logging.INFO,
+}
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
@@ -76,29 +81,29 @@ def has_native_bfloat16(accelerator: str) -> bool:
     )
 
 
-def make_trainer(arguments: Mapping[str, Any], placement: Devices, out: Path) -> Trainer:
+def make_trainer(arguments: Mapping[str, Any], devices: Devices, callbacks: Any, out: Path) -> Trainer:
     """A trainer that only steps: epochs, validation, checkpoints and logging are the `Learner`'s."""
     strategy: Any = "auto"
-    if placement.world_size > 1:
+    if devices.world_size > 1:
         strategy = DDPStrategy(find_unused_parameters=arguments["strategy"] == "ddp_find_unused_parameters_true")
     # Naming the environment stops Lightning from guessing one, and from requeueing with checkpoints of its own.
     environment: Any = LightningEnvironment()
-    if placement.launcher == "srun":
+    if devices.launcher == "srun":
         if "SLURM_NTASKS_PER_NODE" not in os.environ:
             raise InputError("Ask SLURM for one task for each device with --ntasks-per-node, rather than --ntasks.")
         environment = SLURMEnvironment(auto_requeue=False)
-    elif placement.launcher == "torchrun":
+    elif devices.launcher == "torchrun":
         environment = TorchElasticEnvironment()
     passed = {name: arguments[name] for name in _PASSED if name in arguments}
     try:
         return Trainer(
-            accelerator=placement.accelerator,
-            devices=placement.devices,
-            num_nodes=placement.nodes,
+            accelerator=devices.accelerator,
+            devices=devices.per_node,
+            num_nodes=devices.nodes,
             strategy=strategy,
             plugins=[environment],
             precision=arguments["precision"],
-            callbacks=instantiate(arguments.get("callbacks", []), _convert_="all"),
+            callbacks=callbacks,
             max_epochs=-1,
             min_epochs=0,
             min_steps=1,  # so that even the shortest max_time leaves a network to score
@@ -118,22 +123,22 @@ def make_trainer(arguments: Mapping[str, Any], placement: Devices, out: Path) ->
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Leave out its banners, and its advice about what the run has already seen to."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for asked_for in ("profilers", "callbacks.model_summary"):
-        logging.getLogger(f"lightning.pytorch.{asked_for}").setLevel(logging.INFO)
-    with warnings.catch_warnings():
+    with ExitStack() as stack, warnings.catch_warnings():
+        for name, level in _LOG_LEVELS.items():
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", "Your `IterableDataset` has `__len__` defined")
         warnings.filterwarnings("ignore", ".*LeafSpec.*")
         yield
 
 
-def meet(placement: Devices, meeting: Path) -> None:
+def meet(devices: Devices, meeting: Path) -> None:
     """Join this machine's other processes through a file, so that no port is opened to the network or fought over."""
     rank = int(os.environ["RANK"])
-    if placement.accelerator == "cuda":
-        torch.cuda.set_device(placement.devices[rank] if isinstance(placement.devices, list) else rank)
-    store = distributed.FileStore(str(meeting), placement.world_size)
-    backend = "nccl" if placement.accelerator == "cuda" else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=placement.world_size)
+    if devices.accelerator == "cuda":
+        torch.cuda.set_device(devices.per_node[rank] if isinstance(devices.per_node, list) else rank)
+    store = distributed.FileStore(str(meeting), devices.world_size)
+    backend = "nccl" if devices.accelerator == "cuda" else "gloo"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=devices.world_size)

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-from hydra.core.utils import env_override
 
 from whisker.checks import one_of
 from whisker.errors import InputError
@@ -24,7 +24,7 @@ def check_logger(logger: Mapping[str, Any]) -> None:
     """Refuse to go online without a key, which W&B would stop to ask for. This contacts nobody."""
     if one_of("logger.mode", logger["mode"], ("offline", "online", "disabled")) != "online":
         return
-    with env_override(_NO_REPORTS):
+    with patch.dict(os.environ, _NO_REPORTS):
         import wandb
         from wandb.sdk.lib.wbauth import authenticate_session
 
@@ -101,7 +101,7 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
     tags = logger["tags"] or []
     environment = _NO_REPORTS | {"WANDB_MODE": logger["mode"], "WANDB_SILENT": str(not online)}
     environment |= {f"WANDB_{kind}_DIR": str(folder.absolute() / "wandb" / kind.lower()) for kind in ("DATA", "CACHE")}
-    with env_override(environment):
+    with patch.dict(os.environ, environment):
         import wandb
 
         try:
@@ -136,14 +136,14 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
 
 
 @contextmanager
-def tracking(config: Mapping[str, Any], record: Record, folder: Path) -> Iterator[Tracker]:
+def tracking(logger: Mapping[str, Any], config: Mapping[str, Any], record: Record, folder: Path) -> Iterator[Tracker]:
     """The W&B run of a training run."""
-    if config["logger"]["mode"] != "disabled":
-        # An offline log cannot be continued, and a killed one has lost its end. The journal writes it all again.
+    if logger["mode"] != "disabled":
+        # An offline log cannot be continued, and a killed one has lost its end. The run writes it all again.
         for earlier in folder.glob("wandb/offline-run-*"):
             shutil.rmtree(earlier)
     name, settings = f"{record.model}-{record.size}-{record.seed}", {**config, "run": asdict(record)}
-    with wandb_run(config["logger"], folder, name, id=record.id, job_type="train", config=settings) as run:
+    with wandb_run(logger, folder, name, id=record.id, job_type="train", config=settings) as run:
         if run:
             run.define_metric("*", step_metric="epoch")
             run.define_metric("batch/loss", step_metric="step")

@@ -13,12 +13,12 @@ from neuro.encoding.depth import ShallowSurrogate
 from neuro.recordings.segments import Segment
 from whisker.analysis.neurons.fits import FittedRun
 from whisker.errors import InputError
+from whisker.fitting.process import fit_in_process as train
 from whisker.runs.load import load_model
 from whisker.runs.run import CONFIG
 from whisker.runs.trust import check_stored
 from whisker.shards.segments import RecordingManifest, Segments, write_recording
 from whisker.training.devices import Devices
-from whisker.training.fit import fit as train
 from whisker.training.stops import Stops
 
 

@@ -1,0 +1,185 @@
+"""From a resolved config to the objects that training takes. The cheap ones are built and checked first."""
+
+import inspect
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from torch import nn
+
+from whisker.checks import number, one_of, whole_number
+from whisker.errors import InputError
+from whisker.fitting.own_network import adapted
+from whisker.jobs.overrides import literal
+from whisker.release import VERSION
+from whisker.runs.load import build_network
+from whisker.runs.run import RECORD, Record
+from whisker.training.data import Data, Rank
+from whisker.training.learner import TrainOptions
+from whisker.training.losses import Loss
+from whisker.training.run_length import RunLength, limited
+from whisker.training.scoring import Scorer
+from whisker.training.sweep_data import SweepData
+
+Config = Mapping[str, Any]
+
+
+def assemble(
+    config: Config, arguments: Config, rank: Rank, source: Path, module: nn.Module | None = None
+) -> tuple[Scorer, TrainOptions]:
+    """Build the parts, and check that they suit each other.
+
+    Parameters
+    ----------
+    arguments
+        The trainer's, as `whisker.training.lightning_setup.settled` gives them.
+    source
+        The folder that the run carries on from, if that holds a run.
+    module
+        A network to train in place of that of the config.
+    """
+    one_of("test", config["test"], (True, False))
+    rdm = {name: whole_number(f"rdm.{name}", config["rdm"][name], least=2) for name in ("examples", "units")}
+    checkpoint_seconds = 60 * number("checkpoint_minutes", config["checkpoint_minutes"], 0)
+    limits = {name: arguments.get(name) for name in ("limit_val_batches", "limit_test_batches")}
+    for name, limit in limits.items():
+        limited(1, limit, name)
+    RunLength.plan(2**62, config["batch_size"], rank.world_size, arguments)
+    optimizer = _optimizer(config["optimizer"], arguments["precision"], rank.device)
+    schedule = build_part(config, "schedule")
+    loss = build_part(config, "loss")
+    data = _data(config, source)
+    if loss.kind != data.kind:
+        raise InputError(
+            f"The loss {type(loss).__name__} is for {loss.kind}, but the dataset {type(data).__name__} holds "
+            f"{data.kind}. Leave loss= and dataset= off to get the model's own."
+        )
+    loss.prepare(data)
+    watched = tuple(split for split in ("val", "dev") if split in data.counts)
+    if not watched:
+        raise InputError("The dataset has neither val nor dev examples, so no checkpoint could be chosen.")
+    length = RunLength.plan(data.counts["train"], config["batch_size"], rank.world_size, arguments)
+
+    network, sizes = _network(config, data, loss, module)
+    scorer = Scorer(network, loss, data, rank, length.batch_size, sizes, limits)
+    options = TrainOptions(
+        length=length,
+        schedule=schedule,
+        optimizer=optimizer,
+        seed=config["seed"],
+        chosen_by=f"{watched[-1]}/{loss.score}",
+        watched=watched,
+        rdm=rdm,
+        checkpoint_seconds=checkpoint_seconds,
+        log_every=arguments["log_every_n_steps"],
+        show_progress=arguments.get("enable_progress_bar", True),
+    )
+    return scorer, options
+
+
+def maker(config: Config) -> partial[Any]:
+    """The ``_target_`` of a resolved config, with its settings as keywords."""
+    return instantiate(literal(dict(config)), _partial_=True, _convert_="all")
+
+
+def build_part(config: Config, name: str, **keywords: Any) -> Any:
+    """The schedule, loss or dataset. The ``keywords`` are added to its settings."""
+    try:
+        return maker(config[name])(**keywords)
+    except TypeError as error:
+        raise InputError(f"The settings of {name} do not suit {config[name]['_target_']}: {error}") from error
+
+
+def _data(config: Config, source: Path) -> Data:
+    target: Any = maker(config["dataset"]).func
+    keywords: dict[str, Any] = {}
+    if isinstance(target, type) and issubclass(target, SweepData) and config["dataset"].get("path", "") is None:
+        from whisker.tasks.dataset import builtin_dataset  # only the built-in data need the simulator
+
+        keywords["path"] = str(builtin_dataset())
+    if (source / RECORD).exists() and _takes(target, "earlier_run"):
+        keywords["earlier_run"] = source
+    return build_part(config, "dataset", **keywords)
+
+
+def _takes(target: Any, keyword: str) -> bool:
+    """Whether the class names this parameter, or hands its further keywords to a base class that does."""
+    for each in getattr(target, "__mro__", [target]):
+        parameters = inspect.signature(each).parameters
+        if keyword in parameters:
+            return True
+        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+            break
+    return False
+
+
+def _optimizer(config: Config, precision: str, device: torch.device) -> Callable[..., torch.optim.Optimizer]:
+    make = maker(config)
+    # A fused step is several times faster, but it unscales float16 gradients too late for them to be clipped.
+    fusable = precision != "16-mixed" and (device.type == "cpu" or make.func.__name__ != "Adagrad")
+    if fusable and "fused" in inspect.signature(make).parameters and "fused" not in config:
+        make = partial(make, fused=True)
+    try:
+        make([torch.zeros(1, requires_grad=True)])
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"The settings of optimizer do not suit {config['_target_']}: {error}") from error
+    return make
+
+
+def _network(config: Config, data: Data, loss: Loss, module: nn.Module | None) -> tuple[Any, dict[str, int]]:
+    """The network and its layers' sizes, found by showing it two examples."""
+    batch = data.on_device(next(iter(data.batches("train", 2, Rank()))))
+    torch.manual_seed(config["seed"])
+    try:
+        network: Any = (
+            build_network(config["model"], data.network_arguments) if module is None else adapted(module, data)
+        )
+        if not hasattr(network, "observe"):
+            raise InputError(
+                f"{type(network).__name__} has no method `observe`, which gives the output and each layer's responses. "
+                "Derive it from whisker.networks.base.TactileNetwork: see docs/extending.md."
+            )
+        with torch.no_grad():
+            output, activations = network.eval().observe(data.inputs(batch), **data.options(batch))
+    except (TypeError, RuntimeError, IndexError) as error:
+        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))  # Python's words
+        if unknown and unknown[1] in config["model"]:
+            raise InputError(
+                f"The network {config['network']['name']} has no option model.{unknown[1]}, which its config, the "
+                "recipe or the command line sets."
+            ) from error
+        raise InputError(
+            f"The network {config['network']['name']} cannot take this dataset's examples, which have the shape "
+            f"{tuple(data.inputs(batch).shape[1:])}. {type(error).__name__}: {error}"
+        ) from error
+    loss.check(output, data)
+    return network.train(), {layer: responses[0].numel() for layer, responses in activations.items()}
+
+
+def new_record(config: Config, scorer: Scorer, options: TrainOptions, precision: str) -> Record:
+    network, identity = scorer.network, config["network"]
+    return Record(
+        id=uuid.uuid4().hex[:12],
+        kind=scorer.data.kind,
+        model=identity["name"],
+        label=identity.get("label") or identity["name"],
+        family=identity.get("family", "other"),
+        published=identity.get("published") or {},
+        size=config["size"],
+        experiment=config["choices"].get("experiment"),
+        seed=config["seed"],
+        parameters=sum(weight.numel() for weight in network.parameters() if weight.requires_grad),
+        units=network.units() if hasattr(network, "units") else sum(scorer.sizes.values()),
+        layers=list(scorer.sizes),
+        dataset=scorer.data.identity,
+        chosen_by=options.chosen_by,
+        precision=precision,
+        devices=scorer.share.world_size,
+        versions={"vibrissa": VERSION, "torch": version("torch"), "lightning": version("lightning")},
+    )
