@@ -88,6 +88,10 @@ def maker(config: Config) -> partial[Any]:
     return instantiate(literal(dict(config)), _partial_=True, _convert_="all")
 
 
+def target_of(config: Config) -> Any:
+    return maker(config).func
+
+
 def build_part(config: Config, name: str, **keywords: Any) -> Any:
     """The schedule, loss or dataset. The ``keywords`` are added to its settings."""
     try:
@@ -97,18 +101,18 @@ def build_part(config: Config, name: str, **keywords: Any) -> Any:
 
 
 def _data(config: Config, source: Path) -> Data:
-    target: Any = maker(config["dataset"]).func
+    target = target_of(config["dataset"])
     keywords: dict[str, Any] = {}
     if isinstance(target, type) and issubclass(target, SweepData) and config["dataset"].get("path", "") is None:
         from whisker.tasks.dataset import builtin_dataset  # only the built-in data need the simulator
 
         keywords["path"] = str(builtin_dataset())
-    if (source / RECORD).exists() and _takes(target, "earlier_run"):
+    if (source / RECORD).exists() and takes(target, "earlier_run"):
         keywords["earlier_run"] = source
     return build_part(config, "dataset", **keywords)
 
 
-def _takes(target: Any, keyword: str) -> bool:
+def takes(target: Any, keyword: str) -> bool:
     """Whether the class names this parameter, or hands its further keywords to a base class that does."""
     for each in getattr(target, "__mro__", [target]):
         parameters = inspect.signature(each).parameters

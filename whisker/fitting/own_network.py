@@ -41,9 +41,9 @@ class PlainEncoder(PlainNetwork):
         shape = tuple(getattr(rates, "shape", ()))
         if len(shape) != 3 or shape[0] != batch or not bins <= shape[1] <= frames or shape[2] != self.neurons:
             raise InputError(
-                f"Given a stimulus of shape {tuple(inputs.shape)}, {type(self.module).__name__} must return a tensor of "
-                f"shape ({batch}, {frames}, {self.neurons}): batch, time and neuron. It returns the shape {shape}. It may "
-                f"leave out the first {warm_up} bins, and more if you raise the option model.lags (it is {warm_up + 1})."
+                f"Given a stimulus of shape {tuple(inputs.shape)}, {type(self.module).__name__} must return a tensor "
+                f"of shape ({batch}, {frames}, {self.neurons}): batch, time and neuron. It returns the shape {shape}. "
+                f"It may leave out the first {warm_up} bins, and more if you raise the option model.lags."
             )
         return rates[:, -bins:, neurons]
 

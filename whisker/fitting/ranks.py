@@ -27,7 +27,7 @@ _GRACE_SECONDS = 5.0
 
 
 def fit_on_ranks(config: dict[str, Any], out: Path, devices: Devices, stops: Stops) -> dict[str, Any]:
-    """Run `whisker.fitting.process.fit_in_process` in ``devices.world_size`` processes, and return the first one's metrics."""
+    """Run `fit_in_process` in one process for each device, and return the first one's metrics."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory(prefix="vibrissa-") as name, stops.deferred():
         meeting = Path(name)

@@ -9,6 +9,7 @@ predictions/SPLIT.npz    the chosen network's output for each example, with the 
 rdms/SPLIT.npz           each layer's category RDM (`LayerRDMs`)
 rdms/epochNNN/           the same after each epoch, from part of the validation split, and as images
 dataset/manifest.json    a copy of the dataset's manifest
+shards/                  the recordings, if they were given in memory
 sample.npz, scene.npz    one example, and what is needed to draw its sweep
 model.pt                 the chosen network (`whisker.load_model`)
 last.ckpt                all that is needed to resume
@@ -37,7 +38,7 @@ from whisker.shards.manifest import SPLITS, Manifest
 FORMAT, VERSION = "vibrissa-run", 1
 RECORD, CONFIG, METRICS, CURVES = "run.json", "config.yaml", "metrics.json", "curves.csv"
 MODEL, LAST = "model.pt", "last.ckpt"
-DATASET, SAMPLE, SCENE = "dataset", "sample.npz", "scene.npz"
+DATASET, SHARDS, SAMPLE, SCENE = "dataset", "shards", "sample.npz", "scene.npz"
 
 Arrays = dict[str, np.ndarray]
 

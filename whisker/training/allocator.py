@@ -14,19 +14,25 @@ _REUSING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
 _USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
 
 
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. It would hand each tensor back to the system, and fault it in again next step."""
+    _tell_glibc(_REUSING)
+
+
 @contextmanager
 def reusing_freed_memory() -> Iterator[None]:
-    """Make glibc reuse large blocks. It would hand each tensor back to the system, and fault it in again next step."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    for option, value in _REUSING.items():
-        libc.mallopt(option, value)
+    """As `keep_freed_memory`, for one job in a process that goes on afterwards."""
+    keep_freed_memory()
     try:
         yield
     finally:
-        for option, value in _USUAL.items():
+        _tell_glibc(_USUAL)
+
+
+def _tell_glibc(options: dict[int, int]) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for option, value in options.items():
             libc.mallopt(option, value)
         libc.malloc_trim(0)
 

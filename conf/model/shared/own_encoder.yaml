@@ -1,0 +1,18 @@
+# @package _global_
+# How whisker.fit trains a torch module of your own on spikes.
+defaults:
+  - override /dataset: recording
+  - override /loss: poisson
+
+network: {}
+
+model:
+  lags: 14  # frames that a bin may depend on, its own included
+
+batch_size: 20  # segments of dataset.bins frames
+trainer:
+  devices: 1
+  max_epochs: 8
+  precision: 32-true
+optimizer:
+  lr: 1e-2

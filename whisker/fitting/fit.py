@@ -1,0 +1,254 @@
+"""``whisker.fit``: the job of ``whisker-train``, for data and networks that may be in memory."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from omegaconf import DictConfig
+
+from neuro.recordings.experiment import Experiment
+from whisker.errors import InputError
+from whisker.fitting.job import FIT, fit_config, prepare
+from whisker.formats import reading
+from whisker.jobs.calling import call, with_arguments
+from whisker.jobs.config import plain
+from whisker.jobs.job import Outcome
+from whisker.jobs.overrides import literal
+from whisker.runs.run import RECORD, SHARDS, Run
+from whisker.shards.manifest import FORMAT, MANIFEST
+from whisker.training.stops import Stopped
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A fitted network with its scores. If it has a ``path``, it can stand wherever a run folder is asked for.
+
+    Attributes
+    ----------
+    model
+        The network with the weights of the chosen epoch, on the CPU and in eval mode.
+    metrics
+        The final scores, as in a run's metrics.json: ``test/bits_per_spike``, ``test/top1``, ``chosen_epoch``, ...
+    curves
+        Arrays of shape ``(epoch,)``, as in a run's curves.csv: ``epoch``, ``train/loss``, ``val/loss``, ...
+    score
+        The name of the score that chose the epoch, such as ``bits_per_spike`` or ``top1``.
+    path
+        The run folder. It is None if no ``out`` was given.
+
+    Examples
+    --------
+    >>> import neuro, numpy as np, whisker
+    >>> stimulus = np.random.default_rng(0).normal(size=(3000, 4))
+    >>> experiment = neuro.Experiment(stimulus, stimulus[:, :2] > 1, frame_rate=100)
+    >>> result = whisker.fit("ln", experiment, options={"trainer.max_epochs": 2})
+    >>> result.score, result.curves["val/loss"].shape, result.path
+    ('bits_per_spike', (2,), None)
+    """
+
+    model: Any
+    metrics: dict[str, Any]
+    curves: dict[str, np.ndarray] = field(repr=False)
+    score: str
+    path: Path | None = None
+
+    def __fspath__(self) -> str:
+        if self.path is None:
+            raise InputError("This fit left no run folder. Give whisker.fit an out= to keep one.")
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        scores = [
+            f"{name} {value:.3f}"
+            for name, value in self.metrics.items()
+            if name.partition("/")[2] == self.score and value is not None
+        ]
+        place = "" if self.path is None else f", in {self.path}"
+        return f"<FitResult of {type(self.model).__name__}: {', '.join(scores)}{place}>"
+
+
+def fit(
+    model: str | nn.Module | None = None,
+    data: Any = None,
+    *,
+    out: str | Path | None = None,
+    options: Mapping[str, Any] | None = None,
+    config_dir: str | Path | None = None,
+    progress: bool = True,
+) -> FitResult:
+    """Train a network, choose its best epoch on the validation data, and score it on the test data.
+
+    This does what ``whisker-train`` does, and gives the same numbers for the same seed.
+
+    Parameters
+    ----------
+    model
+        The name of a config, such as ``"ln"``, ``"scaffold"`` or ``"rnn_feedback"``, or a torch module of your own.
+        A copy of the module is trained, starting from the weights that it has. For spikes, it takes a stimulus of
+        shape ``(batch, time, *frame)`` and returns the expected count in each frame, ``(batch, time, neuron)``. The
+        option ``model.lags`` says how many frames it looks back over. For classes, it takes signals of shape
+        ``(batch, sweep, time, whisker, link, 2, 3)``, in mN and mN·mm, and returns logits, ``(batch, class)``.
+    data
+        A `neuro.Experiment` or a list of them, or the path of a recording or of a dataset of sweeps. None is the
+        built-in data, which are simulated once and then kept in the cache.
+    out
+        A new folder for the run, which can then be resumed, loaded and evaluated. Without it, nothing is left on disk.
+    options
+        Options of ``whisker-train`` by name, such as ``{"trainer.max_epochs": 3, "seed": 1}``. To carry a run on, give
+        ``{"resume": folder}``.
+    config_dir
+        A folder of your own configs and modules, as for ``--config-dir``.
+    progress
+        False hides the progress bars and the messages other than warnings.
+
+    Returns
+    -------
+    FitResult
+        The ``model``, its ``metrics`` and its learning ``curves``.
+
+    Examples
+    --------
+    >>> import neuro, numpy as np, whisker
+    >>> rng = np.random.default_rng(0)
+    >>> stimulus = rng.normal(size=(3000, 4))  # (frame, bar)
+    >>> counts = rng.poisson(np.exp(stimulus[:, :2] - 1))  # (frame, neuron)
+    >>> experiment = neuro.Experiment(stimulus, counts, frame_rate=100)
+    >>> result = whisker.fit("ln", experiment, options={"model.lags": 2, "trainer.max_epochs": 2})
+    >>> result.metrics["test/bits_per_spike"] > 0.4
+    True
+    """
+    experiments = _experiments(data)
+    path = None if experiments else data
+    module = None if isinstance(model, str | None) else _copied(model)
+    settings = with_arguments(options, {"out": out, "dataset.path": path})
+    is_resumed = settings.get("resume") is not None
+    if module is None:
+        settings = with_arguments(settings, {"model": model})
+    elif not is_resumed:
+        settings = with_arguments(settings, {"model": _config_for_a_module(data, settings)})
+    is_kept = is_resumed or settings.get("out") is not None
+
+    with ExitStack() as stack:
+        if not is_kept:
+            settings["out"] = Path(stack.enter_context(TemporaryDirectory(prefix="vibrissa-")), "run")
+            settings.setdefault("logger", "none")
+        task = _Fitting(module, experiments, is_kept)
+        name = None if module is None else type(module).__name__
+        job = replace(FIT, task=task, prepare=partial(prepare, module_name=name))
+        try:
+            outcome = call(job, settings, config_dir, progress)
+        except Stopped as stop:
+            stack.close()
+            signal.raise_signal(stop.number)  # now that the run is saved, the caller's own handler answers it
+            raise KeyboardInterrupt from None
+        run = Run.open(outcome.folder)
+        score = run.record.chosen_by.partition("/")[2]
+        return FitResult(task.network, dict(outcome.metrics), run.curves, score, run.path if is_kept else None)
+
+
+@dataclass
+class _Fitting:
+    """The task of a call from Python. Afterwards, ``network`` is the fitted one."""
+
+    network: Any
+    experiments: list[Experiment]
+    is_kept: bool
+
+    def __call__(self, cfg: DictConfig, out: Path) -> Outcome:
+        from whisker.runs.load import load_model
+
+        try:
+            if self.experiments:
+                cfg.dataset.path = literal(str(_write_shards(plain(cfg), self.experiments, out)))
+            elif not self.is_kept and cfg.dataset.path is not None and cfg.dataset.get("shards", "") is None:
+                cfg.dataset.shards = literal(str(out / SHARDS))
+            config = plain(cfg)
+            outcome = fit_config(config, out, self.network)
+        except BaseException:
+            if not (out / RECORD).exists():  # the folder must be free for the corrected call
+                shutil.rmtree(out / SHARDS, ignore_errors=True)
+            raise
+        if self.network is None:
+            self.network = load_model(out, trust=_modules_named(config["model"]))
+        self.network.cpu().eval()
+        return outcome
+
+
+def _write_shards(config: dict[str, Any], experiments: list[Experiment], out: Path) -> Path:
+    """Keep the experiments in the run's folder, from which each of its processes, and any later resuming, reads."""
+    from whisker.fitting.objects import build_part, takes, target_of
+
+    if not takes(target_of(config["dataset"]), "experiments"):
+        raise InputError(
+            f"model={config['choices']['model']} learns from whisker signals, not from a neuro.Experiment. Give it a "
+            "dataset's folder, or choose a model of spikes: ln, nim, shared_subunits, deep_cnn or scaffold."
+        )
+    folder = Path(config["dataset"]["shards"] or out / SHARDS).expanduser().absolute()
+    build_part(config, "dataset", path=None, experiments=experiments, shards=folder)
+    return folder
+
+
+def _experiments(data: Any) -> list[Experiment]:
+    """The experiments, if the data are in memory."""
+    if isinstance(data, str | os.PathLike | None):
+        return []
+    if isinstance(data, Experiment):
+        return [data]
+    if isinstance(data, Mapping):
+        from whisker.readers.experiments import read_recording
+
+        return read_recording(data)
+    if isinstance(data, Sequence) and data and all(isinstance(each, Experiment) for each in data):
+        return list(data)
+    raise InputError(
+        f"data is a {type(data).__name__}. Give a path, or wrap arrays as neuro.Experiment(stimulus, counts), alone or "
+        "in a list."
+    )
+
+
+def _copied(model: Any) -> nn.Module:
+    from torch import nn
+
+    if not isinstance(model, nn.Module):
+        raise InputError(f"model must be the name of a config, such as 'ln', or a torch.nn.Module, not {model!r:.80}.")
+    return copy.deepcopy(model).cpu()
+
+
+def _config_for_a_module(data: Any, settings: Mapping[str, Any]) -> str:
+    """A module says nothing of what it predicts, so the data must."""
+    if data is None:
+        raise InputError("A module of your own needs data: a neuro.Experiment, or the path of a recording or dataset.")
+    holds_sweeps = isinstance(data, str | os.PathLike) and _holds_sweeps(Path(data).expanduser())
+    return "shared/own_classifier" if holds_sweeps and "dataset.spikes" not in settings else "shared/own_encoder"
+
+
+def _holds_sweeps(folder: Path) -> bool:
+    if not (folder / MANIFEST).is_file():
+        return False
+    with reading(folder / MANIFEST):
+        return json.loads((folder / MANIFEST).read_bytes()).get("format") == FORMAT
+
+
+def _modules_named(config: Any) -> list[str]:
+    """Those that the config of a network calls. The caller has just had them run, and so trusts them."""
+    if isinstance(config, list):
+        return [name for each in config for name in _modules_named(each)]
+    if not isinstance(config, dict):
+        return []
+    own = [config["_target_"].rpartition(".")[0]] if "_target_" in config else []
+    return own + _modules_named(list(config.values()))
