@@ -1,6 +1,7 @@
 """The Poisson likelihood of spike counts, per spike, and the scores that follow from it.
 
-Counts and rates are ``(..., neuron)``, in spikes per bin. A count of NaN marks a bin that the data filter leaves out.
+Counts and rates are ``(..., neuron)``, in spikes per bin. A count of NaN marks a bin that the data filter leaves out,
+and so does a mask.
 """
 
 import math
@@ -8,6 +9,8 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+
+from neuro.arrays import float_array, masked_to_nan, refuse_masked
 
 EPSILON = 1e-8
 
@@ -41,7 +44,7 @@ def bits_from_sums(sums: Tensor) -> Tensor:
 
 def bits_per_spike(rates: np.ndarray | Tensor, counts: np.ndarray | Tensor) -> np.ndarray:
     """`bits_from_sums` of whole arrays."""
-    rates, counts = (torch.as_tensor(values).detach().double() for values in (rates, counts))
+    rates, counts = (torch.as_tensor(masked_to_nan(values)).detach().double() for values in (rates, counts))
     return bits_from_sums(poisson_sums(rates, counts)).numpy()
 
 
@@ -58,12 +61,14 @@ def explainable_share(rates: np.ndarray, counts: np.ndarray, frames: np.ndarray,
     least
         With fewer repeated frames than this, or a signal within two standard errors of nothing, the result is NaN.
     """
+    refuse_masked(frames, "frame numbers")
+    rates, counts = float_array(rates), float_array(counts)
     kept = ~np.isnan(counts)
     _, frame, shown = np.unique(frames[kept], return_inverse=True, return_counts=True)
     repeated = shown[frame] > 1
     if (shown > 1).sum() < least:
         return math.nan
-    rates, counts = rates[kept].astype(float), counts[kept].astype(float)
+    rates, counts = rates[kept], counts[kept]
     scatter = (counts - (np.bincount(frame, counts) / shown)[frame]) ** 2
     noise = np.mean(scatter[repeated] * shown[frame][repeated] / (shown[frame][repeated] - 1))
     signal = counts[repeated].var(ddof=1) - noise

@@ -22,29 +22,47 @@ Stored = np.ndarray | Path
 def compare_all(
     rdms: Iterable[Any], method: str = "spearman", *, memory_gb: float = 1.0, scratch: str | Path | None = None
 ) -> np.ndarray:
-    """The (RDMs, RDMs) matrix of `compare_rdms` between every two RDMs, NaN where that is undefined.
+    """The similarity of every two among many RDMs, which together may be larger than memory.
 
     Parameters
     ----------
     rdms
-        Anything that `compare_rdms` takes, or paths of ``.npy`` files. A generator is consumed one RDM at a time.
+        RDMs in any form that `compare_rdms` takes, or paths of ``.npy`` files. A generator is read one RDM at a time.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
     memory_gb
-        How much may be held beyond the RDM in hand. The rest waits on disk, 4 bytes an entry, in a temporary folder
-        inside ``scratch``. Files that hold an upper triangle as a vector are read where they lie.
+        How many gigabytes may be held beyond the RDM in hand. The rest waits on disk, at 4 bytes an entry. Files that
+        hold an upper triangle as a vector are read where they lie.
+    scratch
+        The folder in which the temporary files are made. By default it is the system's.
+
+    Returns
+    -------
+    numpy.ndarray
+        (RDMs, RDMs), from −1 to 1, and NaN where a similarity is undefined.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> neuro.compare_all([[1, 2, 3], [1, 3, 2], [3, 2, 1]])[0].round(2).tolist()
+    [1.0, 0.5, -1.0]
     """
     method = known_method(method)
-    if type(rdms) is np.ndarray and (quick := _few_small(rdms, method)) is not None:
+    quick = _few_small(rdms, method) if type(rdms) is np.ndarray else None
+    if quick is not None:
         return quick
     with _Store(memory_gb * 1e9, scratch) as store:
         values: list[Stored] = []
         linear: list[Stored] = []
         means, gaps, pairs = [], [], 0
         for item in aligned(rdms):
-            given = _open(Path(item)) if isinstance(item, str | os.PathLike) else item
+            is_file = isinstance(item, str | os.PathLike)
+            given = _open(Path(item)) if is_file else item
             vector = condensed(given)
-            pairs = pairs if values else len(vector)
+            if not values:
+                pairs = len(vector)
             check_same_size(pairs, len(vector))
-            values.append(Path(item) if given is not item and given.ndim == 1 else store.keep(vector))
+            values.append(Path(item) if is_file and given.ndim == 1 else store.keep(vector))
             missing = np.isnan(vector)
             gaps.append(hash(np.packbits(missing).tobytes()))
             defined = vector[~missing] if missing.any() else vector
@@ -69,7 +87,9 @@ def _few_small(vectors: np.ndarray, method: str) -> np.ndarray | None:
     """The textbook formula for a small array (RDMs, pairs). None if anything needs more care."""
     if method not in ("pearson", "cosine") or vectors.ndim != 2 or vectors.dtype != np.float64:
         return None
-    size, pairs = float(np.vdot(vectors, vectors)) if vectors.size < 2**18 else math.inf, vectors.shape[1]
+    if vectors.size >= 2**18:
+        return None
+    size, pairs = float(np.vdot(vectors, vectors)), vectors.shape[1]
     if not math.isfinite(size) or stimuli_of(pairs) < 3 or not len(vectors):
         return None
     rows = vectors - vectors.sum(axis=1, keepdims=True) / pairs if method == "pearson" else vectors
@@ -82,7 +102,10 @@ class _Store:
     """Vectors held in memory up to a budget of bytes, and in a temporary folder beyond it."""
 
     def __init__(self, budget: float, scratch: str | Path | None) -> None:
-        self.budget, self._scratch, self._held, self._files = budget, scratch, 0, 0
+        self.budget = budget
+        self._scratch = scratch
+        self._held = 0
+        self._files = 0
         self._folder: tempfile.TemporaryDirectory | None = None
 
     def __enter__(self) -> "_Store":
@@ -132,7 +155,8 @@ def _in_slices(vectors: Sequence[Stored], means: np.ndarray, pairs: int, method:
     for start in range(0, pairs, width):
         part = slab[:, : min(width, pairs - start)]
         for row, vector, mean in zip(part, vectors, means, strict=True):
-            np.subtract((_open(vector) if isinstance(vector, Path) else vector)[start : start + width], mean, out=row)
+            whole = _open(vector) if isinstance(vector, Path) else vector
+            np.subtract(whole[start : start + width], mean, out=row)
         moments = shared_moments(part)
         total = moments if total is None else total.plus(moments)
     assert total is not None

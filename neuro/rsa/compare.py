@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import real_array
 from neuro.errors import InputError, UndefinedWarning
 from neuro.rsa.labelled import aligned
 from neuro.rsa.moments import weighted_moments
@@ -25,13 +26,22 @@ def compare_rdms(a: Any, b: Any, method: str = "spearman") -> float:
     Parameters
     ----------
     a, b
-        Square matrices or their upper triangles as vectors. `LabelledRDM`s and DataFrames are aligned by label.
+        Matrices (stimuli, stimuli), or their upper triangles as vectors. `LabelledRDM`s and DataFrames are aligned by
+        label. Entries that are NaN or masked in either RDM are left out.
     method
         ``"pearson"``, ``"spearman"``, ``"kendall"`` (tau-a) or ``"cosine"``. Ranks are averaged over ties, and values
         that differ only by rounding are tied.
 
-    Entries that are NaN in either RDM are left out. If fewer than three remain, or one side is constant, the result is
-    NaN, with a warning.
+    Returns
+    -------
+    float
+        From −1 to 1. It is NaN, with a warning, if fewer than three entries remain or one RDM is constant.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> round(neuro.compare_rdms([1, 2, 3], [10, 30, 20]), 2)
+    0.5
     """
     first, second = (condensed(each) for each in aligned((a, b)))
     check_same_size(len(first), len(second))
@@ -70,9 +80,7 @@ def _above_diagonal(stimuli: int) -> np.ndarray:
 
 def condensed(rdm: Any) -> np.ndarray:
     """The entries above the diagonal, row by row, as floats. A vector is taken to be that already."""
-    values = np.asarray(rdm)
-    if values.dtype.kind not in "fiub":
-        raise InputError(f"An RDM must hold real numbers, not {values.dtype}.")
+    values = real_array(rdm, "An RDM's distances")
     if values.ndim == 2 and values.shape[0] == values.shape[1]:
         values = values[_above_diagonal(len(values))]
     elif values.ndim != 1:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.compare import rows_with_same_gaps
 
@@ -55,6 +56,11 @@ def crossnobis(
         raise InputError(f"Unknown noise {noise!r}. Choose from {', '.join(NOISE)}, or give a precision matrix.")
     if not isinstance(noise, str) and np.shape(noise) != (values.shape[1],) * 2:
         raise InputError(f"A precision matrix of shape {np.shape(noise)} does not fit {values.shape[1]} units.")
+    if not isinstance(noise, str):
+        noise = float_array(noise)
+        if not np.isfinite(noise).all():
+            raise InputError("The precision matrix has entries that are masked, NaN or infinite.")
+    refuse_masked(folds, "folds")
     if folds is not None and len(folds) != len(values):
         raise InputError(f"There are {len(folds)} folds for {len(values)} trials. Give one for each trial.")
     missing = np.isnan(values)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import float_array, real_array
 from neuro.errors import InputError, UndefinedWarning, some
 from neuro.rsa.gram import Gram, unit_blocks
 from neuro.rsa.moments import shared_moments
@@ -20,16 +21,17 @@ class _Gaps(InputError):
 
 
 def rdm(responses: Any, metric: str = "correlation", *, names: Sequence | None = None, warn: bool = True) -> np.ndarray:
-    """The representational dissimilarity matrix of a set of response patterns.
+    """The representational dissimilarity matrix (RDM): the distance between the responses to every two stimuli.
 
     Parameters
     ----------
     responses
-        (stimuli, units). A memory map or HDF5 dataset is read a block at a time, so it may exceed memory. NaN marks a
-        missing response: two stimuli are then compared on the units that both have.
+        (stimuli, units), in any unit. A memory map or HDF5 dataset is read a block at a time, so it may exceed memory.
+        NaN or a mask marks a missing response: two stimuli are then compared on the units that both have.
     metric
-        ``"correlation"`` is 1 − Pearson r across units. ``"euclidean"`` is the plain distance, as in SciPy.
-        ``"squared_euclidean"`` is its square divided by the number of units, which rsatoolbox calls Euclidean.
+        ``"correlation"`` is 1 − Pearson r across units, from 0 to 2. ``"euclidean"`` is the plain distance, as in
+        SciPy, in the unit of the responses. ``"squared_euclidean"`` is its square divided by the number of units, which
+        rsatoolbox calls Euclidean.
     names
         What to call the stimuli in a warning.
     warn
@@ -37,19 +39,27 @@ def rdm(responses: Any, metric: str = "correlation", *, names: Sequence | None =
 
     Returns
     -------
-    (stimuli, stimuli), float64. A silent or constant pattern has no correlation with anything, so its row and column
-    are NaN, diagonal included. So are those of a stimulus with no responses.
+    numpy.ndarray
+        (stimuli, stimuli), float64. A silent or constant pattern has no correlation with anything, so its row and
+        column are NaN, diagonal included. So are those of a stimulus with no responses.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> neuro.rdm([[1, 2, 3, 4], [1, 3, 2, 4], [4, 3, 2, 1]]).round(2).tolist()
+    [[0.0, 0.2, 2.0], [0.2, 0.0, 1.8], [2.0, 1.8, 0.0]]
     """
     if not (hasattr(responses, "shape") and hasattr(responses, "chunks")):  # chunked stores are read where they lie
         responses = _as_array(responses)
     if len(responses.shape) != 2 or 0 in responses.shape:
         raise InputError(f"Responses must be (stimuli, units), not of shape {tuple(responses.shape)}.")
-    if type(responses) is np.ndarray and (quick := _small_rdm(responses, metric)) is not None:
+    quick = _small_rdm(responses, metric) if type(responses) is np.ndarray else None
+    if quick is not None:
         return quick
     try:
         return rdm_from_blocks(unit_blocks(responses), metric, names=names, warn=warn)
     except _Gaps:
-        distances = _rdm_with_gaps(np.asarray(responses, dtype=np.float64), metric)
+        distances = _rdm_with_gaps(float_array(responses[:]), metric)
     if warn:
         warn_of_undefined(distances, names)
     return distances
@@ -58,7 +68,30 @@ def rdm(responses: Any, metric: str = "correlation", *, names: Sequence | None =
 def rdm_from_blocks(
     blocks: Iterable[Any], metric: str = "correlation", *, names: Sequence | None = None, warn: bool = True
 ) -> np.ndarray:
-    """As `rdm`, from (stimuli, some units) blocks that are made or read one at a time and need never exist together."""
+    """The RDM of responses that are made or read a block of units at a time, and need never exist together.
+
+    Parameters
+    ----------
+    blocks
+        Arrays (stimuli, some units), all with the same stimuli in the same order. A stimulus may be missing (NaN or
+        masked) from all of them, but not from some units only.
+    metric, names, warn
+        As for `rdm`.
+
+    Returns
+    -------
+    numpy.ndarray
+        (stimuli, stimuli): what `rdm` gives for the blocks side by side.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> responses = np.random.default_rng(0).random((5, 300))
+    >>> blocks = np.split(responses, 3, axis=1)
+    >>> np.allclose(neuro.rdm_from_blocks(blocks), neuro.rdm(responses))
+    True
+    """
     if metric not in METRICS:
         raise InputError(f"Unknown metric {metric!r}. Choose from {', '.join(METRICS)}.")
     gram, absent = None, np.zeros(0, bool)
@@ -73,7 +106,8 @@ def rdm_from_blocks(
         gram.add(block)
     if gram is None:
         raise InputError("There are no blocks of responses.")
-    distances = _distances(gram, absent | gram.constant() if gram.centre else absent)
+    undefined = absent | gram.constant() if gram.centre else absent
+    distances = _distances(gram, undefined)
     if metric == "euclidean":
         np.sqrt(distances, out=distances)
     elif metric == "squared_euclidean":
@@ -105,7 +139,8 @@ def _small_rdm(responses: np.ndarray, metric: str) -> np.ndarray | None:
         if np.count_nonzero(squares > mean * mean * (1e-11 * units)) < stimuli:
             return None
         rows /= np.sqrt(squares)
-        out, near = np.minimum(1 - rows @ rows.T, 2), 1e-11
+        out = np.minimum(1 - rows @ rows.T, 2)
+        near = 1e-11
     else:
         out = rows @ rows.T
         halves = out.diagonal() / 2
@@ -119,18 +154,9 @@ def _small_rdm(responses: np.ndarray, metric: str) -> np.ndarray | None:
 
 
 def _as_array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if values.element_size() < 4 else values  # NumPy has no bfloat16
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(np.float64), np.nan)
-    try:
-        array = values if isinstance(values, np.memmap) else np.asarray(values)
-    except ValueError as error:
-        raise InputError("Responses must be (stimuli, units), with the same units for every stimulus.") from error
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"Responses must be real numbers, not {array.dtype}.")
-    return array
+    if isinstance(values, np.memmap) and values.dtype.kind in "fiub":
+        return values  # it stays a memory map, so that its pages can be released after reading
+    return real_array(values, "Responses", "be (stimuli, units), with the same units for every stimulus")
 
 
 def _finite(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -199,6 +225,7 @@ def _rdm_with_gaps(responses: np.ndarray, metric: str) -> np.ndarray:
 
 
 def warn_of_undefined(distances: np.ndarray, names: Sequence | None) -> None:
+    """Warn of the stimuli whose rows of a square RDM are NaN, by name if there are names."""
     rows = np.flatnonzero(np.isnan(distances.diagonal())).tolist()
     if rows:
         which = f"row {some(rows)}" if names is None else f"stimulus {some(names[row] for row in rows)}"

@@ -135,10 +135,13 @@ class Gram:
         """Multiply at twice the speed, and again in double precision the pairs whose distance loses its digits."""
         chosen = np.random.default_rng(0).permutation(len(block))[: min(SAMPLE, len(block) // 8 + 2)]
         sample = block[chosen].astype(np.float64)
-        offset = sample.mean(axis=0) * (not self.centre and _mostly_shared(sample))
+        has_offset = not self.centre and _mostly_shared(sample)
+        offset = sample.mean(axis=0) if has_offset else np.zeros(sample.shape[1])
         if not _suits_single_precision(sample - offset, self.centre):
             return False
-        offset = (self._means[-1][:, None] if self.centre else offset).astype(np.promote_types(block.dtype, np.float32))
+        if self.centre:
+            offset = self._means[-1][:, None]
+        offset = offset.astype(np.promote_types(block.dtype, np.float32))
         if self.centre or offset.any():
             rows = np.subtract(block, offset, out=np.empty(block.shape, np.float32))
         else:
@@ -150,7 +153,8 @@ class Gram:
             return False
         self._shared += shared
         total = self._accumulate(product)
-        if len(near := _with_neighbours(product, TWINS if self.centre else CLOSE)):
+        near = _with_neighbours(product, TWINS if self.centre else CLOSE)
+        if len(near):
             exact = rows[near].astype(np.float64) if self.centre else block[near] - offset.astype(np.float64)
             total[np.ix_(near, near)] += exact @ exact.T - product[np.ix_(near, near)]
         return True

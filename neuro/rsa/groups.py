@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.resampling import SAME
@@ -46,25 +47,55 @@ def compare_groups(
     permutations: int = 20000,
     seed: int = 0,
 ) -> GroupTest:
-    """Test two groups of independent runs, given as row numbers of their (runs, runs) distances.
+    """Test whether two groups of runs lie further from each other than the runs within each group do.
 
-    The distances that share a run are not independent, so it is runs that are regrouped: every way if there are at
-    most ``permutations``, or else that many times at random.
+    The distances that share a run are not independent, so it is whole runs that are regrouped.
+
+    Parameters
+    ----------
+    distances
+        (runs, runs), in any unit. If one between the chosen runs is NaN or masked, so is the result.
+    first, second
+        The row numbers of each group's runs, which must be independent, as different seeds are.
+    level
+        The interval covers 1 − ``level``.
+    permutations
+        Every regrouping is tried if there are at most this many, and otherwise this many at random.
+    seed
+        Of the random regroupings.
+
+    Returns
+    -------
+    GroupTest
+        The mean distances ``between`` and ``within`` the groups, their ``difference`` with its ``interval``, and the
+        ``p_value``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> places = np.array([0, 1, 2, 3, 10, 11, 12, 13])
+    >>> distances = abs(places - places[:, None])
+    >>> test = neuro.compare_groups(distances, [0, 1, 2, 3], [4, 5, 6, 7])
+    >>> test.between, round(test.within, 2), round(test.p_value, 3)
+    (10.0, 1.67, 0.029)
     """
     runs = [*first, *second]
+    refuse_masked(runs, "row numbers")
     if not len(first) or not len(second) or len(set(runs)) < len(runs):
         raise InputError("Each group needs at least one run, and no run may appear twice.")
-    among = np.asarray(distances, dtype=float)[np.ix_(runs, runs)]
+    among = float_array(distances)[np.ix_(runs, runs)]
     if np.isnan(among[~np.eye(len(runs), dtype=bool)]).any():
         return GroupTest(math.nan, math.nan, (math.nan, math.nan), math.nan, math.nan)
     np.fill_diagonal(among, 0)
     given = np.arange(len(runs)) < len(first)
     if math.comb(len(runs), len(first)) <= permutations:
-        groupings = np.array(
-            [np.isin(range(len(runs)), c) for c in itertools.combinations(range(len(runs)), len(first))]
-        )
+        members = np.array(list(itertools.combinations(range(len(runs)), len(first))))
+        groupings = np.zeros((len(members), len(runs)), bool)
+        np.put_along_axis(groupings, members, True, axis=1)
     else:
-        groupings = np.vstack([given, np.random.default_rng(seed).permuted(np.tile(given, (permutations, 1)), axis=1)])
+        shuffled = np.random.default_rng(seed).permuted(np.tile(given, (permutations, 1)), axis=1)
+        groupings = np.vstack([given, shuffled])
     between, within = _means(among, groupings, ~groupings)  # the given grouping comes first
     excess = between - within
     p_value = float(np.mean(excess >= excess[0] - SAME)) if np.isfinite(excess[0]) else math.nan
@@ -79,7 +110,26 @@ def smallest_p(first: int, second: int) -> float:
 
 
 def seeds_needed(level: float = 0.05, tests: int = 1) -> int:
-    """How many seeds of each model it takes before any of so many corrected tests can be significant."""
+    """How many seeds of each model it takes before `compare_groups` can give a significant result at all.
+
+    Parameters
+    ----------
+    level
+        The level of significance.
+    tests
+        How many pairs of models are compared, and corrected for.
+
+    Returns
+    -------
+    int
+        The fewest seeds.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> neuro.seeds_needed(), neuro.seeds_needed(tests=3)
+    (4, 5)
+    """
     return next(seeds for seeds in itertools.count(2) if smallest_p(seeds, seeds) * tests <= level)
 
 
@@ -105,7 +155,7 @@ def _jackknife_margin(distances: np.ndarray, given: np.ndarray, level: float) ->
 
 def classical_mds(distances: np.ndarray) -> np.ndarray:
     """(items, 2): the plane that keeps the most of the distances (Torgerson 1952), with its axes' signs fixed."""
-    squares = np.square(distances)
+    squares = np.square(float_array(distances))
     centred = squares.mean(axis=0) + squares.mean(axis=1)[:, None] - squares.mean() - squares
     values, vectors = np.linalg.eigh(centred / 2)
     points = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError, some
 
 
@@ -35,27 +36,48 @@ def in_order(labels: Iterable[str]) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False)
 class LabelledRDM:
-    """Distances (stimuli, stimuli), NaN where undefined, with a label for each stimulus. ``rdm[a, b]`` looks one up."""
+    """An RDM that knows its stimuli, so that it is aligned with others by label. ``rdm[a, b]`` is one distance.
+
+    Attributes
+    ----------
+    matrix
+        The distances (stimuli, stimuli), in the unit of their metric. Those that are undefined or masked are NaN.
+    labels
+        A different label for each stimulus. They are kept as text, so 10, 10.0 and "10" are one label.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> rdm = neuro.LabelledRDM([[0, 1, 4], [1, 0, 2], [4, 2, 0]], ["pole", "wall", "air"])
+    >>> rdm["pole", "air"]
+    4.0
+    >>> rdm.on(["air", "wall"]).tolist()
+    [[0.0, 2.0], [2.0, 0.0]]
+    """
 
     matrix: np.ndarray
     labels: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "matrix", np.asarray(self.matrix, dtype=np.float64))
+        refuse_masked(self.labels, "labels")
+        object.__setattr__(self, "matrix", float_array(self.matrix))
         object.__setattr__(self, "labels", tuple(as_label(label) for label in self.labels))
         if self.matrix.shape != (len(self.labels),) * 2:
             raise InputError(f"An RDM of shape {self.matrix.shape} does not fit {len(self.labels)} labels.")
-        if repeated := [label for label, count in Counter(self.labels).items() if count > 1]:
+        repeated = [label for label, count in Counter(self.labels).items() if count > 1]
+        if repeated:
             raise InputError(f"An RDM needs one row for each stimulus, but has several for {some(repeated)}.")
 
     def __getitem__(self, pair: tuple[Any, Any]) -> float:
         first, second = (as_label(label) for label in pair)
-        if unknown := {first, second} - set(self.labels):
+        unknown = {first, second} - set(self.labels)
+        if unknown:
             raise InputError(f"This RDM has no stimulus {some(sorted(unknown))}. It has {some(self.labels)}.")
         return float(self.matrix[self.labels.index(first), self.labels.index(second)])
 
     def on(self, labels: Sequence[Any]) -> np.ndarray:
         """The matrix in the order of the given labels, with NaN for those that this RDM lacks."""
+        refuse_masked(labels, "labels")
         place = {label: row for row, label in enumerate(self.labels)}
         rows = np.array([place.get(as_label(label), -1) for label in labels], dtype=int)
         matrix = self.matrix[np.ix_(rows, rows)]
@@ -78,7 +100,8 @@ def aligned(rdms: Iterable[Any]) -> Iterable[Any]:
             raise InputError("Some RDMs have labels and some do not, so they cannot be aligned. Label all or none.")
         if isinstance(item, LabelledRDM):
             labels = labels or item.labels
-            if (first := set(labels)) != (other := set(item.labels)):
+            first, other = set(labels), set(item.labels)
+            if first != other:
                 raise InputError(
                     f"The RDMs have different stimuli. Only in the first: {some(in_order(first - other)) or 'none'}. "
                     f"Only in number {number}: {some(in_order(other - first)) or 'none'}. "

@@ -28,7 +28,8 @@ def held_out_parts(
         return np.array([condensed(rdm) for rdm in rdms.values()]), ~np.eye(len(rdms), dtype=bool), "animals"
     ((recording,), (whole,)) = recordings.values(), rdms.values()
     partners = np.eye(2 * SPLITS, dtype=bool)[np.arange(2 * SPLITS) ^ 1]
-    if isinstance(recording, Responses) and np.median(recording.repeats) >= (4 if metric == "crossnobis" else 2):
+    fewest_repeats = 4 if metric == "crossnobis" else 2
+    if isinstance(recording, Responses) and np.median(recording.repeats) >= fewest_repeats:
         halves = (half for _ in range(SPLITS) for half in recording.half_rdms(rng, metric))
         return np.array([condensed(LabelledRDM(h, recording.stimuli).on(stimuli)) for h in halves]), partners, "trials"
     if len(stimuli) < 2 * FEWEST_STIMULI:
@@ -41,7 +42,7 @@ def held_out_parts(
     return np.array([condensed(np.where(mask, whole, np.nan)) for mask in masks]), partners, "stimuli"
 
 
-class Contest:
+class ModelLayers:
     """All the models' RDMs as the rows of one array, and the choice of a layer from their scores."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Sums from which correlations and cosines follow, so that they can be weighted, masked and gathered in pieces."""
+"""Sums from which correlations and cosines follow, so that they can be weighted, masked and gathered part by part."""
 
 from typing import NamedTuple
 

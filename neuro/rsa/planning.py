@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
+from neuro.arrays import masked_to_nan, real_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.candidates import Layers, common_ground
 from neuro.rsa.compare import condensed, scores
@@ -18,25 +19,56 @@ from neuro.rsa.resampling import SAME
 
 @dataclass(frozen=True)
 class Candidate:
-    """A model that might be true.
+    """A model that might be true, for a `Planner`.
 
     Attributes
     ----------
     populations
-        For each seed, the responses (stimuli, units) of the layer that stands for the recorded area.
+        For each seed, the responses (stimuli, units) of the layer that stands for the recorded area. Their unit does
+        not matter, as they are scaled to the mean count of the `Noise`. None may be NaN or masked.
     layers
-        Each layer's RDM for each seed. The experimenter does not know the area's layer, and so tries them all.
+        ``{layer: RDMs}``, with one RDM (stimuli, stimuli) for each seed. The experimenter does not know the area's
+        layer, and so tries them all.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> seeds = np.random.default_rng(0).gamma(2, size=(3, 20, 100))  # (seeds, stimuli, units)
+    >>> model = neuro.Candidate(seeds, {"layer": [neuro.rdm(rates) for rates in seeds]})
+    >>> len(model.populations)
+    3
     """
 
     populations: Sequence[np.ndarray]
     layers: Layers
 
+    def __post_init__(self) -> None:
+        populations = [real_array(responses, "A population's responses") for responses in self.populations]
+        layers = {name: [np.asarray(masked_to_nan(each)) for each in rdms] for name, rdms in self.layers.items()}
+        object.__setattr__(self, "populations", populations)
+        object.__setattr__(self, "layers", layers)
+
 
 @dataclass(frozen=True)
 class Noise:
-    """Poisson spike counts, with a mean over neurons and stimuli of ``mean_count`` in a trial.
+    """The noise of a `Planner`'s simulated recordings: Poisson spike counts with a varying gain (Goris et al. 2014).
 
-    Each neuron's gain also varies from trial to trial, with standard deviation ``gain_sd`` (Goris et al. 2014).
+    Attributes
+    ----------
+    mean_count
+        The spikes of one neuron in one trial, on average over neurons and stimuli.
+    gain_sd
+        The standard deviation of each neuron's gain from trial to trial, around 1. With 0, the counts are Poisson.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> noise = neuro.Noise(mean_count=8, gain_sd=0.2)
+    >>> counts = noise.mean_of_trials(np.ones(10_000), repeats=4, rng=np.random.default_rng(0))
+    >>> round(counts.mean())
+    8
     """
 
     mean_count: float = 5.0
@@ -48,6 +80,7 @@ class Noise:
 
     def mean_of_trials(self, tuning: np.ndarray, repeats: int, rng: np.random.Generator) -> np.ndarray:
         """The mean count over repeats, for tuning whose mean is 1. Sums of gamma or Poisson draws are again such."""
+        refuse_masked(tuning, "firing rates")
         gain = rng.gamma(repeats / self.gain_sd**2, self.gain_sd**2, tuning.shape) if self.gain_sd else repeats
         return rng.poisson(self.mean_count * tuning * gain) / repeats
 
@@ -59,10 +92,31 @@ class Planner:
     RDM correlates best with the recorded one. A brain is not one of our training runs, so the recorded seed is left out
     of its model's prediction, unless it is the only one.
 
+    Parameters
+    ----------
+    candidates
+        ``{name: Candidate}``, at least two, with the same stimuli in the same order.
+    noise
+        The `Noise` of the recordings. By default it is ``Noise()``.
+
     Attributes
     ----------
+    names
+        The candidates' names, in the order that `chances` uses.
     pool
         The row numbers of the stimuli that every candidate defines.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> def candidate():
+    ...     rates = rng.gamma(2, size=(20, 100))  # (stimuli, units)
+    ...     return neuro.Candidate([rates], {"layer": [neuro.rdm(rates)]})
+    >>> planner = neuro.Planner({"a": candidate(), "b": candidate()})
+    >>> planner.chances(neurons=[100], stimuli=[20], repeats=[8], experiments=10).ravel().tolist()
+    [1.0, 1.0]
     """
 
     def __init__(self, candidates: Mapping[str, Candidate], noise: Noise | None = None) -> None:
@@ -81,15 +135,12 @@ class Planner:
             if layer not in ground.dropped.get(name, ())
         ]
         self._owner = np.array([owner for owner, _ in layers])
-        if silent := [name for owner, name in enumerate(self.names) if owner not in self._owner]:
+        silent = [name for owner, name in enumerate(self.names) if owner not in self._owner]
+        if silent:
             raise InputError(f"Every layer of {silent[0]} is silent or constant on these stimuli.")
         # (seed left out, layer, stimulus, stimulus). Every model loses a seed, so that none has a smoother average.
-        self._predictions = np.array(
-            [
-                [np.delete(rdms, out % len(rdms), 0).mean(0) if len(rdms) > 1 else rdms[0] for _, rdms in layers]
-                for out in range(max(map(len, self._tuning)))
-            ]
-        )
+        seeds = range(max(map(len, self._tuning)))
+        self._predictions = np.array([[_mean_without(rdms, seed) for _, rdms in layers] for seed in seeds])
 
     def chances(
         self,
@@ -104,6 +155,7 @@ class Planner:
 
         Each experiment draws its stimuli at random, or takes the first of ``order``, as `best_stimuli` gives it.
         """
+        refuse_masked([neurons, stimuli, repeats, order], "sizes and row numbers")
         if min(*neurons, *repeats, experiments) < 1 or min(stimuli) < FEWEST_STIMULI or max(stimuli) > len(self.pool):
             raise InputError(f"Sizes must be positive, with {FEWEST_STIMULI} to {len(self.pool)} stimuli.")
         rng = np.random.default_rng(seed)
@@ -193,8 +245,17 @@ class Planner:
         return np.nan_to_num(np.fmax.reduceat(fits, starts, axis=-1), nan=-2)
 
 
+def _mean_without(rdms: np.ndarray, seed: int) -> np.ndarray:
+    """The mean of (seeds, stimuli, stimuli) without one seed, unless that is the only one."""
+    return np.delete(rdms, seed % len(rdms), axis=0).mean(axis=0) if len(rdms) > 1 else rdms[0]
+
+
 def _tuning(name: str, responses: np.ndarray) -> np.ndarray:
     """Firing rates with a mean of 1, for the units that an electrode would find. One offset and gain serve them all."""
+    if not np.isfinite(responses).all():
+        raise InputError(
+            f"The population of {name} has responses that are masked, NaN or infinite. Leave those units out."
+        )
     rates = responses - min(responses.min(), 0)
     rates = rates[:, rates.any(axis=0)]
     if not rates.size:

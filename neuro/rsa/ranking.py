@@ -11,7 +11,7 @@ from neuro.rsa.candidates import common_ground
 from neuro.rsa.compare import condensed, known_method, scores
 from neuro.rsa.distances import undefined_stimuli
 from neuro.rsa.labelled import LabelledRDM, in_order
-from neuro.rsa.layer_choice import FEWEST_STIMULI, Contest, Recording, held_out_parts
+from neuro.rsa.layer_choice import FEWEST_STIMULI, ModelLayers, Recording, held_out_parts
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.reliability import CorrectedScore, ceiling_scores, split_half_correlations
 from neuro.rsa.resampling import holm, pair_weights, relabelled
@@ -123,13 +123,43 @@ def rank_models(
     Parameters
     ----------
     models
-        ``{model: {layer: RDM}}``. A layer may have a list of RDMs, one for each seed, whose scores are averaged.
+        ``{model: {layer: LabelledRDM}}``. A layer may have a list of RDMs, one for each seed, whose scores are
+        averaged.
     recordings
-        ``{animal: trials or RDM}``. Animals need not share all their stimuli, but the models must have them all.
+        ``{animal: Responses or LabelledRDM}``. Animals need not share all their stimuli, but the models must have them
+        all.
     baselines
         Names among ``models`` that are there for reference. They are not tested against each other.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
     metric
-        How trials become an RDM.
+        How trials become an RDM, as in `Responses.rdm`.
+    level
+        Of every test. Intervals cover 1 − ``level``.
+    draws
+        How many times the stimuli are resampled.
+    seed
+        Of the resampling, the permutations and the splits of trials.
+
+    Returns
+    -------
+    Ranking
+        The models' ``scores``, best first, their paired ``differences``, and the noise ``ceiling``. Scores are
+        similarities of RDMs, from −1 to 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((10, 50))  # (stimuli, units)
+    >>> labels = np.tile(np.arange(10), 6)
+    >>> mice = {name: neuro.Responses(rng.normal(tuning[labels], 0.3), labels) for name in "abcde"}
+    >>> true = neuro.LabelledRDM(neuro.rdm(tuning), range(10))
+    >>> other = neuro.LabelledRDM(neuro.rdm(rng.random((10, 50))), range(10))
+    >>> ranking = neuro.rank_models({"true": {"layer": true}, "other": {"layer": other}}, mice, draws=100)
+    >>> ranking.scores[0].model
+    'true'
     """
     method, rng = known_method(method), np.random.default_rng(seed)
     if not models or not recordings:
@@ -143,7 +173,8 @@ def rank_models(
     ground = common_ground(layers)
     kept = ground.stimuli & ~np.all([undefined_stimuli(rdm.on(labels)) for rdm in whole.values()], axis=0)
     stimuli, undefined = (tuple(itertools.compress(labels, mask)) for mask in (kept, ~kept))
-    rdms = {name: matrix for name, rdm in whole.items() if _varies(matrix := rdm.on(stimuli))}
+    rdms = {name: rdm.on(stimuli) for name, rdm in whole.items()}
+    rdms = {name: matrix for name, matrix in rdms.items() if _varies(matrix)}
     if len(stimuli) < FEWEST_STIMULI or not rdms:
         raise InputError(
             f"A ranking needs {FEWEST_STIMULI} stimuli whose distances exist and vary in the recordings and in every "
@@ -151,31 +182,31 @@ def rank_models(
         )
     _check_independent(rdms)
     data, peers, held_out = held_out_parts({name: recordings[name] for name in rdms}, rdms, stimuli, metric, rng)
-    contest = Contest(layers, ground.dropped, kept, peers)
+    entries = ModelLayers(layers, ground.dropped, kept, peers)
 
     def held_out_scores(weights: np.ndarray | None) -> np.ndarray:
         """(draws, models and then the lower ceiling, animals)."""
-        each = contest.held_out(scores(contest.vectors, data, method, weights))
+        each = entries.held_out(scores(entries.vectors, data, method, weights))
         each = np.concatenate([each, ceiling_scores(data, peers, method, weights)[:, :1]], axis=1)
         return each if held_out == "animals" else defined_mean(each)[..., None]
 
     observed = held_out_scores(None)[0]
     samples = np.concatenate([held_out_scores(weights) for weights in pair_weights(data.shape[1], draws, rng)])
-    table = scores(contest.vectors, data, method)
-    by_seed = [contest.by_seed(table, name) for name in contest.layers]
+    table = scores(entries.vectors, data, method)
+    by_seed = [entries.by_seed(table, name) for name in entries.layers]
     spread = Uncertainty(observed, samples, [*by_seed, np.empty(0)], len(stimuli), level)
     chance = relabelled(
-        contest.vectors, data, method, lambda s: defined_mean(contest.held_out(s)), max(draws, 720), rng
+        entries.vectors, data, method, lambda s: defined_mean(entries.held_out(s)), max(draws, 720), rng
     )
     p_chance = holm(chance.p_values)
     halves = {name: _split_half(recordings[name], stimuli, method, metric, seed) for name in rdms}
     results = []
-    for number, name in enumerate(contest.layers):
-        by_layer = contest.by_layer(table, name)[0]
-        choices = contest.choices(by_layer[None])[0]
+    for number, name in enumerate(entries.layers):
+        by_layer = entries.by_layer(table, name)[0]
+        choices = entries.choices(by_layer[None])[0]
         raw = observed[number]
         if held_out == "trials":  # Spearman–Brown speaks of all the trials, so the score that it corrects must too
-            on_all = contest.by_layer(scores(contest.vectors, condensed(*rdms.values())[None], method), name)
+            on_all = entries.by_layer(scores(entries.vectors, condensed(*rdms.values())[None], method), name)
             raw = defined_mean(on_all[0, choices], axis=0)
         score, interval, _ = spread.of(number)
         shortfall, _, p_value = spread.of(-1, number)
@@ -185,11 +216,11 @@ def rank_models(
                 name in baselines,
                 score,
                 interval,
-                contest.layers[name][np.bincount(choices).argmax()],
+                entries.layers[name][np.bincount(choices).argmax()],
                 len(by_seed[number]),
                 float(p_chance[number]),
                 p_value / 2 if shortfall > 0 else 1 - p_value / 2,
-                dict(zip(contest.layers[name], defined_mean(by_layer).tolist(), strict=True)),
+                dict(zip(entries.layers[name], defined_mean(by_layer).tolist(), strict=True)),
                 {animal: CorrectedScore.of(float(r), halves[animal]) for animal, r in zip(rdms, raw, strict=True)},
             )
         )
@@ -217,7 +248,8 @@ def _check_independent(rdms: Mapping[str, np.ndarray]) -> None:
     """A copy of an animal would choose that animal's layer, and predict it perfectly in the noise ceiling."""
     first: dict[bytes, str] = {}
     for name, matrix in rdms.items():
-        if (other := first.setdefault(matrix.astype(np.float32).tobytes(), name)) != name:
+        other = first.setdefault(matrix.astype(np.float32).tobytes(), name)
+        if other != name:
             raise InputError(f"The recordings {other!r} and {name!r} have the very same RDM. Leave the copy out.")
 
 
@@ -233,7 +265,8 @@ def _differences(results: Sequence[Score], order: Sequence[int], spread: Uncerta
 def _on_labels(name: str, model: Model, labels: Sequence[str]) -> dict[str, list[np.ndarray]]:
     seeds = {layer: [rdms] if isinstance(rdms, LabelledRDM) else rdms for layer, rdms in model.items()}
     for rdm in itertools.chain(*seeds.values()):
-        if unknown := set(labels) - set(rdm.labels):
+        unknown = set(labels) - set(rdm.labels)
+        if unknown:
             raise InputError(
                 f"The recordings have the stimuli {some(in_order(unknown))}, which the model {name!r} lacks. "
                 f"It has {some(rdm.labels)}."

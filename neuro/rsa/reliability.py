@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import float_array, masked_to_nan
 from neuro.errors import InputError
 from neuro.rsa.compare import condensed, known_method, scores, stacked
 from neuro.rsa.labelled import LabelledRDM
@@ -18,24 +19,90 @@ def spearman_brown(r: Any) -> Any:
     """The reliability of all the trials, 2r / (1 + |r|), from the correlation r between their halves.
 
     Spearman and Brown's 2r / (1 + r) is for halves that agree. Below zero it would fall without bound.
+
+    Parameters
+    ----------
+    r
+        A split-half correlation, or an array of them. A masked one counts as NaN.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        From −1 to 1, in the shape of ``r``.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> round(float(neuro.spearman_brown(0.6)), 2)
+    0.75
     """
-    r = np.asarray(r, dtype=float)
+    r = float_array(r)
     return (2 * r / (1 + np.abs(r)))[()]
 
 
 def noise_corrected(raw: Any, data_split_half: Any, model_split_half: Any = 1.0) -> Any:
-    """raw / √(data's reliability × model's), from split-half correlations. A deterministic model's is 1.
+    """A score divided by the square root of the data's reliability times the model's.
 
-    NaN where either reliability is not positive: two negative ones would multiply to a number that means nothing.
+    Parameters
+    ----------
+    raw
+        The correlation between the model's RDM and the data's. All three arguments are numbers, or arrays that
+        broadcast together. A masked value counts as NaN.
+    data_split_half, model_split_half
+        The correlation between the RDMs of two halves of the trials. That of a model without noise is 1.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        The corrected score, which can exceed 1. It is NaN where either reliability is not positive, since two negative
+        ones would multiply to a number that means nothing.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> round(float(neuro.noise_corrected(0.5, data_split_half=1 / 3)), 3)
+    0.707
     """
     data, model = spearman_brown(data_split_half), spearman_brown(model_split_half)
-    return (raw / np.sqrt(np.where((data > 0) & (model > 0), data * model, np.nan)))[()]
+    both = np.where((data > 0) & (model > 0), data * model, np.nan)
+    return np.divide(masked_to_nan(raw), np.sqrt(both))
 
 
 def split_half_correlations(
     responses: Responses, method: str = "pearson", metric: str = "correlation", splits: int = 200, seed: int = 0
 ) -> np.ndarray:
-    """The similarity of the RDMs from two halves of the trials, for each of many random splits."""
+    """The similarity of the RDMs from two halves of the trials, for each of many random splits.
+
+    Parameters
+    ----------
+    responses
+        One animal's trials, with at least two of each stimulus, or four for ``"crossnobis"``.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
+    metric
+        How trials become an RDM, as in `Responses.rdm`.
+    splits
+        How many times each stimulus's trials are split in half at random.
+    seed
+        Of the splits.
+
+    Returns
+    -------
+    numpy.ndarray
+        (splits,), from −1 to 1, and NaN where a split's similarity is undefined.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((10, 50))  # (stimuli, units)
+    >>> labels = np.tile(np.arange(10), 6)
+    >>> mouse = neuro.Responses(tuning[labels] + rng.normal(0, 0.3, (60, 50)), labels)
+    >>> halves = neuro.split_half_correlations(mouse, splits=20)
+    >>> halves.shape, bool(halves.mean() > 0.3)
+    ((20,), True)
+    """
     rng = np.random.default_rng(seed)
     halves = (map(condensed, responses.half_rdms(rng, metric)) for _ in range(splits))
     return np.array([scores(first[None], second[None], method).item() for first, second in halves])
@@ -78,18 +145,76 @@ def corrected_score(
     splits: int = 200,
     seed: int = 0,
 ) -> CorrectedScore:
-    """Score a model's RDM, or another animal's trials, against recorded trials, as Chung et al. (2025) do."""
+    """Score a model against recorded trials, and correct the score for their noise as Chung et al. (2025) do.
+
+    Parameters
+    ----------
+    model
+        A model's RDM, or another animal's trials, with the same stimuli as the data.
+    data
+        One animal's trials.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
+    metric
+        How trials become an RDM, as in `Responses.rdm`.
+    splits
+        How many times each stimulus's trials are split in half at random.
+    seed
+        Of the splits.
+
+    Returns
+    -------
+    CorrectedScore
+        The ``raw`` and the ``corrected`` score, the ``reliability`` of the data and of the model, and the share of
+        splits that are ``valid``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((10, 50))  # (stimuli, units)
+    >>> labels = np.tile(np.arange(10), 6)
+    >>> mouse = neuro.Responses(tuning[labels] + rng.normal(0, 0.3, (60, 50)), labels)
+    >>> score = neuro.corrected_score(neuro.LabelledRDM(neuro.rdm(tuning), range(10)), mouse, splits=20)
+    >>> score.raw < score.corrected, score.valid
+    (True, 1.0)
+    """
     source = model.rdm(metric) if isinstance(model, Responses) else model
     x, y = stacked([source], [data.rdm(metric)])
-    r_yy = split_half_correlations(data, method, metric, splits, seed)
-    r_xx = split_half_correlations(model, method, metric, splits, seed + 1) if isinstance(model, Responses) else 1.0
-    return CorrectedScore.of(scores(x, y, method).item(), r_yy, r_xx)
+    data_halves = split_half_correlations(data, method, metric, splits, seed)
+    model_halves: Any = 1.0
+    if isinstance(model, Responses):
+        model_halves = split_half_correlations(model, method, metric, splits, seed + 1)
+    return CorrectedScore.of(scores(x, y, method).item(), data_halves, model_halves)
 
 
 def noise_ceiling(rdms: Iterable[Any], method: str = "spearman") -> tuple[float, float]:
     """Bounds on the mean score of the true model over subjects (Nili et al. 2014, PLoS Comput. Biol. 10, e1003553).
 
-    The lower bound predicts each subject from the others, and the upper from all, itself included.
+    Parameters
+    ----------
+    rdms
+        One RDM for each of two subjects or more, in any form that `compare_rdms` takes.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
+
+    Returns
+    -------
+    tuple of float
+        The lower bound, which predicts each subject from the others, and the upper bound, which predicts it from all,
+        itself included. Both are similarities, from −1 to 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((12, 50))  # (stimuli, units)
+    >>> brains = [neuro.rdm(tuning + rng.normal(0, 0.1, tuning.shape)) for _ in range(6)]
+    >>> lower, upper = neuro.noise_ceiling(brains)
+    >>> 0.5 < lower < upper < 1
+    True
     """
     (data,) = stacked(rdms)
     if len(data) < 2:
@@ -124,5 +249,6 @@ def _comparable(vector: np.ndarray, method: str) -> np.ndarray:
 
 
 def _median(values: Any) -> float:
-    defined = np.atleast_1d(values)[np.isfinite(np.atleast_1d(values))]
+    values = np.atleast_1d(float_array(values))
+    defined = values[np.isfinite(values)]
     return float(np.median(defined)) if len(defined) else np.nan

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import float_array
 from neuro.errors import InputError
 from neuro.rsa.compare import scores, stacked, stimuli_of
 from neuro.rsa.labelled import LabelledRDM
@@ -54,8 +55,39 @@ def bootstrap(
 ) -> Bootstrap:
     """Resample stimuli, subjects or both, with replacement, and score every model on each draw.
 
-    ``models`` and ``data`` are each one RDM or a list of them. The pair of a stimulus with its own copy, whose distance
-    is zero in every RDM and would flatter every model, is left out.
+    The pair of a stimulus with its own copy, whose distance is zero in every RDM and would flatter every model, is left
+    out.
+
+    Parameters
+    ----------
+    models, data
+        Each is one RDM or a list of them, in any form that `compare_rdms` takes. ``data`` has one for each subject.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
+    over
+        What is resampled, and so what the result generalises over: ``"stimuli"``, ``"subjects"`` or ``"both"``.
+    draws
+        How many times to resample.
+    seed
+        Of the draws.
+
+    Returns
+    -------
+    Bootstrap
+        The models' ``scores`` (models,) and their ``samples`` (draws, models), with the methods ``interval`` and
+        ``p_value``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((12, 50))  # (stimuli, units)
+    >>> brains = [neuro.rdm(tuning + rng.normal(0, 0.1, tuning.shape)) for _ in range(6)]
+    >>> result = neuro.bootstrap(neuro.rdm(tuning), brains, draws=200)
+    >>> low, high = result.interval()[0]
+    >>> bool(0 < low < high), result.p_value() < 0.05
+    (True, True)
     """
     if over not in OVER:
         raise InputError(f"Cannot resample over {over!r}. Choose from {', '.join(OVER)}.")
@@ -95,7 +127,32 @@ def permutation_test(
 ) -> PermutationTest:
     """Test each model's mean score over subjects against relabellings of the stimuli, the same in every subject.
 
-    If there are at most ``permutations`` relabellings, as for seven stimuli or fewer by default, all are tried.
+    Parameters
+    ----------
+    models, data
+        Each is one RDM or a list of them, in any form that `compare_rdms` takes. ``data`` has one for each subject.
+    method
+        ``"pearson"``, ``"spearman"``, ``"kendall"`` or ``"cosine"``, as in `compare_rdms`.
+    permutations
+        How many random relabellings to try. If there are no more than this, as for seven stimuli or fewer by default,
+        all are tried.
+    seed
+        Of the random relabellings.
+
+    Returns
+    -------
+    PermutationTest
+        The models' ``scores`` and one-sided ``p_values``, both (models,). They are not corrected for their number.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> rng = np.random.default_rng(0)
+    >>> tuning = rng.random((12, 50))  # (stimuli, units)
+    >>> brains = [neuro.rdm(tuning + rng.normal(0, 0.1, tuning.shape)) for _ in range(6)]
+    >>> neuro.permutation_test(neuro.rdm(tuning), brains, permutations=999).p_values.tolist()
+    [0.001]
     """
     x, y = stacked(_listed(models), _listed(data))
     return relabelled(x, y, method, defined_mean, permutations, np.random.default_rng(seed))
@@ -127,23 +184,24 @@ def relabelled(
         orders = np.vstack([present, rng.permuted(np.tile(present, (permutations, 1)), axis=1)])
     # Relabelling either side is the same test. It is quickest on the side that has no gaps, and fewer RDMs.
     x_cost, y_cost = ((np.isnan(side[:, kept]).any(), len(side)) for side in (x, y))
-    still, moving = (y[:, kept], x) if x_cost < y_cost else (x[:, kept], y)
+    x_moves = x_cost < y_cost
+    still, moving = (y[:, kept], x) if x_moves else (x[:, kept], y)
     reached, tried = np.zeros((2, len(observed)))
     size = max(BATCH_VALUES // max(moving.size, 1), 1)
     for start in range(0, len(orders), size):
         batch = orders[start : start + size]
         moved = moving[:, pair[batch[:, first], batch[:, second]]].reshape(len(moving) * len(batch), len(first))
         table = scores(still, moved, method)[0].reshape(len(still), len(moving), len(batch)).T
-        null = statistic(table if x_cost < y_cost else table.mT)
+        null = statistic(table if x_moves else table.mT)
         reached += (null >= observed - SAME).sum(axis=0)
         tried += np.isfinite(null).sum(axis=0)
     p_values = reached / np.where(np.isfinite(observed), tried, np.nan)
-    return PermutationTest(observed, p_values, len(orders) - (not exact), exact)
+    return PermutationTest(observed, p_values, len(orders) if exact else permutations, exact)
 
 
 def holm(p_values: Iterable[float]) -> np.ndarray:
     """p-values corrected for their number by Holm's method. NaN stays NaN, and is not counted."""
-    p = np.array(list(p_values), dtype=float)
+    p = float_array(list(p_values))
     order = np.argsort(p)[: np.count_nonzero(np.isfinite(p))]
     p[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
     return p
@@ -157,5 +215,7 @@ def _counts(items: int, draws: int, rng: np.random.Generator) -> np.ndarray:
 
 def _listed(rdms: Any) -> list:
     """One RDM as a list of one. An array that is a square or a vector is one RDM; any other holds one in each row."""
-    single = hasattr(rdms, "shape") and len(rdms.shape) > 0 and tuple(rdms.shape[1:]) in ((), (len(rdms),))
-    return [rdms] if single or isinstance(rdms, LabelledRDM) else list(rdms)
+    shape = tuple(getattr(rdms, "shape", ()))
+    is_vector = len(shape) == 1
+    is_square = len(shape) == 2 and shape[0] == shape[1]
+    return [rdms] if is_vector or is_square or isinstance(rdms, LabelledRDM) else list(rdms)

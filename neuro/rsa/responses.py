@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError, some
 from neuro.rsa.crossnobis import crossnobis, group_means, repeat_numbers
 from neuro.rsa.distances import METRICS, rdm, warn_of_undefined
@@ -17,14 +18,33 @@ TRIAL_METRICS = (*METRICS, "crossnobis")
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """``values`` (trials, units), NaN where a unit was not recorded, and the stimulus label of each trial."""
+    """One animal's responses in single trials, each with the label of its stimulus.
+
+    Attributes
+    ----------
+    values
+        (trials, units), in any unit, such as spikes per second. NaN or a mask marks a unit that was not recorded in a
+        trial. Keep the trials in the order in which they were recorded.
+    labels
+        The stimulus of each trial. They are kept as text, so 10, 10.0 and "10" are one label.
+
+    Examples
+    --------
+    >>> import neuro
+    >>> mouse = neuro.Responses([[1, 2, 3], [3, 4, 5], [6, 4, 2]], ["pole", "pole", "wall"])
+    >>> mouse.stimuli, mouse.repeats.tolist()
+    (('pole', 'wall'), [2, 1])
+    >>> round(mouse.rdm()["pole", "wall"], 2)
+    2.0
+    """
 
     values: np.ndarray
     labels: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "values", np.asarray(self.values, dtype=np.float64))
+        object.__setattr__(self, "values", float_array(self.values))
         given = list(self.labels)
+        refuse_masked(given, "labels")
         text = {label: as_label(label) for label in set(given)}
         object.__setattr__(self, "labels", tuple(map(text.__getitem__, given)))
         if self.values.ndim != 2 or len(self.values) != len(self.labels) or not self.values.size:

@@ -13,7 +13,25 @@ from neuro.rsa.responses import Responses
 
 
 def to_rsatoolbox(data: Responses | LabelledRDM | Mapping[str, LabelledRDM]) -> Any:
-    """Trials as a ``Dataset``, or RDMs, aligned by label, as ``RDMs``. Labels become the descriptor ``stimulus``."""
+    """Convert trials or RDMs for rsatoolbox. Their labels become the descriptor ``stimulus``.
+
+    Parameters
+    ----------
+    data
+        `Responses`, a `LabelledRDM`, or ``{name: LabelledRDM}`` of the same stimuli.
+
+    Returns
+    -------
+    rsatoolbox.data.Dataset or rsatoolbox.rdm.RDMs
+        Trials as a dataset (trials, units), or RDMs, aligned by label, as (RDMs, pairs of stimuli).
+
+    Examples
+    --------
+    >>> import neuro
+    >>> rdm = neuro.LabelledRDM([[0, 1, 4], [1, 0, 2], [4, 2, 0]], ["pole", "wall", "air"])
+    >>> neuro.to_rsatoolbox(rdm).dissimilarities.tolist()
+    [[1.0, 4.0, 2.0]]
+    """
     if isinstance(data, Responses):
         return rsatoolbox.data.Dataset(data.values, obs_descriptors={"stimulus": list(data.labels)})
     named = {"rdm": data} if isinstance(data, LabelledRDM) else data
@@ -23,7 +41,30 @@ def to_rsatoolbox(data: Responses | LabelledRDM | Mapping[str, LabelledRDM]) -> 
 
 
 def from_rsatoolbox(data: Any, descriptor: str = "stimulus") -> Responses | dict[str, LabelledRDM]:
-    """A ``Dataset`` as trials, or ``RDMs`` by their ``name`` or number, labelled by the given descriptor."""
+    """Convert a dataset or RDMs of rsatoolbox.
+
+    Parameters
+    ----------
+    data
+        A ``Dataset`` (trials, units), or ``RDMs``.
+    descriptor
+        The descriptor of observations or patterns that labels the stimuli.
+
+    Returns
+    -------
+    Responses or dict
+        A dataset's trials, or ``{name: LabelledRDM}``. RDMs without distinct names are numbered from "0".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rsatoolbox
+    >>> import neuro
+    >>> labels = {"stimulus": ["pole", "wall", "air"]}
+    >>> rdms = rsatoolbox.rdm.RDMs(np.array([[1.0, 4.0, 2.0]]), pattern_descriptors=labels)
+    >>> neuro.from_rsatoolbox(rdms)["0"]["pole", "air"]
+    4.0
+    """
     is_dataset = isinstance(data, rsatoolbox.data.Dataset)
     descriptors = data.obs_descriptors if is_dataset else data.pattern_descriptors
     if descriptor not in descriptors:
@@ -32,7 +73,8 @@ def from_rsatoolbox(data: Any, descriptor: str = "stimulus") -> Responses | dict
     if is_dataset:
         return Responses(data.measurements, labels)
     names = [str(name) for name in data.rdm_descriptors.get("name", ())]
-    names = names if len(set(names)) == data.n_rdm else [str(number) for number in range(data.n_rdm)]
+    if len(set(names)) != data.n_rdm:
+        names = [str(number) for number in range(data.n_rdm)]
     return {
         name: LabelledRDM(np.array(matrix), labels) for name, matrix in zip(names, data.get_matrices(), strict=True)
     }
