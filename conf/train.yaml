@@ -9,6 +9,7 @@ defaults:
   - logger: wandb
   - size: small
   - model: rnn_feedback  # after dataset and loss, which it may choose
+  - sensor: null  # of a whisker network; null is sensor=ideal
   - experiment: null
   - search: null
 

@@ -1,6 +1,7 @@
 _target_: whisker.training.sweep_data.SweepData
 path: null  # a folder made by whisker-simulate; null is the built-in dataset, made on first use
 grouped: false  # true makes one example of a group's 12 sweeps
+angles: ${oc.select:model.sensor.angles,false}  # whether batches hold the whiskers' angles; the sensor decides
 workers: auto  # loader processes for each device; auto is none on a CPU and up to 4 on a GPU
 stream: false  # true allows path to be an fsspec URL, such as s3://bucket/name
 storage_options: {}  # for fsspec, such as endpoint_url; credentials belong in the environment

@@ -45,7 +45,7 @@ class Spatiotemporal(TactileNetwork):
         self.grid = one_of("model.grid", grid, (True, False))
         space, axes = (layout.grid, SPACE) if grid else ((len(layout.whiskers),), ("whiskers",))
         shape = (layout.samples, *space)
-        self.maps = MapStack(layers, shape, layout.channels, ("samples", *axes), self.style, first=True)
+        self.maps = MapStack(layers, shape, self.sensor.channels, ("samples", *axes), self.style, first=True)
         self.dense = DenseStack(self.maps.features, dense, self.style, "fc")
         self.requires_grad_(not one_of("model.frozen", frozen, (True, False)))
         self.add_head(head)
@@ -71,7 +71,7 @@ class TemporalSpatial(TactileNetwork):
         super().__init__(layout, classes, **options)
         shape = (layout.samples, len(layout.whiskers))
         self.temporal = MapStack(
-            temporal, shape, layout.channels, ("samples", None), self.style, prefix="temporal_", first=True
+            temporal, shape, self.sensor.channels, ("samples", None), self.style, prefix="temporal_", first=True
         )
         channels = self.temporal.grid[0] * self.temporal.channels
         self.spatial = MapStack(spatial, layout.grid, channels, SPACE, self.style, prefix="spatial_")
@@ -101,7 +101,7 @@ class SpatialTemporal(TactileNetwork):
     ) -> None:
         super().__init__(layout, classes, **options)
         self.frame_samples, self.steps = frame_samples, frame_count(layout, frame_samples)
-        shape, channels = (self.steps, *layout.grid), frame_samples * layout.channels
+        shape, channels = (self.steps, *layout.grid), frame_samples * self.sensor.channels
         self.spatial = MapStack(spatial, shape, channels, (None, *SPACE), self.style, prefix="spatial_", first=True)
         channels = self.spatial.features // self.steps
         self.temporal = MapStack(temporal, (self.steps,), channels, ("frames",), self.style, prefix="temporal_")

@@ -13,11 +13,13 @@ from torch import Tensor, nn
 from neuro.encoding.models import ALL, EncodingModel
 from whisker.checks import one_of
 from whisker.errors import InputError
-from whisker.networks.base import TactileNetwork, checked_signals
+from whisker.networks.base import TactileNetwork
+from whisker.networks.inputs import Signals, bouts_in, checked_signals, stack_bouts
 from whisker.networks.maps import DenseMap
 from whisker.networks.pad import on_grid
 from whisker.networks.recurrent import Recurrent
 from whisker.networks.scaling import SignalScaling
+from whisker.networks.sensors import IdealSensor, MakeSensor, Sensor, make_sensor
 from whisker.shards.layout import SignalLayout
 
 STEPS = 64
@@ -30,6 +32,7 @@ _INCIDENTAL = ("dropout", "sparse", "init", "input_knee", "input_rms", "head", "
 
 def for_neurons(
     make: Callable[..., Any],
+    sensor: MakeSensor | None,
     config: Mapping[str, Any],
     population: Mapping[str, Any],
     layout: SignalLayout,
@@ -40,6 +43,8 @@ def for_neurons(
 
     Parameters
     ----------
+    sensor
+        Makes the sensor. None is the ideal one.
     bin_samples
         Samples in each predicted bin. None predicts one count for a whole trial.
     readout
@@ -47,44 +52,55 @@ def for_neurons(
     """
     if readout is None:
         assert bin_samples is not None
-        image = PadImage(layout, bin_samples)
+        image = PadImage(layout, bin_samples, sensor)
         model = make(population={**population, "frame": image.shape, "spatial_axes": 2})
         model.front = image
         return model
     built_for = replace(layout, samples=STEPS * bin_samples) if bin_samples else layout
-    return Readout(make(layout=built_for, classes=("", "")), config, population, layout, bin_samples, **readout)
+    options = {} if sensor is None else {"sensor": sensor}
+    trunk = make(layout=built_for, classes=(), **options)  # with nothing to classify, it has no head
+    return Readout(trunk, config, population, layout, bin_samples, **readout)
 
 
 class PadImage(nn.Module):
-    """Whisker signals as a film for a V1 model: a pixel is a whisker's cell, and its channels are that whisker's loads.
+    """Whisker signals as a film for a V1 model: a pixel is a whisker's cell, and its channels are the sensor's.
 
     A frame is the mean of ``samples`` samples, scaled as for a whisker network. The grid is cut to the whiskers that
     are there, and vacant cells are grey.
     """
 
-    def __init__(self, layout: SignalLayout, samples: int) -> None:
+    def __init__(self, layout: SignalLayout, samples: int, sensor: MakeSensor | None = None) -> None:
         super().__init__()
         self.layout, self.samples = layout, samples
-        self.scaling = SignalScaling(layout.channels, knee=1.0, rms=1.0)
+        self.sensor = make_sensor(sensor, layout)
+        _refuse_angles(self.sensor)
+        self.scaling = SignalScaling(self.sensor.channels, knee=1.0, rms=1.0, vectors=self.sensor.gives_loads)
         self._rows, self._cols = (slice(min(cells), max(cells) + 1) for cells in (layout.rows, layout.cols))
-        self.shape = [*(cells.stop - cells.start for cells in (self._rows, self._cols)), layout.channels]
+        self.shape = [*(cells.stop - cells.start for cells in (self._rows, self._cols)), self.sensor.channels]
 
-    def forward(self, signals: Tensor) -> Tensor:
+    def forward(self, signals: Signals) -> Tensor:
         """``(trial, time, whisker, link, force|moment, axis)`` to ``(trial, frame, row, column, channel)``.
 
-        A film passes unchanged, so that the model can be probed with one.
+        A `sim.Bout` is one trial, and a list of them is several. A film passes unchanged, so that the model can be
+        probed with one.
         """
+        signals = _as_trials(signals, self.layout, self.scaling.scale.device, any_length=True)
         if signals.ndim == 5 and list(signals.shape[2:]) == self.shape:
             return signals
-        film = on_grid(DenseMap(self.scaling(self._means(signals))), self.layout).dense()
+        frames = self._frame_means(self.sensor.sense(self._in_whole_frames(signals)))
+        film = on_grid(DenseMap(self.scaling(frames)), self.layout).dense()
         return film[:, :, self._rows, self._cols]
 
     def fit(self, batches: Iterable[Tensor]) -> None:
-        self.scaling.fit(map(self._means, batches))
+        """Fit the sensor and the scaling to batches of raw training signals."""
+        channels = self.sensor.fit_and_sense(map(self._in_whole_frames, batches))
+        self.scaling.fit(map(self._frame_means, channels))
 
-    def _means(self, signals: Tensor) -> Tensor:
-        signals = _whole_bins(signals, self.layout, self.samples).to(self.scaling.scale.dtype)
-        return signals.flatten(3).unflatten(1, (-1, self.samples)).mean(2)
+    def _in_whole_frames(self, signals: Tensor) -> Tensor:
+        return _whole_bins(signals, self.layout, self.samples).to(self.scaling.scale.dtype)
+
+    def _frame_means(self, channels: Tensor) -> Tensor:
+        return channels.unflatten(1, (-1, self.samples)).mean(2)
 
 
 class Readout(EncodingModel):
@@ -93,6 +109,8 @@ class Readout(EncodingModel):
     From each layer a neuron takes a weighted mean over positions, and then a weighted sum over channels, as in the
     factorised readout of Klindt et al. (2017). The channels' weights have a ridge penalty. A step's rate depends on
     that step's state alone, and so on no sample after the end of its bin.
+
+    It takes raw signals ``(trial, time, whisker, ...)``. A `sim.Bout` is one trial, and a list of them is several.
 
     Parameters
     ----------
@@ -131,13 +149,16 @@ class Readout(EncodingModel):
         layers = list(trunk.trunk_layers if layers is None else layers)
         self.read = list(dict.fromkeys(one_of("readout.layers", name, trunk.trunk_layers) for name in layers))
         self.layer_names = [*self.read, "predicted"]
-        del trunk.head, trunk.logits
-        self.trunk, self.config, self.layout, self.bin_samples, self.frozen = trunk, config, layout, bin_samples, frozen
+        _refuse_angles(trunk.sensor)
+        self.trunk, self.config, self.frozen = trunk, config, frozen
+        self.layout, self.bin_samples = layout, bin_samples
 
-        shapes = [(math.prod(shape[:-1]), shape[-1]) for shape in map(trunk.layer_shapes.__getitem__, self.read)]
+        layer_shapes = [trunk.layer_shapes[name] for name in self.read]
+        shapes = [(math.prod(shape[:-1]), shape[-1]) for shape in layer_shapes]
         self.places = nn.ParameterList(torch.zeros(self._own_weights(places)) for places, _ in shapes)
         self.channels = nn.ParameterList(torch.zeros(self._own_weights(channels)) for _, channels in shapes)
-        self._sizes, self._unit = [a * b for a, b in shapes], 2 / math.sqrt(sum(width for _, width in shapes))
+        self._sizes = [places * channels for places, channels in shapes]
+        self._unit = 2 / math.sqrt(sum(channels for _, channels in shapes))
         self._own_weights(sum(self._sizes))  # the products are formed in every step
         self.register_buffer("mean", torch.zeros(sum(self._sizes)))
         self.register_buffer("spread", torch.ones(sum(self._sizes)))
@@ -152,10 +173,17 @@ class Readout(EncodingModel):
         self.trunk.train(mode and not self.frozen)
         return self
 
+    def forward(self, stimulus: Signals, neurons: slice = ALL, warm_up: int = 0) -> Tensor:
+        return super().forward(self._trials(stimulus), neurons, warm_up)
+
+    def _trials(self, signals: Signals) -> Tensor:
+        return _as_trials(signals, self.layout, self.mean.device, any_length=bool(self.bin_samples))
+
     def responses(self, signals: Tensor, warm_up: int = 0) -> dict[str, Tensor]:
         """Each layer that is read, ``(trial, bin, ...)``. For a whole trial, a recurrent one is its mean over time."""
         if isinstance(self.trunk, Recurrent) and self.bin_samples:
-            return self.trunk.courses(_whole_bins(signals, self.layout, self.bin_samples), self.read, warm_up)
+            signals = _whole_bins(signals, self.layout, self.bin_samples)
+            return self.trunk.responses_by_step(signals, self.read, warm_up)
         signals = checked_signals(signals, self.layout, ["trial"])
         return self.trunk.activations(signals[:, None], self.read, (0.0, self.layout.samples / self.layout.rate))
 
@@ -172,7 +200,8 @@ class Readout(EncodingModel):
         drive = self._unit * (scaled @ weights.flatten(0, 1).T).unflatten(1, bias.shape) + bias
         return self.start[neurons] + _DRIVE_GAIN * self.reach[neurons] * drive, []
 
-    def observe(self, stimulus: Tensor, neurons: slice = ALL, warm_up: int = 0) -> tuple[Tensor, dict[str, Tensor]]:
+    def observe(self, stimulus: Signals, neurons: slice = ALL, warm_up: int = 0) -> tuple[Tensor, dict[str, Tensor]]:
+        stimulus = self._trials(stimulus)
         responses = self.responses(stimulus, warm_up)
         rates = self._output(self.respond(self._standard(responses), neurons)[0], len(stimulus))
         return rates, responses | {"predicted": rates}
@@ -185,15 +214,18 @@ class Readout(EncodingModel):
         return len(self.spikes) + sum(self.trunk.layer_units()[name] for name in self.trunk.trunk_layers)
 
     def start_from(self, checkpoint: Mapping[str, Any], run: str) -> None:
-        """Take the trunk and its input scaling from the checkpoint of a network that was trained to classify."""
-        if "classes" not in checkpoint["inputs"]:
+        """Take the sensor, the input scaling and the trunk from the checkpoint of a network trained on sweeps."""
+        if "population" in checkpoint["inputs"]:
             raise InputError(f"readout.run={run} was fitted to spikes. Name a run that was trained to classify.")
         trained = SignalLayout.from_dict(checkpoint["inputs"]["layout"])
         trained = replace(trained, samples=self.layout.samples) if self.bin_samples else trained
-        if problem := trained.mismatch(self.layout):
+        problem = trained.mismatch(self.layout)
+        if problem:
             raise InputError(f"The network of readout.run={run} cannot be run on these trials. {problem}")
-        theirs = checkpoint["model"]
-        if differing := [key for key in theirs if key not in _INCIDENTAL and theirs[key] != self.config.get(key)]:
+        default = {"sensor": {"_target_": f"{IdealSensor.__module__}.{IdealSensor.__name__}"}}
+        theirs, ours = {**default, **checkpoint["model"]}, {**default, **self.config}
+        differing = [key for key in theirs if key not in _INCIDENTAL and theirs[key] != ours.get(key)]
+        if differing:
             raise InputError(
                 f"readout.run={run} is another network than this one: they differ in model.{differing[0]}. Give the "
                 "model=, the size= and the options under model. that it was trained with, as in its config.yaml."
@@ -208,7 +240,9 @@ class Readout(EncodingModel):
         total, squares = torch.zeros(2, len(self.mean), dtype=torch.float64)
         for signals, scored in batches:
             units = self._joined(self.responses(signals, warm_up))[scored.flatten()].double()
-            count, total, squares = count + len(units), total + units.sum(0), squares + units.square().sum(0)
+            count += len(units)
+            total += units.sum(0)
+            squares += units.square().sum(0)
         self.mean.copy_(total / count)
         variances = (squares / count - (total / count).square()).split(self._sizes)
         for spread, mean, variance in zip(
@@ -234,6 +268,20 @@ class Readout(EncodingModel):
                 gradients = torch.autograd.grad(self.scaled(silence).sum(), weights, allow_unused=True)
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.requires_grad_(gradient is not None)
+
+
+def _refuse_angles(sensor: Sensor) -> None:
+    if sensor.takes_angles:
+        raise InputError(
+            f"The sensor {type(sensor).__name__} needs the whiskers' angles, which dataset=trials does not give to a "
+            "network. Choose another sensor."
+        )
+
+
+def _as_trials(signals: Signals, layout: SignalLayout, device: torch.device, any_length: bool) -> Tensor:
+    """Bouts as the trials of one tensor, in the layout's frame. An array is left as it is."""
+    bouts = bouts_in(signals)
+    return stack_bouts(bouts, layout, device, any_length)[0] if bouts else torch.as_tensor(signals)
 
 
 def _whole_bins(signals: Tensor, layout: SignalLayout, samples: int) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from whisker.checks import a_list, number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.networks.base import Recorder, TactileNetwork, When
-from whisker.networks.cells import GATED, Decay
+from whisker.networks.cells import Cell, Decay, MakeCell, make_cell
 from whisker.networks.layers import Convolution, Dense, Description, convolution_window, layer_kind
 from whisker.networks.maps import DenseMap, FeatureMap
 from whisker.networks.pad import frame_count, frames
@@ -37,7 +37,8 @@ class Recurrent(TactileNetwork):
     skips, feedback
         Further edges ``[from, to]``, with nodes numbered from 1. Feedback may lead from a node to itself.
     cell, learn_decay
-        The memory of the last node (``decay``, ``lstm`` or ``gru``), and whether each τ is trained.
+        The memory of the last node (``decay``, ``lstm``, ``gru`` or a subclass of `Cell`), and whether each τ is
+        trained.
     readout
         When the last node is read, as fractions of the sweep. The readings are concatenated.
     """
@@ -49,7 +50,7 @@ class Recurrent(TactileNetwork):
         nodes: Sequence[Description],
         skips: Sequence[Sequence[int]] = (),
         feedback: Sequence[Sequence[int]] = (),
-        cell: str = "decay",
+        cell: str | MakeCell = "decay",
         learn_decay: bool = True,
         readout: Sequence[float] = (1.0,),
         head: Sequence[int] = (),
@@ -65,12 +66,11 @@ class Recurrent(TactileNetwork):
         self.wiring = Wiring.of(len(nodes), skips, feedback)
         self.readout = self._readout_steps(a_list("model.readout", readout))
         self._add_drives(nodes)
-        if one_of("model.cell", cell, ("decay", *GATED)) in GATED and self.is_map[-1]:
-            raise InputError(f"model.cell={cell} needs a last node that is dense.")
         one_of("model.learn_decay", learn_decay, (True, False))
-        cells: list[nn.Module] = [Decay(learn_decay) for _ in nodes]
-        if cell in GATED:
-            cells[-1] = GATED[cell](self.widths[-1])
+        cells: list[Cell] = [Decay(learn_decay) for _ in nodes[:-1]]
+        cells.append(make_cell(cell, self.widths[-1], learn_decay))
+        if self.is_map[-1] and not isinstance(cells[-1], Decay):
+            raise InputError(f"The cell {type(cells[-1]).__name__} of model.cell needs a last node that is dense.")
         self.cells = nn.ModuleDict(zip(self.names, cells, strict=True))  # type: ignore[arg-type]
         self.add_head(head)
 
@@ -80,7 +80,8 @@ class Recurrent(TactileNetwork):
         steps = [min(int(number("model.readout", part, 0, 1) * self.steps), self.steps - 1) for part in fractions]
         first, last = self.wiring.first_steps(), self.wiring.last_steps([(len(self.names) - 1, max(steps))])
         # Two steps with a signal are the least that give a node's memory something to learn from.
-        if late := [name for name, a, b in zip(self.names, first, last, strict=True) if b <= a]:
+        late = [name for name, start, stop in zip(self.names, first, last, strict=True) if stop <= start]
+        if late:
             raise InputError(
                 f"This dataset does not suit the network: {self.layout.samples} samples make {self.steps} frames of "
                 f"{self.frame_samples}, too few for signals to pass through {late[-1]} and be read at step "
@@ -94,20 +95,21 @@ class Recurrent(TactileNetwork):
         return steps
 
     def _add_drives(self, nodes: Sequence[Description]) -> None:
-        self.widths = [
-            (self.style.conv_width if is_map else self.style.dense_width)(
-                whole_number(f"Layer {name}: width", node["width" if is_map else "dense"])
-            )
-            for name, node, is_map in zip(self.names, nodes, self.is_map, strict=True)
-        ]
+        self.widths = []
+        for name, node, is_map in zip(self.names, nodes, self.is_map, strict=True):
+            published = whole_number(f"Layer {name}: width", node["width" if is_map else "dense"])
+            self.widths.append(self.style.conv_width(published) if is_map else self.style.dense_width(published))
         axes = ("rows", "columns")
         window = convolution_window(nodes[0], self.layout.grid, axes, "node1", padded=False)
         self.grid = window.output
         self.drives = nn.ModuleDict()
         for i, (name, sources) in enumerate(zip(self.names, self.wiring.sources, strict=True)):
-            if self.is_map[i]:
-                inputs = sum(self.widths[j] for j in sources) if i else self.frame_samples * self.layout.channels
-                window = convolution_window(nodes[i], self.grid, axes, name, padded=True) if i else window
+            if i == 0:
+                inputs = self.frame_samples * self.sensor.channels
+                self.drives[name] = Convolution(inputs, self.widths[i], window, self.style, recurrent=True)
+            elif self.is_map[i]:
+                inputs = sum(self.widths[j] for j in sources)
+                window = convolution_window(nodes[i], self.grid, axes, name, padded=True)
                 self.drives[name] = Convolution(inputs, self.widths[i], window, self.style, recurrent=True)
             else:
                 inputs = sum(self.widths[j] * (math.prod(self.grid) if self.is_map[j] else 1) for j in sources)
@@ -123,13 +125,14 @@ class Recurrent(TactileNetwork):
             record(self.names[i], total / (1 + len(others)) if others else total)
         return torch.cat([responses[output, step].dense().flatten(1) for step in self.readout], dim=1)
 
-    def courses(self, signals: Tensor, layers: Sequence[str], first: int = 0) -> dict[str, Tensor]:
+    def responses_by_step(self, signals: Tensor, layers: Sequence[str], first: int = 0) -> dict[str, Tensor]:
         """Some nodes at every step from ``first`` on, ``(trial, step, ...)``, for trials of any length.
 
         A step's responses depend on no later frame of the raw signals, ``(trial, time, whisker, ...)``.
         """
-        touch = self._scaled(signals.flatten(3).to(self.scaling.scale.dtype))
-        steps, nodes = math.ceil(signals.shape[1] / self.frame_samples), [self.names.index(name) for name in layers]
+        touch = self._sensed(signals)
+        steps = math.ceil(signals.shape[1] / self.frame_samples)
+        nodes = [self.names.index(name) for name in layers]
         last = self.wiring.last_steps((node, steps - 1) for node in nodes)
         responses = self._unroll(frames(touch, self.layout, self.frame_samples), last)
         return {self.names[i]: torch.stack([responses[i, t].dense() for t in range(first, steps)], 1) for i in nodes}

@@ -19,7 +19,7 @@ ENOUGH_ROWS = 500_000
 class SignalScaling(nn.Module):
     """``gain * asinh(signal / scale)``, which is linear near zero and logarithmic over the decades above.
 
-    Zero stays zero. Each link has one scale for its force and one for its moment, shared by the three axes.
+    Zero stays zero.
 
     Parameters
     ----------
@@ -27,13 +27,16 @@ class SignalScaling(nn.Module):
         The scale, as a multiple of the median magnitude of that force or moment where it is not zero.
     rms
         Root mean square of the result, over the rows in which a whisker feels anything.
+    vectors
+        Whether the channels are forces and moments, whose three axes share a scale. Otherwise each has its own.
     """
 
     scale: Tensor
     gain: Tensor
 
-    def __init__(self, channels: int, knee: float, rms: float) -> None:
+    def __init__(self, channels: int, knee: float, rms: float, vectors: bool = True) -> None:
         super().__init__()
+        self._sharing = 3 if vectors else 1
         self.knee, self.rms = number("model.input_knee", knee, 1e-6, 1e3), number("model.input_rms", rms, 1e-6, 1e6)
         self.register_buffer("scale", torch.ones(channels))
         self.register_buffer("gain", torch.ones(()))
@@ -48,20 +51,22 @@ class SignalScaling(nn.Module):
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Tensor]) -> None:
-        """Set the scales and the gain from batches of raw signals, whose last axes hold the channels."""
+        """Set the scales and the gain from batches of unscaled signals, whose last axes hold the channels."""
         found = []
         for batch in batches:
             rows = batch.reshape(-1, len(self.scale))
             found.append(rows[rows.abs().sum(dim=1) != 0].float().cpu())  # several times faster than any()
             if sum(map(len, found)) >= ENOUGH_ROWS:
                 break
-        if not (count := sum(map(len, found))):
+        count = sum(map(len, found))
+        if not count:
             raise InputError("No whisker touches anything in these training examples, so there is nothing to learn.")
         if not all(rows.isfinite().all() for rows in found):
             raise InputError("The training signals hold NaN or infinite values.")
-        magnitudes = torch.cat([rows.double().unflatten(1, (-1, 3)).norm(dim=-1).float() for rows in found]).numpy()
+        vectors = (rows.double().unflatten(1, (-1, self._sharing)) for rows in found)
+        magnitudes = torch.cat([each.norm(dim=-1).float() for each in vectors]).numpy()
         medians = torch.tensor([_lower_median(column[column > 0]) for column in magnitudes.T])
-        self.scale.copy_((self.knee * medians).repeat_interleave(3))
+        self.scale.copy_((self.knee * medians).repeat_interleave(self._sharing))
         self.gain.fill_(1)
         squares = sum(float(self(rows.to(self.scale)).double().square().sum()) for rows in found)
         self.gain.fill_(self.rms / math.sqrt(squares / (count * len(self.scale))))

@@ -11,10 +11,14 @@ from hydra.utils import instantiate
 from torch import nn
 
 from whisker.errors import InputError
+from whisker.networks.targets import Target
 from whisker.runs.checkpoints import read_checkpoint
 from whisker.runs.run import MODEL, model_file
 from whisker.runs.trust import check_stored
 from whisker.shards.layout import SignalLayout
+
+_PARTS = ("sensor", "cell")
+"""Options that name a class which the network builds itself, since only it knows the layout or the width to give."""
 
 
 def build(config: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -24,26 +28,69 @@ def build(config: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
 
 def build_network(config: Mapping[str, Any], inputs: Mapping[str, Any]) -> nn.Module:
     """The network of a config, sized by the plain values ``inputs`` that its dataset supplies."""
-    if "layout" in inputs:
-        inputs = {**inputs, "layout": SignalLayout.from_dict(inputs["layout"])}
-    if "layout" in inputs and "population" in inputs:
+    settings, inputs = dict(config), dict(inputs)
+    for name in _PARTS:
+        part = settings.get(name)
+        if isinstance(part, Mapping) and "_target_" in part:
+            settings[name] = {**part, "_partial_": True}
+    if "targets" in inputs:
+        inputs["targets"] = [Target.from_dict(target) for target in inputs["targets"]]
+    if "layout" not in inputs:
+        return build(settings, **inputs)
+    inputs["layout"] = SignalLayout.from_dict(inputs["layout"])
+    if "population" in inputs:
         from whisker.networks.neurons import for_neurons
 
-        return for_neurons(partial(build, config), config, **inputs)
-    return build(config, **inputs)
+        sensor = instantiate(settings.pop("sensor", None), _convert_="all")
+        return for_neurons(partial(build, settings), sensor, config, **inputs)
+    if "targets" in inputs:
+        inputs.setdefault("classes", ())
+    return build(settings, **inputs)
 
 
 def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool = True) -> Any:
-    """The network that a run chose, on the CPU and in eval mode.
+    """Load the network that a run chose.
 
     Parameters
     ----------
     run
         A run folder, or a copy of its ``model.pt``.
     trust
-        For a network from outside Vibrissa, the module that defines it. No other foreign code is run.
+        If the network, its sensor or its cell is from outside Vibrissa, the names of the modules that define them. No
+        other foreign code is run.
     trained
         False gives a baseline: the weights that the run started from, with what it fitted to its input.
+
+    Returns
+    -------
+    torch.nn.Module
+        The network, on the CPU and in eval mode. ``model(x)`` is its output, and ``model.activations(x)`` is a dict
+        of each layer's responses.
+
+        A whisker network takes a `sim.Bout`, or raw signals ``(batch, sweep, time, whisker, link, force|moment,
+        axis)`` in mN and mN·mm, and a classifier gives logits ``(batch, class)``. A model of neurons takes a stimulus
+        ``(batch, time, *frame)``, and gives expected spikes per bin, ``(batch, time, neuron)``.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no network, or names code that is not trusted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import neuro
+    >>> import whisker
+    >>> rng = np.random.default_rng(0)
+    >>> stimulus = rng.normal(size=(3000, 4))  # 30 s of four flickering bars
+    >>> counts = rng.poisson(np.exp(stimulus[:, :2] - 1))  # two neurons
+    >>> experiment = neuro.Experiment(stimulus, counts, frame_rate=100)
+    >>> result = whisker.fit("ln", experiment, out="run", options={"trainer.max_epochs": 1})
+    >>> model = whisker.load_model("run")
+    >>> tuple(model(stimulus[None, :50]).shape)
+    (1, 50, 2)
+    >>> list(model.activations(stimulus[None, :50]))
+    ['level1', 'predicted']
     """
     path = model_file(run)
     stored = read_checkpoint(path)
@@ -54,9 +101,17 @@ def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool =
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
             torch.default_generator.manual_seed(stored["seed"])
             network = build_network(stored["model"], stored["inputs"])
-        fitted = ("scaling.", "contacts.")
-        kept = {name: value for name, value in stored["weights"].items() if trained or any(f in name for f in fitted)}
+        kept = stored["weights"] if trained else _fitted_to_input(network, stored["weights"])
         network.load_state_dict(kept, strict=trained)
     except (InstantiationException, KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot rebuild the network in {path}: {error}") from error
     return network.eval()
+
+
+def _fitted_to_input(network: nn.Module, weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Of the stored tensors, those that were set from the training signals rather than learned from the targets."""
+    learned = dict(network.named_parameters())
+    stages = ("sensor.", "scaling.", "contacts.")
+    return {
+        name: value for name, value in weights.items() if name not in learned and any(stage in name for stage in stages)
+    }

@@ -39,6 +39,9 @@ class SweepBatches(IterableDataset[Batch]):
 
     Parameters
     ----------
+    angles
+        Also give ``angles_deg``, float32 ``(batch, sweep, time, whisker, theta|phi|zeta)``. Only a dataset in which
+        the whiskers whisk stores them.
     packed
         Give batches that only an `Expander` can open. Choose this for a loader with workers, or for a GPU.
     run_length
@@ -48,11 +51,23 @@ class SweepBatches(IterableDataset[Batch]):
     """
 
     def __init__(
-        self, sweeps: Sweeps, batch_size: int, *, packed: bool = False, run_length: int | None = None, **plan: Any
+        self,
+        sweeps: Sweeps,
+        batch_size: int,
+        *,
+        angles: bool = False,
+        packed: bool = False,
+        run_length: int | None = None,
+        **plan: Any,
     ) -> None:
+        if angles and not sweeps.layout.whisking:
+            raise InputError(
+                f"The whiskers' angles were asked for, but {sweeps.manifest.store.location} stores none, as its "
+                "whiskers are still. Simulate with protocol=whisk, or choose a sensor that takes no angles."
+            )
         if run_length is None:
             run_length = STREAMED_RUN_LENGTH if isinstance(sweeps.manifest.store, Remote) else 1
-        self.sweeps, self.packed = sweeps, packed
+        self.sweeps, self.angles, self.packed = sweeps, angles, packed
         self.plan = BatchPlan(len(sweeps), batch_size, run_length=run_length, **plan)
 
     def __len__(self) -> int:
@@ -61,10 +76,13 @@ class SweepBatches(IterableDataset[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
         memory = _Memory()
-        for numbers in islice(self.plan, worker.id, None, worker.num_workers) if worker else self.plan:
+        own_batches = islice(self.plan, worker.id, None, worker.num_workers) if worker else self.plan
+        for numbers in own_batches:
             columns = self.sweeps.columns(numbers) | {"index": numbers}
             try:
-                batch = (self._packed if self.packed else self._dense)(columns, memory)
+                if self.angles:
+                    columns["angles_deg"] = np.array([self.sweeps[number].angles_deg for number in numbers.tolist()])
+                batch = self._packed(columns, memory) if self.packed else self._dense(columns, memory)
             except InputError as error:
                 if not (worker and self.packed):
                     raise
@@ -90,11 +108,11 @@ class SweepBatches(IterableDataset[Batch]):
             end = size + sum(part.size for part in parts) * dtype.itemsize
             contents.append((name, dtype.name, size, end))
             size = end + -end % 8  # aligned for any type
-        parcel = memory.lend((size,), np.uint8)
+        buffer = memory.lend((size,), np.uint8)
         for name, kind, start, end in contents:
-            np.concatenate(fields[name][0], axis=None, out=parcel[start:end].view(kind))
+            np.concatenate(fields[name][0], axis=None, out=buffer[start:end].view(kind))
         shape = [len(columns["index"]), *self.sweeps.layout.shape]
-        return {"parcel": torch.from_numpy(parcel), "contents": contents, "shape": shape}
+        return {"buffer": torch.from_numpy(buffer), "contents": contents, "shape": shape}
 
 
 class Expander:
@@ -109,14 +127,16 @@ class Expander:
     def __call__(self, batch: Batch) -> Batch:
         if "failure" in batch:
             raise InputError(batch["failure"])
-        if "parcel" not in batch:
+        if "buffer" not in batch:
             return batch
-        parcel, shape = batch["parcel"], batch["shape"]
-        fields = {name: parcel[start:end].view(getattr(torch, kind)) for name, kind, start, end in batch["contents"]}
+        buffer, shape = batch["buffer"], batch["shape"]
+        fields = {name: buffer[start:end].view(getattr(torch, kind)) for name, kind, start, end in batch["contents"]}
         rows, values, units, counts = (fields.pop(name) for name in ("rows", "values", "units", "counts"))
-        expand = self._one_by_one if parcel.is_cpu and not self.at_once else _at_once
+        expand = self._one_by_one if buffer.is_cpu and not self.at_once else _at_once
         signals = expand(rows, values.view(-1, math.prod(shape[-3:])), units, counts, shape)
-        # Copies, or a caller that kept an epoch's labels would be keeping all its parcels.
+        if "angles_deg" in fields:
+            fields["angles_deg"] = fields["angles_deg"].view(*shape[:-3], 3)
+        # Copies, or a caller that kept an epoch's labels would be keeping all its buffers.
         return {name: column.clone() for name, column in fields.items()} | {"signals": signals}
 
     def _one_by_one(
@@ -155,7 +175,7 @@ class _Memory:
         size = count * np.dtype(dtype).itemsize
         block = self._free.pop() if self._free else np.empty(0, np.uint8)
         if len(block) < size:
-            block = np.empty(size + size // 4, np.uint8)  # parcels vary in size, and pages cost nothing until touched
+            block = np.empty(size + size // 4, np.uint8)  # buffers vary in size, and pages cost nothing until touched
         # Through a memoryview, so that NumPy makes the loan, and not the block, the base of every later view.
         loan = np.frombuffer(block.data, dtype, count)
         weakref.finalize(loan, self._free.append, block)

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from whisker.errors import InputError
+from whisker.networks.targets import Target
 from whisker.runs.run import Arrays, LayerRDMs
 
 Batch = dict[str, Any]
@@ -57,7 +59,7 @@ class Data(ABC):
     identity
         ``fingerprint`` and ``location``.
     network_arguments
-        Plain values that size the network. They are stored with it.
+        Plain values that size the network. They are stored with it. `declare_targets` adds to them.
     """
 
     kind: str
@@ -80,13 +82,39 @@ class Data(ABC):
     def inputs(self, batch: Batch) -> torch.Tensor:
         """What the network is given."""
 
-    @abstractmethod
+    def declare_targets(self, *targets: Target) -> None:
+        """Say what the network is to predict, which sizes its head. Call this once `network_arguments` are set.
+
+        The network is then built with ``targets=``, or with ``classes=`` if the only target is the label.
+        """
+        names = [target.name for target in targets]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"A dataset needs one or more targets with different names, but it declares {names}.")
+        arguments = {key: value for key, value in self.network_arguments.items() if key not in ("classes", "targets")}
+        if len(targets) == 1 and targets[0].is_label:
+            arguments["classes"] = list(targets[0].classes)
+        else:
+            arguments["targets"] = [target.to_dict() for target in targets]
+        self.network_arguments = arguments
+
+    def declared_targets(self) -> tuple[Target, ...]:
+        """What the network is to predict. A recording's target is the count of each neuron, in each bin."""
+        arguments = self.network_arguments
+        if "targets" in arguments:
+            return tuple(Target.from_dict(target) for target in arguments["targets"])
+        if "classes" in arguments:
+            return (Target.label(arguments["classes"]),)
+        if "population" in arguments:
+            return (Target("counts", "spikes", (len(arguments["population"]["neurons"]),)),)
+        return ()
+
     def conditions(self, split: str) -> Conditions | None:
         """None if the RDMs are not of the mean responses to conditions, and come from `rdms` instead."""
+        return None
 
-    @abstractmethod
     def facts(self, split: str) -> dict[str, np.ndarray]:
         """Each example's target and latent variables, to be stored beside its prediction."""
+        return {}
 
     def options(self, batch: Batch) -> dict[str, Any]:
         """Keyword arguments that the network is given beside the inputs."""
@@ -97,8 +125,8 @@ class Data(ABC):
         return output
 
     def rdms(self, network: Any, split: str, device: torch.device) -> LayerRDMs:
-        """The RDMs of data that have no `conditions`. Every process gets the same."""
-        raise NotImplementedError
+        """The RDMs of data that have no `conditions`. Every process gets the same. By default there are none."""
+        return LayerRDMs((), (), np.empty((0, 0, 0)), np.empty((0, 2, 0, 0)), np.empty(0))
 
     def conclude(self, predictions: Mapping[str, Arrays]) -> dict[str, float]:
         """Further metrics, from the final predictions of each split."""

@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, distributed, nn
@@ -24,7 +23,7 @@ from whisker.training.data import Batch, Batches
 from whisker.training.run_length import History, RunLength
 from whisker.training.run_writer import RunWriter
 from whisker.training.schedules import Schedule
-from whisker.training.scoring import Scorer, computed, new_metric
+from whisker.training.scoring import Scorer, computed, new_metric, seed_device
 from whisker.training.stops import Stopped, Stops
 
 
@@ -55,7 +54,7 @@ class TrainOptions:
 
 
 @dataclass(frozen=True)
-class _First:
+class _FirstBatches:
     batches: Batches
     count: int
 
@@ -102,7 +101,7 @@ class Learner(LightningModule):
         return self.length.is_over(self.history.step, self.history.cpu_seconds)
 
     def cpu_seconds(self) -> float:
-        """Of all processes, and of the run's earlier sittings. Every process must call this."""
+        """Of all processes, and from before the run was resumed. Every process must call this."""
         return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
 
     def _own_cpu_seconds(self) -> float:
@@ -131,7 +130,7 @@ class Learner(LightningModule):
         epoch, done = divmod(step, length.steps_per_epoch)
         steps = min(length.steps_per_epoch - done, length.steps - step)
         batches = self.data.shuffled(length.batch_size, self.share, self.options.seed, epoch, done * length.accumulate)
-        return _First(batches, steps * length.accumulate)
+        return _FirstBatches(batches, steps * length.accumulate)
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         return self.data.on_device(batch)
@@ -159,14 +158,12 @@ class Learner(LightningModule):
         step, optimizer = self.history.step, self.trainer.optimizers[0]
         factor = self.options.schedule.factor(step, self._expected_steps(), self.history.column(self.options.chosen_by))
         optimizer.param_groups[0]["lr"] = factor * optimizer.defaults["lr"]
-        seed = int(np.random.SeedSequence([self.options.seed, step, self.share.rank]).generate_state(1)[0])
-        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
+        seed_device(self.device, self.options.seed, step, self.share.rank)
         self._step_loss = torch.zeros((), device=self.device)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        output = self.network(self.data.inputs(batch), **self.data.options(batch)).float()
-        loss = self.loss(output, batch)
-        self._metrics["train"].update(output.detach(), batch, loss.detach())
+        output, loss = self.loss.step(self.network, self.data, batch)
+        self._metrics["train"].update(output.detach().float(), batch, loss.detach().float())
         self._step_loss += loss.detach() / self.length.accumulate
         return loss + self.loss.penalty(self.network, batch)
 
@@ -248,7 +245,8 @@ class Learner(LightningModule):
             self.writer.checkpoint({**learned, **place, "precision": self.trainer.precision_plugin.state_dict()})
         self._saved_at = time.monotonic()
         # This exchange also keeps every process here until the checkpoint is written.
-        if stop := int(self._over_processes([self._stops.pending], "MAX")[0]):
+        stop = int(self._over_processes([self._stops.pending], "MAX")[0])
+        if stop:
             raise Stopped(stop)
 
     def _over_processes(self, values: list[float], how: str) -> list[float]:

@@ -30,9 +30,31 @@ class Loss(nn.Module, ABC):
     score: str
     output: str = "output"
 
-    @abstractmethod
+    def step(self, network: Any, data: Data, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Run the network on a batch, in training and in scoring alike.
+
+        A loss that needs more than one output, such as those for two views of each example, overrides this in place
+        of `forward`. ``network.training`` tells training from scoring.
+
+        Returns
+        -------
+        The output, with one row for each example, which goes to the metric and into the run's predictions; and the
+        loss, as the mean over the batch.
+        """
+        output = network(data.inputs(batch), **data.options(batch)).float()
+        return output, self(output, batch)
+
+    def observe(self, network: Any, data: Data, batch: Batch) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """What `step` returns, and each layer's responses to the inputs as the dataset gives them."""
+        output, activations = network.observe(data.inputs(batch), **data.options(batch))
+        if type(self).step is not Loss.step:
+            return *self.step(network, data, batch), activations
+        output = output.float()  # the usual step would only compute the same output again
+        return output, self(output, batch), activations
+
     def forward(self, output: Tensor, batch: Batch) -> Tensor:
         """The mean over the batch."""
+        raise InputError(f"The loss {type(self).__name__} must define `forward` or `step`. See docs/extending.md.")
 
     @abstractmethod
     def metric(self) -> Metric:
@@ -93,7 +115,13 @@ class CrossEntropy(Loss):
         return ClassScores()
 
     def check(self, output: Tensor, data: Data) -> None:
-        classes = len(data.network_arguments["classes"])
+        targets = data.declared_targets()
+        if len(targets) != 1 or not targets[0].is_label:
+            raise InputError(
+                "Cross-entropy needs a dataset whose only target is the class, named `label`, but this one declares "
+                f"{[target.name for target in targets]}. Choose another loss."
+            )
+        classes = targets[0].outputs
         if output.shape[1:] != (classes,):
             raise InputError(
                 f"The network gives an example the shape {tuple(output.shape[1:])}, but cross-entropy needs one logit "

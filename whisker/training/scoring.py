@@ -16,6 +16,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor, distributed
 from torchmetrics import Metric
 
+from whisker.errors import InputError
 from whisker.progress import progress_bar
 from whisker.runs.run import Arrays, LayerRDMs
 from whisker.training.data import Batch, Data, Rank
@@ -27,6 +28,15 @@ from whisker.training.run_length import limited
 def new_metric(loss: Loss, device: torch.device) -> Metric:
     # Sums over a million examples need double precision, which Apple's GPUs lack.
     return loss.metric().set_dtype(torch.float32 if device.type == "mps" else torch.float64).to(device)
+
+
+def seed_device(device: torch.device, *place: int) -> None:
+    """Make the device's next random numbers depend on ``place`` alone, such as a seed, a step and a rank."""
+    seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)  # much quicker than seeding every kind of device
+    else:
+        torch.manual_seed(seed)
 
 
 def computed(metric: Metric, split: str) -> dict[str, float]:
@@ -75,13 +85,9 @@ class Scorer:
         waiting: list[tuple[Tensor, Tensor]] = []
         with torch.no_grad():
             for batch in self._batches(split):
-                inputs = self.data.inputs(batch)
-                self._count(metric, self.network(inputs, **self.data.options(batch)), batch)
+                self._count(metric, batch, *self.loss.step(self.network, self.data, batch))
                 if means is not None:
-                    wanted = means.wanted[batch["index"]]
-                    waiting.append((batch["index"][wanted], inputs[wanted]))
-                    if sum(len(index) for index, _ in waiting) >= len(inputs):
-                        self._observe(waiting, means)
+                    self._collect(batch, waiting, means)
             if means is not None:
                 self._observe(waiting, means)
         return metric
@@ -93,10 +99,12 @@ class Scorer:
         parts = []
         with torch.no_grad():
             for batch in self._batches(split):
-                output, activations = self.network.observe(self.data.inputs(batch), **self.data.options(batch))
-                self._count(metric, output, batch)
-                if means is not None:
+                if means is None:
+                    output, loss = self.loss.step(self.network, self.data, batch)
+                else:
+                    output, loss, activations = self.loss.observe(self.network, self.data, batch)
                     means.add(batch["index"], activations)
+                self._count(metric, batch, output, loss)
                 parts.append((batch["index"].cpu().numpy(), self.data.stored(output).float().cpu().numpy()))
         if distributed.is_initialized():
             gathered: list[Any] = [None] * self.share.world_size
@@ -121,13 +129,33 @@ class Scorer:
         name = "limit_test_batches" if split in ("test", "repeats") else "limit_val_batches"
         count = limited(len(batches), self.limits.get(name), name)
         with progress_bar(f"Scoring {split}", count, shown=self.share.rank == 0, passing=True) as bar:
-            for batch in islice(batches, count):
+            for number, batch in enumerate(islice(batches, count)):
+                # A loss or a sensor may draw random numbers. With the same ones each time, scores can be compared.
+                seed_device(self.share.device, number, self.share.rank, *split.encode())
                 yield self.data.on_device(move_data_to_device(batch, self.share.device))
                 bar.update()
 
-    def _count(self, metric: Metric, output: Tensor, batch: Batch) -> None:
-        output = output.float()
-        metric.update(output, batch, self.loss(output, batch))
+    def _count(self, metric: Metric, batch: Batch, output: Tensor, loss: Tensor) -> None:
+        examples = len(batch["index"])
+        if len(output) != examples or loss.ndim:
+            raise InputError(
+                f"The loss {type(self.loss).__name__} must give an output with one row for each of the batch's "
+                f"{examples} examples, and a single mean loss. Their shapes are {tuple(output.shape)} and "
+                f"{tuple(loss.shape)}."
+            )
+        metric.update(output.float(), batch, loss.float())
+
+    def _collect(self, batch: Batch, waiting: list[tuple[Tensor, Tensor]], means: ConditionMeans) -> None:
+        """Put a batch's wanted examples among those ``waiting``, and observe them once they would fill a batch."""
+        index, inputs, options = batch["index"], self.data.inputs(batch), self.data.options(batch)
+        wanted = means.wanted[index]
+        if not options:
+            waiting.append((index[wanted], inputs[wanted]))
+        elif wanted.any():  # the options belong to this batch, so its examples cannot be mixed with another's
+            activations = self.network.observe(inputs, **options)[1]
+            means.add(index[wanted], {layer: responses[wanted] for layer, responses in activations.items()})
+        if sum(len(numbers) for numbers, _ in waiting) >= len(inputs):
+            self._observe(waiting, means)
 
     def _observe(self, waiting: list[tuple[Tensor, Tensor]], means: ConditionMeans) -> None:
         """Keeping every layer's responses costs more than predicting, so it is done for the wanted examples only."""

@@ -13,6 +13,7 @@ from sim.whiskers.mechanics import Mechanics
 from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
 from whisker.generation.scene import read_scene
+from whisker.networks.targets import Target
 from whisker.runs import run
 from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Manifest
@@ -37,10 +38,12 @@ class SweepData(Data):
         stream: bool = False,
         storage_options: Mapping[str, Any] | None = None,
         run_length: int | None = None,
+        angles: bool = False,
     ) -> None:
         self._workers = None if workers == "auto" else whole_number("dataset.workers", workers, least=0)
         self._run_length = None if run_length is None else whole_number("dataset.run_length", run_length)
-        for name, flag in (("grouped", grouped), ("stream", stream)):
+        self._angles = angles
+        for name, flag in (("grouped", grouped), ("stream", stream), ("angles", angles)):
             one_of(f"dataset.{name}", flag, (True, False))
         if path is None:
             raise InputError("No dataset was given. Set dataset.path to a folder that whisker-simulate wrote.")
@@ -52,7 +55,8 @@ class SweepData(Data):
         self.layout = self._splits["train"].layout
         self.counts = {name: len(sweeps) for name, sweeps in self._splits.items()}
         self.identity = {"fingerprint": self.manifest.fingerprint, "location": self.manifest.store.location}
-        self.network_arguments = {"layout": self.layout.to_dict(), "classes": list(self.manifest.classes)}
+        self.network_arguments = {"layout": self.layout.to_dict()}
+        self.declare_targets(Target.label(self.manifest.classes))
 
     def batches(self, split: str, size: int, share: Rank) -> Batches:
         return self._loader(split, size, share)
@@ -66,11 +70,19 @@ class SweepData(Data):
     def inputs(self, batch: Batch) -> torch.Tensor:
         return batch["signals"]
 
+    def options(self, batch: Batch) -> dict[str, Any]:
+        return {"angles_deg": batch["angles_deg"]} if self._angles else {}
+
     def adapt(self, network: Any) -> None:
         size = min(_SCALING_BATCH, self.counts["train"])
         # The same examples whatever the seed and the devices: the scaling belongs to the dataset.
-        batches = SweepBatches(self._splits["train"], size, shuffle=True, run_length=self._run_length)
-        signals = (self.inputs(batch) for batch in islice(batches, SCALING_EXAMPLES // size))
+        batches = SweepBatches(
+            self._splits["train"], size, angles=self._angles, shuffle=True, run_length=self._run_length
+        )
+        signals = (
+            (self.inputs(batch), batch["angles_deg"]) if self._angles else self.inputs(batch)
+            for batch in islice(batches, SCALING_EXAMPLES // size)
+        )
         if hasattr(network, "fit_body"):
             recipe = self.manifest.recipe
             if not {"mechanics", "simulator"} <= set(recipe):
@@ -105,6 +117,7 @@ class SweepData(Data):
         batches = SweepBatches(
             self._splits[split],
             size,
+            angles=self._angles,
             packed=workers > 0 or not on_cpu,
             run_length=self._run_length,
             rank=share.rank,

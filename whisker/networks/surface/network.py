@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +11,15 @@ from torch import Tensor, nn
 from sim.whiskers.mechanics import Mechanics
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
-from whisker.networks.base import MOST_DROPOUT, Classifier, When, checked_signals
+from whisker.networks.base import MOST_DROPOUT, Recorder, WhiskerNetwork
+from whisker.networks.sensors import MakeSensor, TrainingSignals
 from whisker.networks.surface.contacts import Contacts
 from whisker.networks.surface.keypoints import FEATURES, Keypoints, Tokens
+from whisker.networks.targets import Target
 from whisker.shards.layout import SignalLayout
+
+if TYPE_CHECKING:
+    from sim import Bout
 
 HEADS = 2
 """One for each of the tokens' relations, which is added to its attention logits."""
@@ -38,8 +44,8 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
-class SurfaceNetwork(Classifier):
-    """Names an object from where the whiskers touched it. Its options are described in conf/model/best.yaml.
+class SurfaceNetwork(WhiskerNetwork):
+    """Judges an object by where the whiskers touched it. Its options are described in conf/model/best.yaml.
 
     A token is one whisker's contact at one moment. Tokens have no order, so a layer's responses are their mean,
     ``(batch, unit)``. All the sweeps of an example make one surface, so there is no trunk that takes a single one.
@@ -51,8 +57,10 @@ class SurfaceNetwork(Classifier):
     def __init__(
         self,
         layout: SignalLayout,
-        classes: Sequence[str],
+        classes: Sequence[str] = (),
         *,
+        targets: Sequence[Target] = (),
+        sensor: MakeSensor | None = None,
         width: int = 128,
         depth: int = 2,
         keypoints: int = 24,
@@ -62,7 +70,16 @@ class SurfaceNetwork(Classifier):
         feature_dropout: float = 0.1,
         dropout: float = 0.1,
     ) -> None:
-        super().__init__(layout, classes)
+        super().__init__(layout, classes, targets, sensor)
+        if not self.targets:
+            raise InputError(
+                "This network has no trunk for single sweeps, so it cannot predict spikes. Choose another model."
+            )
+        if not self.sensor.gives_loads:
+            raise InputError(
+                f"This network finds contacts from forces and moments, which the sensor {type(self.sensor).__name__} "
+                "does not give. If it does, set `gives_loads = True` in its class. Otherwise choose another model."
+            )
         if layout.whisking or layout.frame != "head" or len(set(layout.heights)) < layout.sweeps:
             raise InputError(
                 "This dataset does not suit the network, which needs still whiskers (protocol=sweep or upright), "
@@ -85,13 +102,13 @@ class SurfaceNetwork(Classifier):
         self.norm = nn.LayerNorm(width)
         self.head = nn.Sequential(nn.BatchNorm1d(2 * width), nn.Linear(2 * width, 2 * width))
         self.dropout = nn.Dropout(number("model.dropout", dropout, 0, MOST_DROPOUT))
-        self.logits = nn.Linear(2 * width, len(classes))
+        self.logits = nn.Linear(2 * width, self.output_units)
         self.layer_shapes = dict.fromkeys(("embedding", *names), (width,))
-        self.layer_shapes |= {"head1": (2 * width,), "logits": (len(classes),)}
+        self.layer_shapes |= {"head1": (2 * width,), self.output_name: (self.output_units,)}
 
-    def fit_body(self, mechanics: Mechanics, friction: float, batches: Iterable[Tensor]) -> None:
-        """See `Contacts.fit`. What it finds is saved with the weights."""
-        self.contacts.fit(mechanics, friction, batches)
+    def fit_body(self, mechanics: Mechanics, friction: float, batches: TrainingSignals) -> None:
+        """Fit the sensor, and then the contacts (see `Contacts.fit`). What they find is saved with the weights."""
+        self.contacts.fit(mechanics, friction, map(self._as_signals, self.sensor.fit_and_sense(batches)))
 
     def layer_units(self) -> dict[str, int]:
         units = super().layer_units()
@@ -105,17 +122,30 @@ class SurfaceNetwork(Classifier):
                 f"protocol.heights_mm={list(self.layout.heights)}."
             )
 
-    def observe(
-        self, signals: Tensor, layers: Collection[str] | None = None, step: When = -1
+    def _stack(self, bouts: Sequence[Bout], angles_deg: Tensor | None) -> tuple[Tensor, Tensor]:
+        signals, angles_deg = super()._stack(bouts, angles_deg)
+        if (angles_deg != angles_deg[0, 0]).any():
+            raise InputError(
+                "This Bout does not suit the network, which needs still whiskers at rest. Simulate it with "
+                "amplitude_deg=0 and setpoint_deg=0."
+            )
+        return signals, angles_deg
+
+    def _as_signals(self, channels: Tensor) -> Tensor:
+        """The sensor's channels, with the axes of a batch of raw signals."""
+        return channels.reshape(-1, *self.layout.shape)
+
+    def observe_batch(
+        self, signals: Tensor, angles_deg: Tensor | None, record: Recorder
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        record, signals = self._recorder(layers, step), checked_signals(signals, self.layout, ("batch", "sweep"))
         if signals.shape[1] != self.layout.sweeps:
             raise InputError(f"The network takes {self.layout.sweeps} sweeps per example, not {signals.shape[1]}.")
         if self.training and len(signals) < 2:
             raise InputError(
                 "The network normalises over the batch, so each device needs two examples: raise batch_size."
             )
-        features, relations = (each.to(self.logits.weight) for each in self._tokens(signals))
+        loads = self._as_signals(self.sensor.sense(signals, angles_deg))
+        features, relations = (each.to(self.logits.weight) for each in self._tokens(loads))
 
         def mean(x: Tensor) -> Tensor:  # over the views, and any tokens
             return x.reshape(len(features) // len(signals), len(signals), -1, x.shape[-1]).mean((0, 2))
@@ -128,10 +158,10 @@ class SurfaceNetwork(Classifier):
                 record(name, mean(x))
         x = self.norm(x)
         hidden = self.head(torch.cat([x.mean(1), x.max(1).values], 1)).relu()
-        logits = mean(self.logits(self.dropout(hidden)))
+        output = mean(self.logits(self.dropout(hidden)))
         record("head1", mean(hidden))
-        record("logits", logits)
-        return logits, record.values
+        record(self.output_name, output)
+        return output, record.values
 
     @torch.no_grad()
     def _tokens(self, signals: Tensor) -> Tokens:

@@ -1,0 +1,133 @@
+"""The first stage of a whisker network: from the loads in the follicles to the channels that the trunk reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from whisker.checks import one_of
+from whisker.errors import InputError
+from whisker.shards.layout import SignalLayout
+
+TrainingSignals = Iterable[Tensor | tuple[Tensor, Tensor]]
+"""Batches of raw training signals or, for a sensor that takes angles, pairs of signals and angles."""
+
+
+class Sensor(nn.Module):
+    """Turns loads, and the whiskers' angles if it asks for them, into channels. A subclass implements `forward`.
+
+    A sensor is part of its network, so its parameters are trained and its buffers are saved with the weights.
+
+    Parameters
+    ----------
+    layout
+        That of the signals. It gives their ``rate``, ``frame`` and ``whiskers``.
+    angles
+        Whether `forward` needs the whiskers' angles.
+
+    Attributes
+    ----------
+    channels
+        Values that the sensor gives for one whisker in one sample. By default as many as there are loads.
+    gives_loads
+        Whether the channels are still the forces and moments, in their order and units, as after adding noise. The
+        three axes of each then share one input scale, and ``model=best`` can read them.
+    """
+
+    gives_loads = False
+
+    def __init__(self, layout: SignalLayout, angles: bool = False) -> None:
+        super().__init__()
+        self.layout, self.channels = layout, layout.channels
+        self.takes_angles = one_of("model.sensor.angles", angles, (True, False))
+
+    def forward(self, loads: Tensor, angles_deg: Tensor | None) -> Tensor:
+        """Sense some sweeps. The arguments must not be changed in place.
+
+        Parameters
+        ----------
+        loads
+            ``(sweep, time, whisker, link, force|moment, axis)`` in mN and mN·mm.
+        angles_deg
+            ``(sweep, time, whisker, theta|phi|zeta)``, or None if the sensor did not ask for angles.
+
+        Returns
+        -------
+        ``(sweep, time, whisker, channel)``.
+        """
+        raise NotImplementedError
+
+    def fit(self, batches: Sequence[tuple[Tensor, Tensor | None]]) -> None:
+        """Before training, set buffers from some training sweeps. Each batch is a pair of arguments of `forward`."""
+
+    def sense(self, signals: Tensor, angles_deg: Tensor | None = None) -> Tensor:
+        """Call `forward` on signals with any leading axes, which become one, and check what it gives."""
+        loads, angles_deg = self._as_sweeps(signals, angles_deg)
+        channels = self(loads, angles_deg)
+        expected = (*loads.shape[:3], self.channels)
+        if channels.shape != expected:
+            raise InputError(
+                f"The sensor {type(self).__name__} gave the shape {tuple(channels.shape)}, but must give (sweep, time, "
+                f"whisker, channel), here {expected}. To give another number of channels, set self.channels in its "
+                "constructor."
+            )
+        return channels
+
+    @torch.no_grad()
+    def fit_and_sense(self, batches: TrainingSignals) -> Iterator[Tensor]:
+        """Fit the sensor to training signals, and yield its channels for each batch, to fit the next stage to."""
+        pairs: Iterable[tuple[Tensor, Tensor | None]] = (
+            self._as_sweeps(*batch) if isinstance(batch, tuple) else self._as_sweeps(batch) for batch in batches
+        )
+        if type(self).fit is not Sensor.fit:  # otherwise the batches are read once, and need not be held in memory
+            pairs = list(pairs)
+            self.fit(pairs)
+        for loads, angles_deg in pairs:
+            yield self.sense(loads, angles_deg)
+
+    def _as_sweeps(self, signals: Tensor, angles_deg: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        loads = signals.reshape(-1, *signals.shape[-5:])
+        if not self.takes_angles:
+            return loads, None
+        if angles_deg is None:
+            raise InputError(
+                f"The sensor {type(self).__name__} needs the whiskers' angles. Give the network a sim.Bout, or give "
+                "angles_deg= beside the signals. In training, set dataset.angles=true."
+            )
+        angles_deg = torch.as_tensor(angles_deg).to(loads)
+        expected = (*signals.shape[:-3], 3)
+        if angles_deg.shape != expected:
+            raise InputError(
+                f"angles_deg has the shape {tuple(angles_deg.shape)}, but these signals need {expected}, whose last "
+                "axes are time, whisker and theta|phi|zeta."
+            )
+        return loads, angles_deg.reshape(*loads.shape[:3], 3)
+
+
+class IdealSensor(Sensor):
+    """``sensor=ideal``: every force and moment, exactly as it was simulated."""
+
+    gives_loads = True
+
+    def forward(self, loads: Tensor, angles_deg: Tensor | None) -> Tensor:
+        return loads.flatten(-3)
+
+
+MakeSensor = Callable[[SignalLayout], Sensor]
+"""A subclass of `Sensor`, or a `functools.partial` of one with its options."""
+
+
+def make_sensor(make: MakeSensor | None, layout: SignalLayout) -> Sensor:
+    """The sensor for signals of this layout. None is the ideal one."""
+    if make is None:
+        return IdealSensor(layout)
+    is_maker = callable(make) and not isinstance(make, nn.Module)
+    sensor = make(layout) if is_maker else None
+    if not isinstance(sensor, Sensor):
+        raise InputError(
+            f"model.sensor must name a subclass of whisker.networks.sensors.Sensor, but it is {make!r:.80}. Choose a "
+            "sensor with sensor=NAME: see docs/extending.md."
+        )
+    return sensor
