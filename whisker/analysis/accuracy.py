@@ -28,21 +28,22 @@ def _variances(values: np.ndarray, objects: np.ndarray) -> list[Variance]:
     """
     _, owner = np.unique(objects, return_inverse=True)
     sums = np.bincount(owner, values.mean(axis=0) - values.mean())
-    parts: list[Variance] = (
-        [(len(sums) / (len(sums) - 1) * (sums**2).sum() / len(objects) ** 2, len(sums) - 1)] if len(sums) > 1 else []
-    )
+    count = len(sums)
+    parts: list[Variance] = []
+    if count > 1:
+        parts.append((count / (count - 1) * (sums**2).sum() / len(objects) ** 2, count - 1))
     return parts + variance_of_mean(values.mean(axis=1))
 
 
 def accuracy(correct: np.ndarray, objects: np.ndarray, level: float = 0.05) -> Estimate:
-    """The mean of (seeds, examples), with Wilson's interval for as many independent examples as these are worth."""
+    """The mean of (seeds, examples), with Wilson's interval for the effective sample size."""
     mean, count = float(correct.mean()), len(np.unique(objects))
     if count < 2:
         return Estimate(mean, np.nan, np.nan)
     variance, freedom = combined(_variances(correct, objects))
     # With no errors, or no successes, nothing shows how alike an object's sweeps are; assume that they are the same.
-    worth = min(mean * (1 - mean) / max(variance, 1e-30), len(objects)) if 0 < mean < 1 else count
-    return wilson(mean, worth, level, freedom)
+    effective_size = min(mean * (1 - mean) / max(variance, 1e-30), len(objects)) if 0 < mean < 1 else count
+    return wilson(mean, effective_size, level, freedom)
 
 
 def wilson(mean: float, trials: float, level: float = 0.05, freedom: float = np.inf) -> Estimate:

@@ -5,7 +5,7 @@ from typing import Any
 
 from neuro.rsa.resampling import holm
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.predictions import MEANING, chosen_split, leads, one_seed_caveat, predicted
+from whisker.analysis.predictions import MEANING, chosen_split, leads, one_seed_caveat, predicted, require_classifiers
 from whisker.errors import InputError
 from whisker.report.content import Section, Table, interval_text, listed, written
 
@@ -20,13 +20,17 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
         raise NotApplicable("The claims are about the runs' own dataset, so leave stimuli= off.")
     if not planned:
         raise NotApplicable("No claim's two models are among these runs. experiment=study trains them.")
-    level, split = evaluation.level, chosen_split(evaluation, split, "analysis.conclusions.split")
+    require_classifiers(evaluation)
+    level = evaluation.level
+    split = chosen_split(evaluation, split, "analysis.conclusions.split")
     predictions = predicted(evaluation, split)
     found = list(leads(predictions, [pair for _, pair in planned], level))
     section, rows = Section("Planned comparisons"), []
     told: dict[str, list[tuple[str, str]]] = {}
     for (claim, (first, second)), lead, p in zip(planned, found, holm(each.p for each in found).tolist(), strict=True):
-        outcome = OPEN if not p <= level else HOLDS if lead.value > 0 else REVERSED
+        outcome = OPEN
+        if p <= level:
+            outcome = HOLDS if lead.value > 0 else REVERSED
         rows.append([claim, first, second, *lead, p, outcome])
         interval = interval_text([100 * lead.low, 100 * lead.high], level, "+.1f")
         text = f"{written(100 * lead.value, '+.1f')} points for {first} against {second} ({interval})"
@@ -37,9 +41,12 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
         outcomes, texts = zip(*each, strict=True)
         untested = [" against ".join(pair) for name, pair in wanted if name == claim and (name, pair) not in planned]
         finding = f"“{claim.capitalize()}” {_verdict(outcomes, len(untested))}: {listed(texts)}."
-        section.findings.append(finding + f" Not among the runs: {listed(untested)}." * bool(untested))
+        if untested:
+            finding += f" Not among the runs: {listed(untested)}."
+        section.findings.append(finding)
     compared = dict.fromkeys(model for _, pair in planned for model in pair)
-    if single := [model for model in compared if len(evaluation.models[model]) == 1]:
+    single = [model for model in compared if len(evaluation.models[model]) == 1]
+    if single:
         section.notes.append(one_seed_caveat(single, predictions))
     columns = {"claim": "", "model": "", "against": ""} | dict.fromkeys(("lead", "low", "high"), "+.1%")
     columns |= {"p": "p", "p_corrected": "p", "outcome": ""}
@@ -64,4 +71,6 @@ def _verdict(outcomes: Sequence[str], untested: int) -> str:
     held, planned = outcomes.count(HOLDS), len(outcomes) + untested
     if REVERSED in outcomes:
         return REVERSED if set(outcomes) == {REVERSED} else "does not hold"
-    return HOLDS if held == planned else f"holds in only {held} of {planned} comparisons" if held else OPEN
+    if held == planned:
+        return HOLDS
+    return f"holds in only {held} of {planned} comparisons" if held else OPEN

@@ -13,6 +13,7 @@ from whisker.analysis.predictions import (
     on_papers_task,
     one_seed_caveat,
     predicted,
+    require_classifiers,
 )
 from whisker.figures.performance import Bar, accuracy_figure, confusion_figure, dependence_figure
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table
@@ -32,6 +33,7 @@ DEPARTURES = (
 
 def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     """``split=auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
+    require_classifiers(evaluation)
     classes, papers = evaluation.best_seed().run.classes, on_papers_task(evaluation)
     split = chosen_split(evaluation, split, "analysis.performance.split")
     predictions = predicted(evaluation, split)
@@ -45,10 +47,12 @@ def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     return section
 
 
-def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictions], where: str, papers: bool) -> str:
+def _compare(
+    section: Section, evaluation: Evaluation, by_model: dict[str, Predictions], where: str, papers: bool
+) -> str:
     """Add the accuracies, and return the most accurate model."""
     level, bars = evaluation.level, []
-    for model, predictions in all_.items():
+    for model, predictions in by_model.items():
         record = evaluation.models[model][0].run.record
         published = (record.published.get("top1"), record.published.get("top5")) if papers else (None, None)
         top1, top5 = predictions.accuracy(1, level), predictions.accuracy(5, level)
@@ -58,33 +62,39 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
             keys = (f"performance/{model}/{name}{end}" for end in ("", "_low", "_high"))
             section.metrics |= dict(zip(keys, estimate, strict=True))
     bars.sort(key=lambda bar: -bar.top1.value)
-    lead, first = bars[0], all_[bars[0].name]
+    lead, first = bars[0], by_model[bars[0].name]
     objects, count = first.facts["object"], first.logits.shape[2]
     chance = 1 / count, min(5 / count, 1)
     commonest = int(np.bincount(first.facts["label"]).max()) / len(objects)
     # The leader was picked from all the models, so the correction is for every pair and not just for its own.
     pairs = [(a.name, b.name) for place, a in enumerate(bars) for b in bars[place + 1 :]]
-    tests = dict(zip(pairs, holm(each.p for each in leads(all_, pairs, level)).tolist(), strict=True))
+    tests = dict(zip(pairs, holm(each.p for each in leads(by_model, pairs, level)).tolist(), strict=True))
     section.metrics |= {"performance/best": lead.name, "performance/chance": chance[0]}
 
     guess = max(chance[0], commonest)
     verdict = (
         f"{lead.top1.value / chance[0]:.1f} times chance" if lead.top1.low > guess else "not clearly above guessing"
     )
+    subject = f"{lead.name} does best: it" if len(bars) > 1 else lead.name
+    guessing = f"{chance[0]:.1%} with {count} classes"
+    if commonest > 1.1 * chance[0]:
+        guessing += f"; {commonest:.1%} by always naming the commonest"
     section.findings.append(
-        f"{lead.name}{' does best: it' * (len(bars) > 1)} names the class of {lead.top1.value:.1%} of the examples "
-        f"({interval_text(lead.top1[1:], level, '.1%')}), on {where}. That is {verdict} ({chance[0]:.1%} with "
-        f"{count} classes{f'; {commonest:.1%} by always naming the commonest' * (commonest > 1.1 * chance[0])})."
+        f"{subject} names the class of {lead.top1.value:.1%} of the examples "
+        f"({interval_text(lead.top1[1:], level, '.1%')}), on {where}. That is {verdict} ({guessing})."
     )
     for beaten, verb in (
         (True, "It is more accurate than"),
         (False, "These data do not separate its accuracy from that of"),
     ):
-        if group := [bar for bar in bars[1:] if (tests[lead.name, bar.name] <= level) == beaten]:
+        group = [bar for bar in bars[1:] if (tests[lead.name, bar.name] <= level) == beaten]
+        if group:
             section.findings.append(f"{verb} {listed(f'{bar.name} ({bar.top1.value:.1%})' for bar in group)}.")
-    if len(bars) > 1 and (single := [bar.name for bar in bars if len(bar.seeds) == 1]):
-        section.findings.append(one_seed_caveat(single, all_))
-    section.notes += [DEPARTURES] * papers
+    single = [bar.name for bar in bars if len(bar.seeds) == 1]
+    if len(bars) > 1 and single:
+        section.findings.append(one_seed_caveat(single, by_model))
+    if papers:
+        section.notes.append(DEPARTURES)
 
     caption = (
         f"On {where}: {counted(len(objects), 'example')} of {counted(len(np.unique(objects)), 'object')}. Lines are "
@@ -98,7 +108,7 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
     columns |= {"paper_top1": ".1%", "paper_top5": ".1%"} if papers else {}
     rows = [
         [b.name, b.family, len(b.seeds), *b.top1, *b.top5, tests.get((lead.name, b.name)), b.units, b.parameters]
-        + [b.paper_top1, b.paper_top5] * papers
+        + ([b.paper_top1, b.paper_top5] if papers else [])
         for b in bars
     ]
     caption = f"Chance is {chance[0]:.1%} and {chance[1]:.1%}. p is paired by object, with Holm's correction."
@@ -107,10 +117,10 @@ def _compare(section: Section, evaluation: Evaluation, all_: dict[str, Predictio
 
 
 def _confusion(
-    section: Section, evaluation: Evaluation, all_: dict[str, Predictions], classes: tuple[str, ...]
+    section: Section, evaluation: Evaluation, by_model: dict[str, Predictions], classes: tuple[str, ...]
 ) -> None:
     model = evaluation.best_seed().model  # whose own RDM orders the classes
-    of = all_[model]
+    of = by_model[model]
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (of.facts["label"], of.logits.argmax(axis=2)), 1)
     order = evaluation.class_order(classes)
@@ -135,9 +145,9 @@ def _confusion(
     section.items.append(Table("class_groups", "The groups of classes", "", ["class", "group"], groups, "file"))
 
 
-def _dependence(section: Section, evaluation: Evaluation, leader: str, all_: dict[str, Predictions]) -> None:
+def _dependence(section: Section, evaluation: Evaluation, leader: str, by_model: dict[str, Predictions]) -> None:
     curves: dict[str, dict[str, list[tuple[float, Estimate]]]] = {}
-    for model, predictions in all_.items():
+    for model, predictions in by_model.items():
         facts = predictions.facts
         for latent, title in LATENTS.items():
             if latent in facts and np.isfinite(facts[latent]).all() and np.ptp(facts[latent]) > 0:
@@ -147,20 +157,21 @@ def _dependence(section: Section, evaluation: Evaluation, leader: str, all_: dic
                 ]
         # Every point is of the same objects: those, half of them or more, that have enough examples for the last.
         _, owner, examples = np.unique(facts["object"], return_inverse=True, return_counts=True)
-        counts = [2**power for power in range(int(min(np.median(examples), MOST_POOLED)).bit_length())]
+        most = int(min(np.median(examples), MOST_POOLED))
+        counts = [2**power for power in range(most.bit_length())]
         kept = examples[owner] >= counts[-1]
         for count in counts if len(counts) > 1 else []:
             rng = np.random.default_rng(evaluation.seed)
             pooled = pooled_hits(predictions.logits[:, kept], facts["label"][kept], facts["object"][kept], count, rng)
             points = curves.setdefault(SWEEPS_SEEN, {}).setdefault(model, [])
             points.append((count * predictions.sweeps, accuracy(*pooled, evaluation.level)))
-    if absent := [
-        title.partition(" (")[0].lower() for title in (*LATENTS.values(), SWEEPS_SEEN) if title not in curves
-    ]:
+    absent = [title.partition(" (")[0].lower() for title in (*LATENTS.values(), SWEEPS_SEEN) if title not in curves]
+    if absent:
         section.notes.append(f"Accuracy is not shown against {listed(absent)}: these examples offer no range of that.")
     if not curves:
         return
-    if points := curves.get(SWEEPS_SEEN, {}).get(leader, []):
+    points = curves.get(SWEEPS_SEEN, {}).get(leader, [])
+    if points:
         (few, before), (many, after) = points[0], points[-1]
         section.findings.append(
             f"Given {many} sweeps of an object instead of {few}, {leader} goes from {before.value:.1%} to "
@@ -170,7 +181,7 @@ def _dependence(section: Section, evaluation: Evaluation, leader: str, all_: dic
         "Top-1 accuracy with its interval. Sizes and speeds are in bins of equally many examples. For more sweeps, the "
         "log probabilities from several examples of one object are added, for the objects that have that many."
     )
-    figure = dependence_figure(curves, 1 / all_[leader].logits.shape[2], doubling=SWEEPS_SEEN)
+    figure = dependence_figure(curves, 1 / by_model[leader].logits.shape[2], doubling=SWEEPS_SEEN)
     section.items.append(Plot("accuracy_by_condition", "What makes an object easy", caption, figure))
     rows = [[model, title, x, *y] for title, each in curves.items() for model in each for x, y in each[model]]
     columns = {"model": "", "variable": "", "value": ".4g", "top1": ".1%", "low": ".1%", "high": ".1%"}

@@ -12,7 +12,8 @@ from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.models import NamedRun
 from whisker.errors import InputError
 from whisker.report.content import listed
-from whisker.runs.run import Arrays
+from whisker.runs.run import DATASET, Arrays, Run
+from whisker.shards.manifest import MANIFEST
 from whisker.shards.reader import Sweeps
 
 MEANING = {
@@ -37,6 +38,32 @@ class Predictions:
 
     def accuracy(self, top: int, level: float, among: np.ndarray | slice = slice(None)) -> Estimate:
         return accuracy(self.correct[top][:, among], self.facts["object"][among], level)
+
+
+def trained_on_sweeps(run: Run) -> bool:
+    """Whether the run's dataset was one of whisker-simulate's, so that its objects, classes and layout are known."""
+    return run.record.kind != "spikes" and (run.path / DATASET / MANIFEST).is_file()
+
+
+def require_classifiers(evaluation: Evaluation) -> None:
+    """Raise `NotApplicable` unless every run gave a logit for each class of a dataset of sweeps."""
+    for seed in evaluation.seeds:
+        run = seed.run
+        if not trained_on_sweeps(run):
+            raise NotApplicable(
+                f"Accuracy is analysed object by object, and {seed.name} was not trained on a dataset of swept objects."
+            )
+        stored = run.predictions(run.splits[0])
+        if "logits" not in stored:
+            raise NotApplicable(
+                f"Accuracy needs logits, and the loss of {seed.name} gave none. A loss whose output is a logit for "
+                "each class says so with `output = 'logits'`."
+            )
+        if stored["logits"].shape[1:] != (len(run.classes),) or not {"label", "object"} <= set(stored):
+            raise NotApplicable(
+                f"Accuracy is analysed by the dataset's {len(run.classes)} classes and its objects, but the "
+                f"predictions of {seed.name} are of something else."
+            )
 
 
 def on_papers_task(evaluation: Evaluation) -> bool:
@@ -70,7 +97,9 @@ def _predictions(evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[s
         return Predictions(np.array([stored["logits"] for stored in each]), each[0], seeds[0].sweeps)
     shown = evaluation.stimuli.classes
     for seed in seeds:
-        if odd := (set(shown) - set(classes)) or set(seed.run.classes) ^ set(classes):
+        unknown = set(shown) - set(classes)
+        odd = unknown or set(seed.run.classes) ^ set(classes)
+        if odd:
             raise NotApplicable(
                 f"The stimuli cannot be scored: {seed.name} does not share the classes {some(sorted(odd))}."
             )
@@ -86,10 +115,10 @@ def _predictions(evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[s
     return Predictions(np.array(logits), facts, sweeps.layout.sweeps)
 
 
-def leads(all_: Mapping[str, Predictions], pairs: Sequence[Sequence[str]], level: float) -> Iterator[Lead]:
+def leads(by_model: Mapping[str, Predictions], pairs: Sequence[Sequence[str]], level: float) -> Iterator[Lead]:
     """For each pair of models, the first one's lead in top-1, paired by object."""
-    of_a_seed = variance_of_a_seed(each.correct[1].mean(axis=1) for each in all_.values())
-    for first, second in ((all_[a], all_[b]) for a, b in pairs):
+    of_a_seed = variance_of_a_seed(each.correct[1].mean(axis=1) for each in by_model.values())
+    for first, second in ((by_model[a], by_model[b]) for a, b in pairs):
         ours, theirs, objects = first.correct[1], second.correct[1], first.facts["object"]
         if not np.array_equal(objects, second.facts["object"]):  # a model that takes whole groups has other examples
             objects = np.intersect1d(objects, second.facts["object"])
@@ -100,8 +129,9 @@ def leads(all_: Mapping[str, Predictions], pairs: Sequence[Sequence[str]], level
         yield lead(ours, theirs, objects, level, of_a_seed)
 
 
-def one_seed_caveat(single: Sequence[str], all_: Mapping[str, Predictions]) -> str:
+def one_seed_caveat(single: Sequence[str], by_model: Mapping[str, Predictions]) -> str:
     """What `leads` assumes of the models that have a ``single`` seed."""
-    if several := [model for model, each in all_.items() if len(each.logits) > 1]:
+    several = [model for model, each in by_model.items() if len(each.logits) > 1]
+    if several:
         return f"With one seed of {listed(single)}, the tests assume that seeds vary as those of {listed(several)} do."
     return f"With one seed of {listed(single)}, that compares trained networks, not architectures."

@@ -9,9 +9,11 @@ import torch
 
 from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.baselines import within
+from whisker.analysis.evaluation import NotApplicable
 from whisker.analysis.responses import BATCH
 from whisker.analysis.stimuli import signals_of
 from whisker.errors import InputError
+from whisker.networks.base import WhiskerNetwork
 from whisker.runs.load import load_model
 from whisker.runs.run import Arrays, Run
 from whisker.shards.manifest import Manifest
@@ -46,19 +48,39 @@ class Probe:
         self.layout = manifest.layout.grouped() if self.grouped else manifest.layout
         self.window = window
         self.step = step if step is not None else (window.start, window.stop) if window else -1
+        self._is_ours = isinstance(self.network, WhiskerNetwork)
+        if self._is_ours and self.network.sensor.takes_angles:
+            raise NotApplicable(
+                f"The sensor of {run.path} takes the whiskers' angles, which stimuli are shown without."
+            )
+        if self._is_ours:
+            trained_on = self.network.layout
+        else:
+            trained_on = run.manifest.layout.grouped() if self.grouped else run.manifest.layout
         try:
-            self.network.check_layout(self.layout)
+            if self._is_ours:
+                self.network.check_layout(self.layout)
+            else:
+                trained_on.check(self.layout)
         except InputError as error:
             raise InputError(f"{run.path} cannot be run on {manifest.store.location}. {error}") from error
         # The head takes as many sweeps as it was trained on; the trunk takes any number.
-        self.whole = self.layout.sweeps == self.network.layout.sweeps
-        self.layers = self.network.layer_names if self.whole else self.network.trunk_layers
+        self.whole = self.layout.sweeps == trained_on.sweeps
+        self.layers = tuple(run.record.layers) if self.whole else getattr(self.network, "trunk_layers", ())
+        if not self.layers:
+            raise NotApplicable(
+                f"The network of {run.path} has no layer to read for examples of {self.layout.sweeps} sweeps. It was "
+                f"trained on examples of {trained_on.sweeps}."
+            )
 
     @torch.inference_mode()
     def __call__(self, signals: np.ndarray) -> Arrays:
         """Each layer's responses (example, ...)."""
         inputs = torch.from_numpy(within(signals, self.window, self.layout.rate)).to(self.device)
-        responses = self.network.activations(inputs, self.layers, self.step)
+        if self._is_ours:
+            responses = self.network.activations(inputs, self.layers, self.step)
+        else:  # a network of the user's own need only have `observe`
+            responses = self.network.observe(inputs)[1]
         return {name: responses[name].float().cpu().numpy() for name in self.layers}
 
     @torch.inference_mode()

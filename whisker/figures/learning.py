@@ -1,5 +1,6 @@
 """How runs changed as they trained."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,16 +18,30 @@ SPLITS: dict[str, tuple[Any, str]] = {"train": (":", "training"), "val": ("-", "
 
 @styled
 def learning_figure(
-    curves: Mapping[str, Sequence[Curves]], sweeps: Mapping[str, int], kept: Mapping[str, Sequence[int]], chance: float
+    curves: Mapping[str, Sequence[Curves]],
+    kept: Mapping[str, Sequence[int]],
+    titles: Mapping[str, str],
+    sweeps: Mapping[str, int] | None = None,
+    chance: float | None = None,
 ) -> Figure:
-    """Loss and accuracy of each model's runs, given the ``sweeps`` in its examples and the epochs ``kept``."""
-    figure, (axes,) = panels(1, 2, 2.5, sharex=True)
+    """The scores of each model's runs against how much they had been trained on, with a dot at the epochs ``kept``.
+
+    Parameters
+    ----------
+    titles
+        The scores to draw, such as ``loss``, each with the title of its panel.
+    sweeps
+        The sweeps in an example of each model. Without them, examples are counted.
+    chance
+        The top-1 accuracy of guessing, if it is known.
+    """
+    figure, (axes,) = panels(1, len(titles), 2.5, sharex=True)
     colour, drawn = colours(curves), set()
     width = 1.2 if sum(map(len, curves.values())) <= 3 else 0.7
     for model, runs in curves.items():
         for run, epoch in zip(runs, kept[model], strict=True):
-            seen = run["examples"] * sweeps[model]
-            for panel, score in zip(axes, ("loss", "top1"), strict=True):
+            seen = run["examples"] * (sweeps[model] if sweeps else 1)
+            for panel, score in zip(axes, titles, strict=True):
                 for split in (split for split in SPLITS if f"{split}/{score}" in run):
                     values = run[f"{split}/{score}"]
                     known = np.isfinite(values)
@@ -35,12 +50,14 @@ def learning_figure(
                         at = run["epoch"] == epoch
                         panel.plot(seen[at], values[at], "o", color=colour[model], markersize=3)
                     drawn.add(split)
-    for panel, title in zip(axes, ("Cross-entropy (nats)", "Top-1 accuracy"), strict=True):
-        panel.set(xlabel="Training sweeps seen", ylabel=title, xlim=(0, None))
+    for panel, (score, title) in zip(axes, titles.items(), strict=True):
+        panel.set(xlabel=f"Training {'sweeps' if sweeps else 'examples'} seen", ylabel=short(title), xlim=(0, None))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    mark_chance(axes[1], chance)
-    percent(axes[1].yaxis)
-    axes[1].set_ylim(0, None)
+        if score == "top1":
+            if chance is not None:
+                mark_chance(panel, chance)
+            percent(panel.yaxis)
+            panel.set_ylim(0, None)
     styles = [Line2D([], [], color=INK, linestyle=line, label=name) for s, (line, name) in SPLITS.items() if s in drawn]
     legend_below(figure, colour, styles)
     return figure
@@ -62,5 +79,7 @@ def reliability_figure(curves: Curves, layers: Sequence[str]) -> Figure:
         axes[1].set_yticks([])
         axes[1].text(0.5, 0.5, "There was only one epoch", transform=axes[1].transAxes, ha="center", color=INK)
     names = [short(layer, 16) for layer in layers]
-    figure.legend(axes[0].lines, names, loc="outside right center", ncols=-(-len(layers) // 14), labelspacing=0.25)
+    figure.legend(
+        axes[0].lines, names, loc="outside right center", ncols=math.ceil(len(layers) / 14), labelspacing=0.25
+    )
     return figure

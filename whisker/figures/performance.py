@@ -56,17 +56,21 @@ def accuracy_figure(bars: Sequence[Bar], chance: tuple[float, float]) -> Figure:
     figure, ((scores, *sizes),) = panels(1, 3, 0.85 + 0.27 * len(bars), sharey=True, width_ratios=(3.4, 1, 1))
     colour = colours(bar.family for bar in bars if bar.family not in FAMILIES) | FAMILIES
     rows, fills = np.arange(len(bars)), [colour[bar.family] for bar in bars]
-    tops = [("top-5", 0.35, [bar.top5 for bar in bars], [bar.paper_top5 for bar in bars], chance[1])] * (chance[1] < 1)
+    tops = []
+    if chance[1] < 1:
+        tops.append(("top-5", 0.35, [bar.top5 for bar in bars], [bar.paper_top5 for bar in bars], chance[1]))
+    shift = 0.12 if tops else 0  # two intervals in one row must not hide each other
     tops.append(("top-1", 1.0, [bar.top1 for bar in bars], [bar.paper_top1 for bar in bars], chance[0]))
     keys: list[Any] = []
     for name, alpha, estimates, published, guess in tops:
         value, low, high = np.transpose(estimates)
         scores.barh(rows, value, 0.7, color=fills, alpha=alpha, linewidth=0)
-        scores.hlines(rows + (-0.12 if alpha < 1 else 0.12) * (len(tops) > 1), low, high, color=INK, linewidth=0.9)
+        scores.hlines(rows + (-shift if alpha < 1 else shift), low, high, color=INK, linewidth=0.9)
         scores.plot(np.array(published, dtype=float), rows, "D", color="w", markeredgecolor=INK, markersize=3.5)
-        scores.axvline(guess, color=INK, linestyle=":" if alpha < 1 else "--", linewidth=0.7)
-        keys[:0] = [Patch(color=GREY, alpha=alpha, linewidth=0, label=name), Line2D([], [], label=f"{name} chance")]
-        keys[1].set(color=INK, linestyle=scores.lines[-1].get_linestyle(), linewidth=0.7)
+        line: dict[str, Any] = {"color": INK, "linestyle": ":" if alpha < 1 else "--", "linewidth": 0.7}
+        scores.axvline(guess, **line)
+        patch = Patch(color=GREY, alpha=alpha, linewidth=0, label=name)
+        keys = [patch, Line2D([], [], label=f"{name} chance", **line), *keys]
     for row, bar in enumerate(bars):
         if len(bar.seeds) > 1:
             scores.plot(bar.seeds, row + np.linspace(-0.22, 0.22, len(bar.seeds)), "o", color=INK, markersize=1.3)
@@ -125,7 +129,8 @@ def dependence_figure(
         panel.set_xlabel(title)
     # Far above chance, an axis from zero would flatten every curve.
     lowest, highest = axes[0].get_ylim()
-    if near_chance := lowest - chance < 2 * (highest - lowest):
+    near_chance = lowest - chance < 2 * (highest - lowest)
+    if near_chance:
         for panel in axes:
             mark_chance(panel, chance, named=panel is axes[-1])
     axes[0].set(ylabel="Top-1 accuracy", ylim=(0 if near_chance else lowest, axes[0].get_ylim()[1]))

@@ -165,8 +165,7 @@ class WhiskerNetwork(nn.Module):
 
     def check_layout(self, other: SignalLayout) -> None:
         """Refuse signals of another kind than the network was built for. Any number of sweeps will do."""
-        if problem := self.layout.mismatch(other):
-            raise InputError(problem)
+        self.layout.check(other)
 
     def _stack(self, bouts: Sequence[Bout], angles_deg: Tensor | None) -> tuple[Tensor, Tensor]:
         """The signals and angles of Bouts that suit the network, with the Bouts as their sweeps."""

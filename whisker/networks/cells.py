@@ -36,7 +36,7 @@ class Cell(nn.Module):
 
 
 class Decay(Cell):
-    """``h = drive + τ h``, with the response ``ReLU(h)``. It works on whole feature maps, so sparse ones stay sparse."""
+    """``h = drive + τ h``, with the response ``ReLU(h)``. It works on feature maps, so sparse ones stay sparse."""
 
     tau: Tensor
 

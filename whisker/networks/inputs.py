@@ -72,7 +72,7 @@ def stack_bouts(
 
 
 def _check_bout(bout: Bout, layout: SignalLayout, any_length: bool) -> None:
-    whiskers, samples = tuple(bout.whiskers), len(bout.signals)
+    whiskers, samples = bout.whiskers, len(bout.signals)
     if sorted(whiskers) != sorted(layout.whiskers):
         missing = " ".join(name for name in layout.whiskers if name not in whiskers) or "none"
         extra = " ".join(name for name in whiskers if name not in layout.whiskers) or "none"
@@ -81,6 +81,9 @@ def _check_bout(bout: Bout, layout: SignalLayout, any_length: bool) -> None:
     elif whiskers != layout.whiskers:
         cause = "its whiskers are in another order"
         remedy = f"the whiskers in the order {' '.join(layout.whiskers)}"
+    elif layout.array_digest not in ("", SignalLayout.of(bout.array).array_digest):
+        cause = f"the whiskers of its array {bout.array.name!r} have other shapes or places than the network knows"
+        remedy = f"the array {layout.array!r}, as the network's training set was"
     elif not np.isclose(bout.rate, layout.rate, rtol=1e-9, atol=0):
         cause = f"it has a rate of {bout.rate:g} Hz instead of {layout.rate:g} Hz"
         remedy = f"rate={layout.rate:g}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim.engine import SENSED_LINKS
 from sim.stored import as_tuples, data_digest
+from whisker.errors import InputError
 
 if TYPE_CHECKING:
     from sim import Mechanics, WhiskerArray
@@ -94,6 +95,12 @@ class SignalLayout:
         """The layout when a whole group is one example: every height of the first turn, then of the next."""
         return replace(self, heights=self.heights * self.turns, turns=1)
 
+    def check(self, other: SignalLayout) -> None:
+        """Refuse the ``other`` signals if a network for these cannot take them."""
+        problem = self.mismatch(other)
+        if problem:
+            raise InputError(problem)
+
     def mismatch(self, other: SignalLayout) -> str | None:
         """Why a network for these signals cannot take the ``other`` ones, and the remedy. Any sweeps will do."""
         ours, theirs = self._meaning(), other._meaning()
@@ -113,7 +120,8 @@ class SignalLayout:
         """All that a network depends on in its input: what to compare, how to say it, and the options that set it."""
         cells = tuple(zip(self.whiskers, self.rows, self.cols, strict=True))
         array = f"array={self.array}" if self.array in ("rat", "mouse") else "its array="
-        array, mechanics = f"{array} with the same side and whiskers", f"{self.mechanics} [{self.mechanics_digest}]"
+        array += " with the same side and whiskers"
+        mechanics = f"{self.mechanics} [{self.mechanics_digest}]"
         return {
             "the whiskers": (cells, " ".join(self.whiskers), array),
             "the array": (self.array_digest, f"{self.array} [{self.array_digest}]", array),

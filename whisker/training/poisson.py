@@ -39,7 +39,9 @@ class BitsPerSpike(Metric):
 
     def compute(self) -> dict[str, Any]:
         _, spikes, terms = self.sums
-        bits, scored, multi = bits_from_sums(self.sums), spikes > 0, self.multi.to(spikes.device)
+        bits = bits_from_sums(self.sums)
+        scored = spikes > 0
+        multi = self.multi.to(spikes.device)
         scores = {
             "loss": (terms / spikes)[scored].mean(),
             "bits_per_spike": bits[scored].mean(),

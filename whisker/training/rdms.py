@@ -40,7 +40,8 @@ class ConditionMeans:
         cell = 2 * conditions.of_example + conditions.half
         self._names = conditions.names
         self._cell = torch.as_tensor(cell, device=device)
-        self.wanted = torch.as_tensor(_some_of_each(cell, examples and math.ceil(examples / 2), rng), device=device)
+        most_in_a_half = None if examples is None else math.ceil(examples / 2)
+        self.wanted = torch.as_tensor(_some_of_each(cell, most_in_a_half, rng), device=device)
         self._units = {
             layer: torch.as_tensor(np.sort(rng.choice(size, units, replace=False)), device=device)
             for layer, size in sizes.items()
@@ -104,6 +105,7 @@ def rdm_scores(now: LayerRDMs, before: LayerRDMs | None = None) -> dict[str, flo
 
 def _some_of_each(cell: np.ndarray, most: int | None, rng: np.random.Generator) -> np.ndarray:
     """A mask that keeps at most ``most`` examples of each cell, at random."""
-    shuffled, kept = np.argsort(rng.random(len(cell))), np.empty(len(cell), bool)
+    shuffled = np.argsort(rng.random(len(cell)))
+    kept = np.empty(len(cell), bool)
     kept[shuffled] = repeat_numbers(cell[shuffled]) < (most or len(cell))
     return kept

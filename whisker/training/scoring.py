@@ -128,11 +128,15 @@ class Scorer:
         batches = self.data.batches(split, self.batch_size, self.share)
         name = "limit_test_batches" if split in ("test", "repeats") else "limit_val_batches"
         count = limited(len(batches), self.limits.get(name), name)
-        with progress_bar(f"Scoring {split}", count, shown=self.share.rank == 0, passing=True) as bar:
+        device = self.share.device
+        with (
+            torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+            progress_bar(f"Scoring {split}", count, shown=self.share.rank == 0, passing=True) as bar,
+        ):
             for number, batch in enumerate(islice(batches, count)):
                 # A loss or a sensor may draw random numbers. With the same ones each time, scores can be compared.
-                seed_device(self.share.device, number, self.share.rank, *split.encode())
-                yield self.data.on_device(move_data_to_device(batch, self.share.device))
+                seed_device(device, number, self.share.rank, *split.encode())
+                yield self.data.on_device(move_data_to_device(batch, device))
                 bar.update()
 
     def _count(self, metric: Metric, batch: Batch, output: Tensor, loss: Tensor) -> None:

@@ -128,7 +128,8 @@ class Contacts(nn.Module):
     @torch.no_grad()
     def fit(self, mechanics: Mechanics, friction: float, batches: Iterable[Tensor]) -> None:
         """Take the body's constants, and from training signals which loads to trust and how objects usually move."""
-        if (slowest := min(chain.first_mode() for chain in mechanics.chains)) < LEAST_FIRST_MODE_HZ:
+        slowest = min(chain.first_mode() for chain in mechanics.chains)
+        if slowest < LEAST_FIRST_MODE_HZ:
             raise InputError(
                 f"This dataset does not suit the network, which takes whiskers to be at equilibrium: the mechanics "
                 f"{mechanics.name!r} have a first mode of {slowest:.2g} Hz, and it needs {LEAST_FIRST_MODE_HZ} or "
@@ -174,7 +175,8 @@ class Contacts(nn.Module):
         pushes = _unit((loads.at_base.take(early, axis=0) + loads.at_base.take(early + 1, axis=0))[:, :3])
 
         slip, usual = math.sin(math.atan(self.friction.item())), self.usual_velocity.double().cpu().numpy()
-        spread, velocities = float(np.linalg.norm(usual)) / 4 or 1e3, np.empty((batch, 3), np.float32)
+        spread = float(np.linalg.norm(usual)) / 4 or 1e3  # until the usual velocity is fitted, any will do
+        velocities = np.empty((batch, 3), np.float32)
         starts = np.searchsorted(sweep, sweeps * np.arange(batch + 1))
         kernels.fit_velocity(pushes, moves, starts, slip, usual, spread, velocities)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -123,13 +124,14 @@ class SurfaceNetwork(WhiskerNetwork):
             )
 
     def _stack(self, bouts: Sequence[Bout], angles_deg: Tensor | None) -> tuple[Tensor, Tensor]:
-        signals, angles_deg = super()._stack(bouts, angles_deg)
-        if (angles_deg != angles_deg[0, 0]).any():
-            raise InputError(
-                "This Bout does not suit the network, which needs still whiskers at rest. Simulate it with "
-                "amplitude_deg=0 and setpoint_deg=0."
-            )
-        return signals, angles_deg
+        stacked = super()._stack(bouts, angles_deg)
+        for bout in bouts:
+            if not np.allclose(bout.angles_deg, np.degrees(bout.array.resting_angles), rtol=0, atol=1e-3):
+                raise InputError(
+                    "This Bout does not suit the network, which needs still whiskers at rest. Simulate it with "
+                    "amplitude_deg=0 and setpoint_deg=0."
+                )
+        return stacked
 
     def _as_signals(self, channels: Tensor) -> Tensor:
         """The sensor's channels, with the axes of a batch of raw signals."""
