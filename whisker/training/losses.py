@@ -1,6 +1,5 @@
 """Losses, each with the scores that are reported beside it."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from whisker.errors import InputError
 from whisker.training.data import Batch, Data
 
 
-class Loss(nn.Module, ABC):
+class Loss(nn.Module):
     """What is minimised, and how a network is scored.
 
     Attributes
@@ -27,7 +26,7 @@ class Loss(nn.Module, ABC):
     """
 
     kind: str
-    score: str
+    score: str = "negative_loss"
     output: str = "output"
 
     def step(self, network: Any, data: Data, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -56,12 +55,13 @@ class Loss(nn.Module, ABC):
         """The mean over the batch."""
         raise InputError(f"The loss {type(self).__name__} must define `forward` or `step`. See docs/extending.md.")
 
-    @abstractmethod
     def metric(self) -> Metric:
         """A new metric with ``update(output, batch, loss)``, whose ``compute()`` is a dict with ``loss`` and `score`.
 
         Its states must be sums, so that it is exact however the examples fall into batches and devices.
+        By default the only scores are the mean loss and its negative.
         """
+        return MeanLoss()
 
     def check(self, output: Tensor, data: Data) -> None:
         """Refuse a network whose output for a batch has the wrong shape."""
@@ -75,6 +75,25 @@ class Loss(nn.Module, ABC):
 
     def tune(self, network: Any, measure: Callable[[], Metric]) -> None:
         """Before each validation, make the network's choices on that split, whose metric ``measure`` gives."""
+
+
+class MeanLoss(Metric):
+    """The mean loss over all examples, and its negative, which is a score: higher is better."""
+
+    full_state_update = False
+    sums: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_state("sums", torch.zeros(2), dist_reduce_fx="sum")
+
+    def update(self, output: Tensor, batch: Batch, loss: Tensor) -> None:
+        count = torch.full_like(loss, len(output))
+        self.sums += torch.stack([loss * count, count])
+
+    def compute(self) -> dict[str, Any]:
+        mean = self.sums[0] / self.sums[1]
+        return {"loss": mean, "negative_loss": -mean}
 
 
 class ClassScores(Metric):

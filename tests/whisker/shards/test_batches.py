@@ -37,6 +37,11 @@ def test_batches_hold_the_examples_that_they_name(folder, grouped, packed):
     assert count == len(batches) == len(sweeps) // 4
 
 
+def test_still_whiskers_have_no_angles_to_give(folder):
+    with pytest.raises(whisker.InputError, match="stores none, as its whiskers are still"):
+        SweepBatches(whisker.open_sweeps(folder, "train"), 4, angles=True)
+
+
 def test_the_expansion_for_gpus_agrees_with_that_for_cpus(folder):
     for batch in SweepBatches(whisker.open_sweeps(folder, "val", grouped=True), 4, packed=True):
         at_once = Expander(at_once=True)(batch)["signals"]
