@@ -85,10 +85,10 @@ class WhiskerNetwork(nn.Module):
         sensor: MakeSensor | None = None,
     ) -> None:
         super().__init__()
-        if classes and targets:
-            raise InputError("A network takes either classes or targets. For both, add Target.label(classes) to them.")
         self.layout, self.classes = layout, tuple(classes)
-        self.targets = (Target.label(classes),) if classes else tuple(targets)
+        if self.classes and targets:
+            raise InputError("A network takes either classes or targets. For both, add Target.label(classes) to them.")
+        self.targets = (Target.label(self.classes),) if self.classes else tuple(targets)
         self.sensor = make_sensor(sensor, layout)
 
     @property
@@ -171,7 +171,7 @@ class WhiskerNetwork(nn.Module):
         """The signals and angles of Bouts that suit the network, with the Bouts as their sweeps."""
         if angles_deg is not None:
             raise InputError("A Bout brings its own angles, so leave angles_deg= off.")
-        return stack_bouts(bouts, self.layout, next(self.buffers()).device)
+        return stack_bouts(bouts, self.layout, next(self.parameters()).device)
 
     def _recorder(self, layers: Collection[str] | None, step: When) -> Recorder:
         if not hasattr(self, "layer_shapes"):

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+import trimesh
 
 import sim
 from tests.whisker.networks.building import LEADERS, assert_near, network
@@ -83,7 +84,8 @@ def test_the_film_of_a_v1_model_is_made_from_a_bout():
 
 @torch.no_grad()
 def test_the_surface_network_takes_still_whiskers_at_rest_in_either_frame():
-    ball = sim.ball(diameter=30).placed(ARRAY.base[ARRAY.names.index("C2")] + (30, 25, 0))
+    sphere = trimesh.creation.icosphere(3, radius=15)
+    ball = sim.Mesh(sphere.vertices, sphere.faces).placed(ARRAY.base[ARRAY.names.index("C2")] + (30, 25, 0))
     options = {"velocity": (0, -100, 0), "duration": 0.5, "array": ARRAY, "amplitude_deg": 0}
     head, follicle = (sim.whisk(ball, setpoint_deg=0, frame=frame, **options) for frame in ("head", "follicle"))
     model, signals = network("best", layout()).eval(), torch.from_numpy(head.signals[None, None])
@@ -104,7 +106,7 @@ def test_a_bout_of_another_kind_is_refused_with_the_cause():
         (lambda: model(whisked(rate=220, duration=0.25)), r"220 Hz instead of 110 Hz\. Simulate it with rate=110"),
         (lambda: model(whisked(duration=0.2)), r"22 samples instead of 55\. Simulate it with duration=0\.5"),
         (lambda: model(replace(bout, array=sim.rat_array(whiskers=["A1", *WHISKERS[1:]]))), "missing: B1; extra: A1"),
-        (lambda: model.activations(replace(bout, array=sim.mouse_array(whiskers=WHISKERS))), "'mouse' have other"),
+        (lambda: model.activations(replace(bout, array=sim.mouse_array(whiskers=WHISKERS))), "have other shapes"),
         (lambda: shuffled.features(bout), "in another order"),
         (lambda: model(trace), "a Trace where it needs a sim.Bout"),
         (lambda: model(bout, bout.angles_deg), "brings its own angles"),

@@ -158,7 +158,7 @@ def test_stored_angles_reach_the_manuals_sensor_and_a_bout_brings_its_own():
 
 @pytest.mark.usefixtures("lab", "quick_figures")
 def test_the_manuals_loss_of_two_views_is_what_is_trained_and_scored(data):
-    run = interrupted_run(data, "lab_views", "loss=consistent")
+    run = interrupted_run(data, "lab_views", "model=spatiotemporal_2c0f", "loss=consistent")
     model, signals = whisker.load_model("run"), stored_signals(data, "test")
     with torch.no_grad():
         first, second = model(signals).softmax(1).numpy(), model(3 * signals).softmax(1).numpy()
@@ -166,8 +166,9 @@ def test_the_manuals_loss_of_two_views_is_what_is_trained_and_scored(data):
     change = np.square(first - second).sum(axis=1).mean()
     assert change > 1e-3 and run.metrics["test/loss"] == pytest.approx(surprise + change, abs=1e-5)
 
-    one_view = tiny_run("plain", data, "schedule=constant", "trainer.limit_train_batches=2", "trainer.max_steps=1")
-    assert run.curves["train/loss"][0] != one_view.curves["train/loss"][0]
+    options = "model=spatiotemporal_2c0f schedule=constant trainer.limit_train_batches=2 trainer.max_steps=2"
+    one_view = tiny_run("plain", data, *options.split())
+    assert run.curves["train/loss"][-1] > one_view.curves["train/loss"][-1] + 1e-3
     assert "accuracy" in report("lab_views", "analysis=performance")[0]
 
 
