@@ -42,6 +42,11 @@ class Probe:
         step: int | None = None,
         window: ResponseWindow | None = None,
     ) -> None:
+        if "_target_" not in run.config["model"]:
+            raise NotApplicable(
+                f"The network of {run.path} was given to whisker.fit as a module, so it cannot be rebuilt and shown "
+                "stimuli. For that, give it a config: see docs/extending.md."
+            )
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network: Any = load_model(run.path, trust, trained).to(self.device)
         self.grouped = bool(run.config["dataset"].get("grouped"))

@@ -96,6 +96,11 @@ def load_model(run: str | Path, trust: str | Sequence[str] = (), trained: bool =
     stored = read_checkpoint(path)
     if "history" in stored:
         raise InputError(f"{path} is only for resuming. Load the run's folder, or its {MODEL}.")
+    if stored.get("model") is not None and "_target_" not in stored["model"]:
+        raise InputError(
+            f"The network in {path} was given to whisker.fit as a module, so no config can rebuild it. Use the "
+            "`model` of that call's result, or give the module to whisker.fit again with options={'resume': RUN}."
+        )
     try:
         check_stored(stored["model"], path, trust)
         with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
