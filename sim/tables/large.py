@@ -6,6 +6,8 @@ Arrays pass between Arrow and NumPy as buffers, since Arrow's own conversions im
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ from pyarrow import csv
 from sim.tables.columns import NUMBER, RULING, Body, Column, Rows, as_lines
 from sim.tables.header import Header
 
-_BLOCK_BYTES = 2**19  # larger blocks take fresh pages from the system, which costs more than parsing them
+_BLOCK_BYTES = 2**20
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # those that str.strip removes
 
 
@@ -28,6 +30,14 @@ class ArrowColumn(Column):
 
     def __init__(self, cells: pa.ChunkedArray) -> None:
         self._cells = cells
+
+    @cached_property
+    def lowest(self) -> int:
+        """The lowest byte in its cells, which rules out most searches. What is not ASCII counts as negative."""
+        return min((int(_bytes(block).view(np.int8).min(initial=127)) for block in self._cells.chunks), default=127)
+
+    def stripped(self) -> ArrowColumn:
+        return self if self.lowest > ord(" ") else ArrowColumn(pc.utf8_trim(self._cells, _SPACES))
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -49,31 +59,43 @@ class ArrowColumn(Column):
     def labels(self) -> tuple[Rows, list[str]]:
         if not len(self):
             return np.empty(0, np.int32), []
-        blocks = pc.dictionary_encode(self._cells).chunks
-        return np.concatenate([np.from_dlpack(block.indices) for block in blocks]), blocks[-1].dictionary.to_pylist()
+        cells = self._cells
+        if all(map(_is_plain_integers, cells.chunks)):  # integers are quicker to look up than text
+            cells = pc.cast(cells, pa.int32())
+        blocks = pc.dictionary_encode(cells).chunks
+        codes = np.concatenate([_numbers(block.indices) for block in blocks if len(block)])
+        return codes, list(map(str, blocks[-1].dictionary.to_pylist()))
 
     def matches(self, pattern: str) -> NDArray[np.bool_]:
         return _mask(pc.match_substring_regex(self._cells, f"^(?:{pattern})$"))
 
     def holds(self, character: str) -> bool:
-        return any(ord(character) in _bytes(block) for block in self._cells.chunks)
+        return ord(character) >= self.lowest and any(ord(character) in _bytes(block) for block in self._cells.chunks)
 
     def is_empty(self) -> bool:
         return not any(len(_bytes(block)) for block in self._cells.chunks)
 
-    def equals(self, text: str | None) -> NDArray[np.bool_]:
-        """Whether each cell is this text or, for None, is empty or ruling."""
-        found = [np.zeros(0, bool)]
+    def rows_like(self, text: str | None) -> Rows:
+        """The rows whose cell is this text or, for None, is empty or ruling."""
+        found, start = [np.arange(0)], 0
         for block in self._cells.chunks:
-            if text is None:
-                found.append(_numbers(pc.binary_length(pc.ascii_ltrim(block, RULING))) == 0)
-            else:
-                is_as_long = _numbers(pc.binary_length(block)) == len(text.encode())
-                found.append(is_as_long & _mask(pc.starts_with(block, text)) if is_as_long.any() else is_as_long)
+            characters, lengths = _bytes(block), np.diff(_offsets(block))
+            if text is None and characters.min(initial=ord("0")) >= ord(".") and characters.max(initial=0) <= ord("9"):
+                found.append(start + np.flatnonzero(lengths == 0))
+            elif text is None:
+                found.append(start + np.flatnonzero(_numbers(pc.binary_length(pc.ascii_ltrim(block, RULING))) == 0))
+            elif characters.max(initial=0) >= max(text.encode(), default=0):
+                is_equal = (lengths == len(text.encode())) & _mask(pc.starts_with(block, text))
+                found.append(start + np.flatnonzero(is_equal))
+            start += len(block)
         return np.concatenate(found)
 
     def take(self, rows: Rows) -> ArrowColumn:
-        if (np.diff(rows) > 0).all() and not (rows < 0).any():  # a filter does not copy the whole column first
+        if not len(rows):
+            return ArrowColumn(self._cells.slice(0, 0))
+        if rows[0] >= 0 and (rows[1:] > rows[:-1]).all():  # these ways do not copy the whole column
+            if rows[-1] - rows[0] == len(rows) - 1:
+                return ArrowColumn(self._cells.slice(int(rows[0]), len(rows)))
             kept = np.zeros(len(self), bool)
             kept[rows] = True
             return ArrowColumn(self._cells.filter(_arrow_mask(kept)))
@@ -82,8 +104,8 @@ class ArrowColumn(Column):
         return ArrowColumn(cells.take(_arrow(rows.astype(np.int64) % len(cells))))
 
 
-def read_large(path: Path, encoding: str, header: Header, width: int, lines: int) -> Body | None:
-    """The rows below the header, in a file of so many ``lines``. None unless each is one line of ``width`` cells."""
+def read_large(path: Path, encoding: str, header: Header, width: int) -> Body | None:
+    """The rows below the header. None unless each is one line of ``width`` cells."""
     names = [str(at) for at in range(width)]
     try:
         table = csv.read_csv(
@@ -100,18 +122,19 @@ def read_large(path: Path, encoding: str, header: Header, width: int, lines: int
         )
     except (pa.ArrowException, UnicodeError):
         return None
-    if len(table) != lines - header.line:
-        return None
-    columns = [ArrowColumn(pa.chunked_array(map(_stripped, cells.chunks), pa.string())) for cells in table.columns]
+    columns = list(map(ArrowColumn, table.columns))
     del table
-    if any(column.holds('"') for column in columns):  # Arrow does not see a quote that follows a space
+    # Arrow does not see a quote that follows a space, and does not count the lines within a cell.
+    if any(column.holds(character) for column in columns for character in '"\n\r'):
         return None
+    for at, column in enumerate(columns):
+        columns[at] = column.stripped()
 
     titles = header.titles + [""] * (width - len(header.titles))
     empty, repeats = _rows_of(columns, [None] * width), _rows_of(columns, titles)
     first = header.line + 1
     if not len(empty) and not len(repeats):
-        return Body(range(first, lines + 1), columns, (), ())
+        return Body(range(first, first + len(columns[0])), columns, (), ())
     kept = np.delete(np.arange(len(columns[0])), np.union1d(empty, repeats))
     for at, column in enumerate(columns):
         columns[at] = column.take(kept)
@@ -121,10 +144,10 @@ def read_large(path: Path, encoding: str, header: Header, width: int, lines: int
 
 def _rows_of(columns: list[ArrowColumn], wanted: Sequence[str | None]) -> Rows:
     """The rows whose every cell is the wanted text or, for None, is empty or ruling."""
-    rows = np.flatnonzero(columns[0].equals(wanted[0]))
+    rows = columns[0].rows_like(wanted[0])
     for column, text in zip(columns[1:], wanted[1:], strict=True):
         if len(rows):
-            rows = rows[column.take(rows).equals(text)]
+            rows = rows[column.take(rows).rows_like(text)]
     return rows
 
 
@@ -137,37 +160,45 @@ def _blank_lines(path: Path, encoding: str, header: Header, empty: set[int]) -> 
         return [line for line, text in numbered if line in empty and header.separator not in text]
 
 
-def _stripped(block: pa.Array) -> pa.Array:
-    is_plain = _bytes(block).view(np.int8).min(initial=127) > ord(" ")  # what is not ASCII is negative here
-    return block if is_plain else pc.utf8_trim(block, _SPACES)
+def _is_plain_integers(block: pa.Array) -> bool:
+    """Whether each cell is written as Python writes an integer. As labels, 07 and 7 differ."""
+    characters, offsets = _bytes(block), _offsets(block)
+    if not len(block):
+        return True
+    lengths = np.diff(offsets)
+    if lengths.min() == 0 or lengths.max() > 9 or characters.min() < ord("0") or characters.max() > ord("9"):
+        return False
+    return not ((characters.take(offsets[:-1] - offsets[0]) == ord("0")) & (lengths > 1)).any()
 
 
 def _floats(block: pa.Array) -> NDArray[np.float64]:
     if ord(",") in _bytes(block):
         block = pc.replace_substring(block, ",", ".")
+    characters, filled = _bytes(block), np.diff(_offsets(block)) > 0
     values = np.full(len(block), np.nan)
-    filled = _numbers(pc.binary_length(block)) > 0
-    # A cast is slow to fail, so a block with letters in it is sorted by the pattern first.
-    letters = _bytes(block)[_bytes(block) > ord("9")]
-    if np.isin(letters, list(b"eENna")).all():
-        try:
-            numbers = block if filled.all() else block.filter(_arrow_mask(filled))
-            values[filled] = _numbers(pc.cast(numbers, pa.float64()))
+    # A cast is slow to fail, so it is not tried on a block with letters that no number has.
+    if characters.max(initial=0) <= ord("9") or np.isin(characters[characters > ord("9")], list(b"eENna")).all():
+        with suppress(pa.ArrowInvalid):
+            if filled.all():
+                return _numbers(pc.cast(block, pa.float64()))
+            values[filled] = _numbers(pc.cast(block.filter(_arrow_mask(filled)), pa.float64()))
             return values
-        except pa.ArrowInvalid:
-            pass
     is_number = pc.match_substring_regex(block, f"^(?:{NUMBER})$")
     values[_mask(is_number)] = _numbers(pc.cast(block.filter(is_number), pa.float64()))
     return values
 
 
+def _offsets(block: pa.Array) -> NDArray[np.int32]:
+    """Where each of a block's cells begins in its text, and where the last one ends."""
+    if not len(block):
+        return np.zeros(1, np.int32)
+    return np.frombuffer(block.buffers()[1], np.int32)[block.offset : block.offset + len(block) + 1]
+
+
 def _bytes(block: pa.Array) -> NDArray[np.uint8]:
     """The text of a block's cells, end to end."""
-    _, offsets, text = block.buffers()
-    if not len(block) or text is None:
-        return np.empty(0, np.uint8)
-    start, stop = np.frombuffer(offsets, np.int32)[[block.offset, block.offset + len(block)]]
-    return np.frombuffer(text, np.uint8)[start:stop]
+    offsets = _offsets(block)
+    return np.frombuffer(block.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
 def _numbers(values: pa.Array | pa.ChunkedArray) -> NDArray[Any]:

@@ -25,6 +25,7 @@ LARGE_BYTES = 2 * 2**20
 MAX_COLUMNS = 100_000
 
 _MAX_LINE = 2**22  # characters
+_NARROW = 16  # with no more columns than this, even empty lines take little memory
 _ROWS_AT_ONCE = 200  # so few that they are gone before the garbage collector looks at them
 
 
@@ -181,18 +182,19 @@ def _ruling(path: Path, header: Header) -> int | None:
 
 
 def _text_body(path: Path, size: int, header: Header, top: list[TopRow]) -> Body:
-    with open_text(path) as file:
-        encoding, lines = file.encoding, _count_lines(file)
     width = len(header.titles)
+    with open_text(path) as file:
+        encoding = file.encoding
+        lines = _count_lines(file) if width > _NARROW else 0
     if lines * width > 10**7 + 2 * size:  # a full table has a byte or more for each cell
         raise InputError(f"{path} has {width:,} columns, but most of its {lines:,} lines have far fewer cells.")
-    if size >= LARGE_BYTES and lines > header.line:
+    if size >= LARGE_BYTES:
         from sim.tables.large import read_large
 
         below = (row for row in top if row.separator == header.separator and row.line > header.line)
         lengths = Counter(len(row.cells) for row in below)
         length = max(width, max(lengths, key=lengths.__getitem__, default=0))  # rows may end in a separator
-        body = read_large(path, encoding, header, length, lines)
+        body = read_large(path, encoding, header, min(length, width + 1))
         if body is not None and all(column.is_empty() for column in body.columns[width:]):
             return body._replace(columns=body.columns[:width])
         checked_size(path, files.MAX_TEXT_BYTES, "a table whose rows differ in length or have quotes inside cells")
