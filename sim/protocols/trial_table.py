@@ -6,6 +6,7 @@ import difflib
 import inspect
 import logging
 import math
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,8 +15,10 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.objects.apparatus import APPARATUS
+from sim.objects.mesh import Mesh
 from sim.stored import as_tuples
-from sim.tables import InputTable, name_key, read_table
+from sim.tables import Ignore, InputTable, name_key, name_words, read_table
+from sim.tables.names import ignore_setting
 from sim.whiskers.array import WhiskerArray
 from sim.whisking.kinematics import APPROACHES, RHYTHM
 
@@ -38,6 +41,13 @@ _NUMBERS = (*_OFFSET, *_TURN, *_VELOCITY, "move_s", *_HEAD_VELOCITY, *_SIZES, *R
 _TEXTS = ("unit", "follicle", "approach", "motion", "angles", "class", "split", "trial", "repeats")
 _OTHER_NAMES = {"category": "class", "whisker": "follicle", "anglesfile": "angles", "anglefile": "angles"}
 _OTHER_NAMES |= {"speed": "vy_mm_s", "speedmms": "vy_mm_s", "velocity": "vy_mm_s", "meshunit": "unit"}
+_OTHER_NAMES |= {"set": "split", "subset": "split", "partition": "split"}
+_RECORDS = {"animal", "mouse", "rat", "subject", "session", "day", "date", "block", "experimenter"}
+_RECORDS |= {"outcome", "choice", "response", "correct", "reward", "rewarded", "lick", "licked"}
+"""What a lab notes beside its trials. None of it can change what the whiskers meet."""
+
+MESH_SIZES_MM = (0.5, 5000.0)
+"""The longest side of a mesh file lies between these, unless its unit is wrong."""
 
 Vector = tuple[float, ...]
 
@@ -73,7 +83,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Trial:
-    """One presentation of a stimulus.
+    """One presentation of a stimulus, from a row of a table of trials. `run_trials` gives one with each bout.
 
     Attributes
     ----------
@@ -81,8 +91,23 @@ class Trial:
         Its place among all trials and among those of its stimulus, in the table's order and from 0.
     id, line
         The table's own name for it, or else its number; and its line in the file.
+    stimulus, category
+        The label by which recordings are matched to it, and its class for training, which is by default that label.
+    split
+        ``train``, ``val``, ``dev`` or ``test``.
+    placement
+        The object, where it stands in mm from a follicle, and how it moves.
     whisking
-        What its row sets, in place of the protocol's options.
+        What its row sets in place of the protocol's options, as pairs of a name and a value.
+
+    Examples
+    --------
+    >>> import pathlib, sim
+    >>> from sim.protocols.trial_table import trials_from_table
+    >>> _ = pathlib.Path("trials.csv").write_text("trial,stimulus,mesh,follicle,x_mm,repeats\\nt7,near,pole,C2,8,2\\n")
+    >>> trial = trials_from_table("trials.csv", sim.mouse_array())[1]
+    >>> trial.id, trial.stimulus, trial.repeat, trial.placement.offset
+    ('t7/1', 'near', 1, (8.0, 0.0, 0.0))
     """
 
     number: int
@@ -102,12 +127,21 @@ class Trial:
         return replace(cls(**data), placement=placement, whisking=as_tuples(data["whisking"]))
 
 
-def trials_from_table(path: str | Path, array: WhiskerArray, repeats: int = 1) -> tuple[Trial, ...]:
-    """The trials of a CSV file, in its order. Files that it names are looked for beside it.
+def read_trial_table(path: str | Path, ignore: Ignore) -> InputTable:
+    return read_table(path, ("stimulus", "mesh"), (*_NUMBERS, *_TEXTS), ignore=ignore, option="protocol.ignore")
 
-    ``repeats`` is for rows that do not give their own. The columns are listed in docs/whisking.md.
+
+def trials_from_table(
+    path: str | Path, array: WhiskerArray, repeats: int = 1, ignore: Ignore = ()
+) -> tuple[Trial, ...]:
+    """The trials of a table, in its order. Files that it names are looked for beside it.
+
+    ``repeats`` is for rows that do not give their own, and ``ignore`` lists the columns and sheets to leave out. The
+    columns are listed in docs/whisking.md.
     """
-    table = read_table(path, ("stimulus", "mesh"), (*_NUMBERS, *_TEXTS), others=True)
+    table = read_trial_table(path, ignore)
+    if len(table) > MAX_TRIALS:
+        raise InputError(f"{path} has {len(table):,} rows; the limit is {MAX_TRIALS:,} trials. Divide the table.")
     _check_other_columns(table)
     cells: dict[str, list[Any]] = {name: table.text(name, "") for name in _TEXTS}
     cells |= {name: table.text(name) for name in ("stimulus", "mesh")}
@@ -131,32 +165,58 @@ def trials_from_table(path: str | Path, array: WhiskerArray, repeats: int = 1) -
         split = row.choice("split", SPLITS, _SPLIT_NAMES) if "split" in table and row.needed("split") else "train"
         shared = row.line, stimulus, category, split, row.placement(array.whole), row.whisking()
         for k in range(count):
-            own = str(len(trials)) if not name else name if count == 1 else f"{name}/{k}"
-            trials.append(Trial(len(trials), shown[stimulus], own, *shared))
+            own = f"{name}/{k}" if name and count > 1 else name
+            trials.append(Trial(len(trials), shown[stimulus], own or str(len(trials)), *shared))
             shown[stimulus] += 1
     spellings: dict[str, str] = {}
     for stimulus in shown:
-        if (other := spellings.setdefault(stimulus.casefold(), stimulus)) != stimulus:
+        other = spellings.setdefault(stimulus.casefold(), stimulus)
+        if other != stimulus:
             log.warning("%s: %s and %s differ only in case, and count as two stimuli.", path, other, stimulus)
     return tuple(trials)
 
 
+def check_mesh_size(mesh: Mesh, placement: Placement) -> None:
+    """Refuse a mesh file whose unit makes it a speck or a building. The whiskers would touch nothing."""
+    if placement.mesh == NOTHING or placement.mesh in APPARATUS:
+        return
+    (least, most), longest = MESH_SIZES_MM, float(mesh.extents.max())
+    if least <= longest * placement.scale <= most:
+        return
+    [unit] = (name for name, scale in UNITS.items() if scale == placement.scale)
+    sizes = {name: longest * scale for name, scale in UNITS.items()}
+    likely = [f"{size:.3g} mm in {name}" for name, size in sizes.items() if least <= size <= most]
+    remedy = f"It would be {' or '.join(likely)}." if likely else "No unit suits it, so scale the mesh."
+    raise InputError(
+        f"With the unit {unit}, {Path(placement.mesh).name} is {sizes[unit]:.3g} mm across, and an object must be from "
+        f"{least:g} to {most:g} mm. Is the column unit right? {remedy}"
+    )
+
+
 def _check_other_columns(table: InputTable) -> None:
-    """Notes are welcome, but a misspelt column would quietly leave its setting at the default."""
-    known = {name_key(name): name for name in (*_NUMBERS, *_TEXTS) if name not in table}
-    unused = [title for title in table.cells if title and title not in ("stimulus", "mesh", *_NUMBERS, *_TEXTS)]
-    for title in unused:
+    """A column that is misspelt, or in another unit, would quietly leave its setting at the default."""
+    absent = {name_key(name): name for name in (*_NUMBERS, *_TEXTS) if name not in table}
+    for title in table.unread:
         stem = re.split(r"[\W_]+", title.casefold().strip("_"))[0]
-        alike = [known[key] for key in difflib.get_close_matches(name_key(title), known, 1, 0.85)]
+        alike = [absent[key] for key in difflib.get_close_matches(name_key(title), absent, 1, 0.85)]
         alike += [name for name in _NUMBERS if name.partition("_")[0] == stem]
         alike.append(_OTHER_NAMES.get(name_key(title), ""))
-        if meant := next((name for name in alike if name in known.values()), None):
+        meant = next((name for name in alike if name in absent.values()), None)
+        if meant:
             raise InputError(
-                f"{table.path}: there is no column {title}. Call it {meant} if that is what it holds, or else give it "
-                f"an unlike name, such as note_{name_key(title)}."
+                f"{table.path}: there is no column {title}. Call it {meant} if that is what it holds, or else add "
+                f"{ignore_setting(table.option, [*table.ignore, title])}."
             )
-    if unused:
-        log.warning("%s: these columns are not used: %s.", table.path, ", ".join(unused))
+    records = [title for title in table.unread if _is_record(title)]
+    others = tuple(title for title in table.unread if title not in records)
+    replace(table, unread=others).refuse_unused(advice="docs/whisking.md lists the columns of a table of trials.")
+    if records:
+        log.warning("%s: these columns are not used: %s.", table.path, ", ".join(records))
+
+
+def _is_record(title: str) -> bool:
+    words = set(name_words(title)) - {"id", "name", "number"}
+    return bool(words) and words <= _RECORDS
 
 
 @dataclass(frozen=True)
@@ -200,7 +260,8 @@ class _Row:
 
     def file(self, column: str, hint: str = "") -> str:
         for name in (self.cells[column], self.cells[column].replace("\\", "/")):
-            if (path := (self.table.path.parent / Path(name).expanduser()).absolute()).is_file():
+            path = (self.table.path.parent / os.path.expanduser(name)).absolute()  # noqa: PTH111 (never raises)
+            if os.path.isfile(path):  # noqa: PTH113 (nor does this, for a name that is too long)
                 return str(path)
         raise self.error(column, f"there is no file {path}{hint}")
 
@@ -248,7 +309,8 @@ class _Row:
         if self.cells["angles"]:
             own["angles"] = self.file("angles")
         if self.choice("motion", ("whisk", "passive"), {"whisking": "whisk", "still": "passive"}) == "passive":
-            if moving := [name for name in ("angles", "amplitude_deg") if own.get(name)]:
+            moving = [name for name in ("angles", "amplitude_deg") if own.get(name)]
+            if moving:
                 raise self.error(moving[0], "passive whiskers do not move, so leave it empty or set motion to whisk")
             own = {"setpoint_deg": 0.0} | own | {"amplitude_deg": 0.0, "angles": None}
         if self.given(*_HEAD_VELOCITY):

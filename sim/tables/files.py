@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,7 +61,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """A text file in UTF-8, or in the UTF-16 of Excel's "Unicode Text". Any failure to read it is an `InputError`."""
     try:
         with path.open("rb") as file:
-            encoding = json.detect_encoding(file.read(4))
+            encoding = "utf-16" if file.read(2) in (BOM_UTF16_LE, BOM_UTF16_BE) else "utf-8-sig"
         with path.open(encoding=encoding) as text:
             yield text
     except OSError as error:

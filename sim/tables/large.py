@@ -5,9 +5,9 @@ Arrays pass between Arrow and NumPy as buffers, since Arrow's own conversions im
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,89 +26,132 @@ _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # those that st
 
 
 class ArrowColumn(Column):
-    """A column of Arrow strings, in the blocks in which it was read."""
+    """Cells end to end in one buffer, with their lengths. That takes as much memory as the file does.
 
-    def __init__(self, cells: pa.ChunkedArray) -> None:
-        self._cells = cells
+    Arrow works on them a block at a time, and the buffer goes back to the system as soon as the column is dropped.
+    """
 
-    @cached_property
-    def lowest(self) -> int:
-        """The lowest byte in its cells, which rules out most searches. What is not ASCII counts as negative."""
-        return min((int(_bytes(block).view(np.int8).min(initial=127)) for block in self._cells.chunks), default=127)
+    def __init__(self, blocks: Iterable[pa.Array] = ()) -> None:
+        self._text = bytearray()
+        self._lengths: list[NDArray[np.unsignedinteger[Any]]] = []
+        self._first_rows, self._first_bytes = [0], [0]
+        self._is_stripped = True
+        for block in blocks:
+            self.append(block)
+
+    def append(self, block: pa.Array) -> None:
+        """Add cells, while the column is being read."""
+        if not len(block):
+            return
+        characters, lengths = _bytes(block), np.diff(_offsets(block))
+        self._text += characters.data
+        self._lengths.append(lengths.astype(np.min_scalar_type(lengths.max())))
+        self._first_rows.append(len(self) + len(block))
+        self._first_bytes.append(len(self._text))
+        if characters.view(np.int8).min(initial=127) <= ord(" "):  # what is not ASCII is negative here
+            self._is_stripped = False
+
+    def _characters(self, at: int) -> NDArray[np.uint8]:
+        return np.frombuffer(self._text, np.uint8)[self._first_bytes[at] : self._first_bytes[at + 1]]
+
+    def _block(self, at: int) -> pa.Array:
+        offsets = np.zeros(len(self._lengths[at]) + 1, np.int32)
+        np.cumsum(self._lengths[at], dtype=np.int32, out=offsets[1:])
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._characters(at))]
+        return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+    def _blocks(self) -> Iterator[pa.Array]:
+        return map(self._block, range(len(self._lengths)))
 
     def stripped(self) -> ArrowColumn:
-        return self if self.lowest > ord(" ") else ArrowColumn(pc.utf8_trim(self._cells, _SPACES))
+        return self if self._is_stripped else ArrowColumn(pc.utf8_trim(block, _SPACES) for block in self._blocks())
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return self._first_rows[-1]
 
     def __getitem__(self, row: Any) -> Any:
-        return tuple(self._cells[row].to_pylist()) if isinstance(row, slice) else self._cells[row].as_py()
+        rows = range(len(self))[row]
+        if isinstance(rows, range):
+            return tuple(self.take(np.arange(rows.start, rows.stop, rows.step)))
+        at = bisect_right(self._first_rows, rows) - 1
+        lengths = self._lengths[at][: rows - self._first_rows[at] + 1]
+        stop = self._first_bytes[at] + int(lengths.sum())
+        return self._text[stop - int(lengths[-1]) : stop].decode()
 
     def __iter__(self) -> Iterator[str]:
-        for block in self._cells.chunks:
+        for block in self._blocks():
             yield from block.to_pylist()
 
     def floats(self) -> NDArray[np.float64]:
-        values, start = np.empty(len(self)), 0
-        for block in self._cells.chunks:
+        values = np.empty(len(self))
+        for start, block in zip(self._first_rows, self._blocks(), strict=False):
             values[start : start + len(block)] = _floats(block)
-            start += len(block)
         return values
 
     def labels(self) -> tuple[Rows, list[str]]:
         if not len(self):
             return np.empty(0, np.int32), []
-        cells = self._cells
-        if all(map(_is_plain_integers, cells.chunks)):  # integers are quicker to look up than text
-            cells = pc.cast(cells, pa.int32())
-        blocks = pc.dictionary_encode(cells).chunks
-        codes = np.concatenate([_numbers(block.indices) for block in blocks if len(block)])
-        return codes, list(map(str, blocks[-1].dictionary.to_pylist()))
+        # Each block's distinct cells are listed first, and those lists then get the column's codes.
+        codes, listed, count = np.empty(len(self), np.int32), [], 0
+        for start, block in zip(self._first_rows, self._blocks(), strict=False):
+            if _is_plain_integers(block):  # integers are quicker to look up than text
+                block = pc.cast(block, pa.int32())
+            coded = pc.dictionary_encode(block)
+            np.add(_numbers(coded.indices), count, out=codes[start : start + len(block)])
+            listed.append(pc.cast(coded.dictionary, pa.string()))
+            count += len(coded.dictionary)
+        coded = pc.dictionary_encode(pa.concat_arrays(listed))
+        for part in np.split(codes, self._first_rows[1:-1]):
+            part[:] = _numbers(coded.indices).take(part)
+        return codes, coded.dictionary.to_pylist()
 
     def matches(self, pattern: str) -> NDArray[np.bool_]:
-        return _mask(pc.match_substring_regex(self._cells, f"^(?:{pattern})$"))
+        found = (_mask(pc.match_substring_regex(block, f"^(?:{pattern})$")) for block in self._blocks())
+        return np.concatenate([np.zeros(0, bool), *found])
 
     def holds(self, character: str) -> bool:
-        return ord(character) >= self.lowest and any(ord(character) in _bytes(block) for block in self._cells.chunks)
+        return ord(character) in self._text
 
     def is_empty(self) -> bool:
-        return not any(len(_bytes(block)) for block in self._cells.chunks)
+        return not self._text
 
     def rows_like(self, text: str | None) -> Rows:
         """The rows whose cell is this text or, for None, is empty or ruling."""
-        found, start = [np.arange(0)], 0
-        for block in self._cells.chunks:
-            characters, lengths = _bytes(block), np.diff(_offsets(block))
-            if text is None and characters.min(initial=ord("0")) >= ord(".") and characters.max(initial=0) <= ord("9"):
+        found = [np.arange(0)]
+        for at, (start, lengths) in enumerate(zip(self._first_rows, self._lengths, strict=False)):
+            characters = self._characters(at)
+            if text is None:
+                span = self._first_bytes[at : at + 2]
+                if any(self._text.find(ord(mark), *span) >= 0 for mark in RULING):
+                    lengths = _numbers(pc.binary_length(pc.ascii_ltrim(self._block(at), RULING)))
                 found.append(start + np.flatnonzero(lengths == 0))
-            elif text is None:
-                found.append(start + np.flatnonzero(_numbers(pc.binary_length(pc.ascii_ltrim(block, RULING))) == 0))
-            elif characters.max(initial=0) >= max(text.encode(), default=0):
-                is_equal = (lengths == len(text.encode())) & _mask(pc.starts_with(block, text))
+            elif characters.max(initial=0) >= max(text.encode(), default=0):  # numbers cannot spell a title
+                is_equal = (lengths == len(text.encode())) & _mask(pc.starts_with(self._block(at), text))
                 found.append(start + np.flatnonzero(is_equal))
-            start += len(block)
         return np.concatenate(found)
 
     def take(self, rows: Rows) -> ArrowColumn:
-        if not len(rows):
-            return ArrowColumn(self._cells.slice(0, 0))
-        if rows[0] >= 0 and (rows[1:] > rows[:-1]).all():  # these ways do not copy the whole column
-            if rows[-1] - rows[0] == len(rows) - 1:
-                return ArrowColumn(self._cells.slice(int(rows[0]), len(rows)))
-            kept = np.zeros(len(self), bool)
-            kept[rows] = True
-            return ArrowColumn(self._cells.filter(_arrow_mask(kept)))
-        empty = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])
-        cells = pa.chunked_array([*self._cells.chunks, empty])
-        return ArrowColumn(cells.take(_arrow(rows.astype(np.int64) % len(cells))))
+        if len(rows) and (rows[0] < 0 or (rows[1:] < rows[:-1]).any()):
+            empty = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])
+            cells = pa.concat_arrays([*self._blocks(), empty])
+            parts = np.array_split(rows.astype(np.int64) % len(cells), len(self._lengths) + 1)
+            return ArrowColumn(cells.take(_arrow(part)) for part in parts if len(part))
+        parts = np.split(rows, np.searchsorted(rows, self._first_rows[1:-1]))
+        return ArrowColumn(
+            self._block(at).take(_arrow(part.astype(np.int64) - self._first_rows[at]))
+            for at, part in enumerate(parts)
+            if len(part)
+        )
 
 
 def read_large(path: Path, encoding: str, header: Header, width: int) -> Body | None:
     """The rows below the header. None unless each is one line of ``width`` cells."""
+    if _is_cut_within_quotes(path):
+        return None
     names = [str(at) for at in range(width)]
+    columns = [ArrowColumn() for _ in names]
     try:
-        table = csv.read_csv(
+        batches = csv.open_csv(
             pa.OSFile(str(path)),
             csv.ReadOptions(
                 use_threads=False,
@@ -120,10 +163,12 @@ def read_large(path: Path, encoding: str, header: Header, width: int) -> Body | 
             csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
+        with batches:
+            for batch in batches:
+                for column, block in zip(columns, batch.columns, strict=True):
+                    column.append(block)
     except (pa.ArrowException, UnicodeError):
         return None
-    columns = list(map(ArrowColumn, table.columns))
-    del table
     # Arrow does not see a quote that follows a space, and does not count the lines within a cell.
     if any(column.holds(character) for column in columns for character in '"\n\r'):
         return None
@@ -140,6 +185,14 @@ def read_large(path: Path, encoding: str, header: Header, width: int) -> Body | 
         columns[at] = column.take(kept)
     empty_lines = as_lines(empty[empty < kept.max(initial=0)] + first)
     return Body(as_lines(kept + first), columns, empty_lines, _blank_lines(path, encoding, header, set(empty_lines)))
+
+
+def _is_cut_within_quotes(path: Path) -> bool:
+    """Arrow would take what is left of the last cell for all of it."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _BLOCK_BYTES, 0))
+        last_line = file.read().rpartition(b"\n")[2]
+    return last_line.count(b'"') % 2 == 1
 
 
 def _rows_of(columns: list[ArrowColumn], wanted: Sequence[str | None]) -> Rows:
@@ -163,8 +216,6 @@ def _blank_lines(path: Path, encoding: str, header: Header, empty: set[int]) -> 
 def _is_plain_integers(block: pa.Array) -> bool:
     """Whether each cell is written as Python writes an integer. As labels, 07 and 7 differ."""
     characters, offsets = _bytes(block), _offsets(block)
-    if not len(block):
-        return True
     lengths = np.diff(offsets)
     if lengths.min() == 0 or lengths.max() > 9 or characters.min() < ord("0") or characters.max() > ord("9"):
         return False
@@ -201,13 +252,11 @@ def _bytes(block: pa.Array) -> NDArray[np.uint8]:
     return np.frombuffer(block.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
-def _numbers(values: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
-    if not len(values):
-        return np.empty(0)
-    return np.from_dlpack(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
+def _numbers(values: pa.Array) -> NDArray[Any]:
+    return np.from_dlpack(values) if len(values) else np.empty(0)
 
 
-def _mask(values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+def _mask(values: pa.Array) -> NDArray[np.bool_]:
     return _numbers(pc.cast(values, pa.uint8())).astype(bool)
 
 

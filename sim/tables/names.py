@@ -18,6 +18,7 @@ SUMMARIES = ("total", "sum", "mean", "average", "median", "sd", "std", "sem")
 """What a spreadsheet calls a row that is computed from the others."""
 
 _MOST_NAMED = 12
+_NOTES = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 
 
 def name_key(name: str) -> str:
@@ -29,6 +30,12 @@ def name_words(name: str) -> list[str]:
     """The words of a name, in lower case. MATLAB joins them as in C2Angle."""
     spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+def is_note(name: str) -> bool:
+    """Whether a name is that of a note for people, such as Comments or note_depth."""
+    words = name_words(name)
+    return bool(words) and not _NOTES.isdisjoint((words[0], words[-1]))
 
 
 def some_names(names: Iterable[str]) -> str:

@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from sim.errors import InputError
 from sim.tables.columns import NUMBER, Column, Rows, TextColumn, as_lines
-from sim.tables.names import name_key, name_words, refuse_unused
+from sim.tables.names import is_note, name_key, refuse_unused
 
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-_NOTES = {"note", "notes", "comment", "comments", "remark", "remarks", "description"}
 _FRAME_NUMBER = re.compile(
     r"(video|camera|cam|n)?(frames?|frm)(number|num|nr|no|n|index|idx|ind|id|count|counter)?|fid"
 )
@@ -195,8 +194,7 @@ class InputTable:
         refuse_unused(self.path, doubtful, self.ignore, self.option, advice)
 
     def _is_harmless(self, title: str) -> bool:
-        words = name_words(title)
-        if words and not _NOTES.isdisjoint((words[0], words[-1])):
+        if is_note(title):
             return True
         if not _ROW_NUMBER.fullmatch(name_key(title)):
             return False

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-import math
+import sys
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sim.errors import InputError
 from sim.whiskers.array import Floats
@@ -19,7 +20,10 @@ _MARGIN = 8  # rows beyond a stretch that still shape its spline
 
 @dataclass(frozen=True, eq=False)
 class Tracked:
-    """Values at the frames of a video. Between frames they follow a cubic spline, so that accelerations are finite.
+    """Whisker angles and head poses at the frames of a video, for ``sim.whisk(angles=...)``.
+
+    Between frames they follow a cubic spline, so that accelerations are finite. Every frame needs a value: NaN and
+    masked values are refused. `angles_from_table` makes one from a file.
 
     Attributes
     ----------
@@ -36,8 +40,18 @@ class Tracked:
     start_s
         When a simulation begins, on the clock of ``times``. By default at 0 if that was filmed, or else at the first
         frame.
+    name
+        What messages call these frames.
     gaps
         The spans of time that lack frames, each with the message that refuses a simulation of it.
+
+    Examples
+    --------
+    >>> import numpy as np, sim
+    >>> times = np.arange(500) / 500
+    >>> tracked = sim.Tracked(times, 20 * np.sin(2 * np.pi * 8 * times))
+    >>> tracked.protraction_deg.shape, round(tracked.duration, 6)
+    ((500, 1), 1.0)
     """
 
     times: Floats
@@ -49,24 +63,28 @@ class Tracked:
     gaps: dict[tuple[float, float], str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        times = np.asarray(self.times, np.float64)
+        times = _unmasked("times", self.times)
         if times.ndim != 1 or len(times) < 2 or not np.isfinite(times).all() or not (np.diff(times) > 0).all():
             raise InputError("The times of tracked angles must be finite and rise, with at least two of them.")
         object.__setattr__(self, "times", times)
         for part in ("protraction_deg", "head"):
             if getattr(self, part) is None:
                 continue
-            values = np.asarray(getattr(self, part), np.float64)
-            if values.ndim not in (1, 2) or len(values) != len(times) or (part == "head" and values.shape[1:] != (6,)):
+            values = _unmasked(part, getattr(self, part))
+            is_misshapen = values.ndim not in (1, 2) or len(values) != len(times) or not values.size
+            if is_misshapen or (part == "head" and values.shape[1:] != (6,)):
                 raise InputError(f"{part} has shape {values.shape}, which does not suit {len(times)} times.")
             values = values.reshape(len(times), -1)
-            limit = math.inf if part == "head" else MAX_PROTRACTION_DEG
-            if (bad := ~(np.isfinite(values) & (np.abs(values) <= limit))).any():
+            limit = sys.float_info.max if part == "head" else MAX_PROTRACTION_DEG
+            if not -limit <= values.min() <= values.max() <= limit:
+                bad = ~(np.abs(values) <= limit)
                 expected = "finite" if part == "head" else f"within {limit:g}° of rest"
                 raise InputError(
                     f"{part} is {values[bad][0]} in frame {bad.any(axis=1).argmax()}; it must be {expected}."
                 )
             object.__setattr__(self, part, values)
+        if self.shares is not None:
+            object.__setattr__(self, "shares", _unmasked("shares", self.shares))
 
     @property
     def start(self) -> float:
@@ -118,3 +136,15 @@ class Tracked:
         first, last = np.searchsorted(self.times, times[[0, -1]])
         near = slice(max(first - _MARGIN, 0), last + _MARGIN)
         return CubicSpline(self.times[near], values[near], bc_type="natural")(times)
+
+
+def _unmasked(name: str, values: ArrayLike) -> Floats:
+    """An array of floats. What lies under a mask is no measurement, so it is not used."""
+    try:
+        masked = np.ma.asarray(values, np.float64, order="K")
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers.") from None
+    if np.ma.is_masked(masked):
+        frame = np.argwhere(np.atleast_1d(masked.mask))[0, 0]
+        raise InputError(f"{name} is masked in frame {frame}. Fill in the masked values, or leave out those frames.")
+    return np.asarray(masked)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import math
-import re
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +11,28 @@ import numpy as np
 
 from sim.checks import number, one_of, positive
 from sim.errors import InputError
-from sim.tables import InputTable, name_key, read_table
+from sim.tables import Ignore, InputTable, name_key, name_words, read_table, top_rows
+from sim.tables.columns import Rows
+from sim.tables.names import some_names
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
-
-log = logging.getLogger(__name__)
-
-HEAD = ("head_x_mm", "head_y_mm", "head_z_mm", "head_yaw_deg", "head_pitch_deg", "head_roll_deg")
+from sim.whisking.tracking_clock import GAP, FrameClock, is_time, read_clock
+from sim.whisking.tracking_columns import (
+    HEAD,
+    POINTS,
+    AngleColumn,
+    angle_columns,
+    has_points,
+    is_pose_header,
+    whisker_column,
+    whisker_shares,
+)
 
 ZEROS = {"rest": None, "mean": None, "caudal": 0.0, "lateral": 90.0, "rostral": 180.0}
 """What an angle of 0 can mean and, for a direction, its θ in degrees."""
+ANGLE_UNITS = ("deg", "rad")
 
-GAP = 1.75
-"""Rows this many usual steps apart have lost one between them."""
-
-_TIME = re.compile(r"(?:time|times|timestamp|t)(s|sec|seconds|ms|msec|milliseconds)?|(seconds|milliseconds|ms)")
-_FRAME = re.compile(r"frames?(number|index|no|id)?")
-_LIKE_A_WHISKER = re.compile(r"(left|right|l|r)?([a-z]{0,2}\d+|alpha|beta|gamma|delta|[α-ω])(left|right|l|r)?")
-_WORDS = {"angle", "angles", "protraction", "theta", "θ", "whisker", "whiskers", "deg", "degrees", "rad", "radians"}
+_BRIDGE = "fill the gap, or bridge short ones with protocol.max_gap_s"
 
 
 def angles_from_table(
@@ -39,223 +41,284 @@ def angles_from_table(
     angle_zero: str | None = None,
     frame_rate: float | None = None,
     max_gap_s: float = 0.0,
+    *,
+    angle_unit: str | None = None,
+    whisker_names: Mapping[Any, str] | None = None,
+    ignore: Ignore = (),
+    sheet: str | None = None,
 ) -> Tracked:
-    """Tracked angles for an array, from a CSV file with a row for each frame.
+    """Read tracked whisker angles and head poses from a CSV file or an Excel workbook.
 
-    The columns are ``time_s``, ``time_ms`` or ``frame``; ``angle_deg`` for all whiskers, or one for each tracked
-    whisker under its name, or ``whisker`` and ``angle_deg``; and any of the `HEAD` columns. Angles grow forward. A
-    whisker that was not tracked is protracted by the mean of those on its side.
+    The table has a row for each frame, with ``time_s``, ``time_ms`` or the frame's number. Its angles are under
+    ``angle_deg`` for all whiskers alike, or under the name of each tracked whisker. It may instead have a row for each
+    whisker and frame, with the columns ``whisker`` and ``angle_deg``. Angles grow forward. A whisker that was not
+    tracked is protracted by the mean of those on its side. docs/tables.md lists all the columns.
 
     Parameters
     ----------
+    path
+        The table.
+    array
+        The whiskers that the angles will move.
     angle_zero
         What an angle of 0 means: each whisker at ``rest``; pointing ``caudal``, ``lateral`` or ``rostral``; or
         ``mean``, which takes a column's mean for rest. By default rest, but caudal for a column called theta.
     frame_rate
         Frames a second, for a table with no times.
     max_gap_s
-        Bridge lost frames that last up to this long. Any other gap is refused.
+        Bridge lost frames that last up to this many seconds. Any other gap is refused.
+    angle_unit
+        ``deg`` or ``rad``, for columns whose titles name no unit. By default they are in degrees, and are refused if
+        they are all small enough to be radians.
+    whisker_names
+        The array's name for each whisker that the table numbers or calls otherwise, such as ``{0: "C1", 1: "C2"}``.
+    ignore
+        Names or patterns of columns and sheets to leave out. Any other column that is not used is refused.
+    sheet
+        The sheet to read, where a workbook has several.
+
+    Returns
+    -------
+    Tracked
+        The times in s, and the protraction from rest in degrees, for ``sim.whisk(angles=...)``.
+
+    Examples
+    --------
+    >>> import pathlib, sim
+    >>> _ = pathlib.Path("angles.csv").write_text("frame,C2_deg,likelihood\\n0,-5,1\\n1,0,1\\n2,10,1\\n")
+    >>> tracked = sim.angles_from_table("angles.csv", sim.mouse_array(), frame_rate=500, ignore=["likelihood"])
+    >>> tracked.times.tolist(), tracked.protraction_deg[:, 0].tolist()
+    ([0.0, 0.002, 0.004], [-5.0, 0.0, 10.0])
     """
-    return read_angles(path, array, angle_zero, frame_rate, max_gap_s).unbroken()
+    options: dict[str, Any] = {"angle_unit": angle_unit, "whisker_names": whisker_names, "sheet": sheet}
+    return read_angles(
+        path, array, angle_zero, frame_rate, max_gap_s, ignore=ignore, option="ignore", **options
+    ).unbroken()
 
 
 def read_angles(
-    path: str | Path, array: WhiskerArray, angle_zero: str | None, frame_rate: float | None, max_gap_s: float
+    path: str | Path,
+    array: WhiskerArray,
+    angle_zero: str | None = None,
+    frame_rate: float | None = None,
+    max_gap_s: float = 0.0,
+    *,
+    angle_unit: str | None = None,
+    whisker_names: Mapping[Any, str] | None = None,
+    ignore: Ignore = (),
+    sheet: str | None = None,
+    option: str = "protocol.ignore",
 ) -> Tracked:
     """As `angles_from_table`, but a gap is only noted: a session is seldom filmed between its trials."""
-    if angle_zero is not None:
-        one_of("angle_zero", angle_zero, ZEROS)
-    if frame_rate is not None:
-        positive("frame_rate", frame_rate)
-    number("max_gap_s", max_gap_s, 0)
-    table = read_table(path, (), (*HEAD, "whisker"), others=True)
-    reader = _Reader(table, array, frame_rate, max_gap_s)
-    columns = reader.angle_columns()
-    if not columns and not any(name in table for name in HEAD):
-        raise InputError(
-            f"{path} has no column of angles, only {', '.join(table.cells)}. Name one angle_deg for all whiskers, or "
-            f"name each after its whisker, such as {array.names[0]}."
-        )
-    times = reader.times[columns[0].rows] if columns else reader.times
-    protraction = np.transpose([reader.protraction(each, angle_zero, times) for each in columns]) if columns else None
-    head = reader.head(columns[0].rows if columns else slice(None))
-    return Tracked(
-        times, protraction, head, name=f"The rows of {path}", shares=_shares(array, columns), gaps=reader.gaps
-    )
+    # No name here keeps the table, so that the reader can let go of each column's text once it has the numbers.
+    reader = AngleReader(read_tracking_table(path, ignore, sheet, option), array, frame_rate, whisker_names)
+    return reader.tracked(angle_zero, angle_unit, max_gap_s)
 
 
-@dataclass(frozen=True, eq=False)
-class _Column:
-    """The angles of some whiskers of the untrimmed array: a column or, in a long table, some of its rows."""
+def read_tracking_table(path: str | Path, ignore: Ignore, sheet: str | None, option: str) -> InputTable:
+    try:
+        return read_table(path, (), HEAD, others=True, ignore=ignore, option=option, sheet=sheet, is_title=is_time)
+    except InputError:
+        if is_pose_header(top_rows(path, ignore=ignore, option=option, sheet=sheet)):
+            raise InputError(f"{path} {POINTS}") from None
+        raise
 
-    title: str
-    whiskers: list[int]
-    rows: Any
+
+def checked_whisker_names(whisker_names: Mapping[Any, str] | None) -> dict[str, str]:
+    """The option ``whisker_names`` as text."""
+    if whisker_names is None:
+        return {}
+    if not isinstance(whisker_names, Mapping):
+        raise InputError(f"whisker_names is {whisker_names!r}; it must give a name for each id, as in {{0:C1,1:C2}}.")
+    return {str(own): str(name) for own, name in whisker_names.items()}
 
 
-class _Reader:
-    def __init__(self, table: InputTable, array: WhiskerArray, frame_rate: float | None, max_gap_s: float) -> None:
-        self.table, self.array, self.max_gap_s = table, array, max_gap_s
-        self.all_rows = np.arange(len(table))
+class AngleReader:
+    """Settles what each column of a tracking table is. `tracked` then reads their values, and can be called once."""
+
+    def __init__(
+        self, table: InputTable, array: WhiskerArray, frame_rate: float | None, whisker_names: Mapping[Any, str] | None
+    ) -> None:
+        if frame_rate is not None:
+            positive("frame_rate", frame_rate)
+        self.table, self.array = table, array
+        self.max_gap_s = 0.0
         self.gaps: dict[tuple[float, float], str] = {}
-        clocks = {title: found for title in table.cells if (found := _TIME.fullmatch(name_key(title)))}
-        frames = [title for title in table.cells if _FRAME.fullmatch(name_key(title))]
-        self.bookkeeping = {"", "whisker", *clocks, *frames, *HEAD}
+        self.by_row = whisker_column(table)
+        titles = [title for title in table.cells if title not in (self.by_row, *HEAD) and not is_time(title)]
+        self.columns = angle_columns(table, titles, array.whole, checked_whisker_names(whisker_names))
+        used = [column.title for column in self.columns] + [title for title in HEAD if title in table]
+        if not used and has_points(titles):
+            raise InputError(f"{table.path} {POINTS}")
+        if not used:
+            raise InputError(
+                f"{table.path} has no column of angles, only {some_names(table.cells)}. Name one angle_deg for all "
+                f"whiskers, or name each after its whisker, such as {array.names[0]}."
+            )
         if len(table) < 2:
             raise InputError(f"{table.path} has one row, and a motion needs at least two.")
-        if clocks:
-            self.clock, found = next(iter(clocks.items()))
-            plural = self.clock.casefold() in ("times", "timestamps", "ts")  # that s is no unit
-            unit = "" if plural else found[1] or found[2] or ""
-            self.times = _unrounded(np.array(table.numbers(self.clock)) / (1000 if unit.startswith("m") else 1))
-            if not unit and len(steps := np.diff(np.unique(self.times))) and np.median(steps) > 0.2:
-                raise InputError(f"{table.path}: the column {self.clock} has no unit. Call it time_s or time_ms.")
-        elif frame_rate is None:
+        if self.by_row is not None and any(column.rows is not None for column in self.columns):
+            used.append(self.by_row)
+        self.clock = self._clock([title for title in titles if title not in used], frame_rate)
+        self.used = [*self.clock.columns, *dict.fromkeys(used)]
+        table.refuse_unused(self.used, "If a column tells whiskers apart, call it whisker.")
+
+    def _clock(self, spare: list[str], frame_rate: float | None) -> FrameClock:
+        """``spare`` are the columns that could count the frames."""
+        table, rows = self.table, self._rows(self.columns[0] if self.columns else None)
+        others = table.without(title for title in table.cells if title not in spare)
+        counters = (others if len(rows) == len(table) else others.select(rows)).frame_counters()
+        clock = read_clock(table, counters, frame_rate, rows)
+        if clock is not None:
+            return clock
+        if len(rows) < len(table):
+            raise InputError(f"{table.path} has rows for several whiskers, so it needs a column frame or time_s.")
+        assert frame_rate is not None
+        self.table = table.rows_as_frames()
+        self.columns = [AngleColumn(column.title, column.whiskers) for column in self.columns]
+        return FrameClock(np.arange(len(self.table)) / frame_rate, None, ())
+
+    def _rows(self, column: AngleColumn | None) -> Rows:
+        return np.arange(len(self.table), dtype=np.int32) if column is None or column.rows is None else column.rows
+
+    def tracked(self, zero: str | None, unit: str | None, max_gap_s: float) -> Tracked:
+        if zero is not None:
+            one_of("angle_zero", zero, ZEROS)
+        if unit is not None:
+            one_of("angle_unit", unit, ANGLE_UNITS)
+        self.max_gap_s = number("max_gap_s", max_gap_s, 0)
+        if zero is None:
+            self._refuse_janelia_zero()
+        rows = self._rows(self.columns[0] if self.columns else None)
+        head = self._head(rows)
+        times = _at(self.clock.times, rows)
+        protraction = self._all_protraction(times, zero, unit) if self.columns else None
+        shares = whisker_shares(self.array, self.columns)
+        return Tracked(times, protraction, head, name=f"The rows of {self.table.path}", shares=shares, gaps=self.gaps)
+
+    def _refuse_janelia_zero(self) -> None:
+        """Janelia Whisk numbers its whiskers under wid, and measures their angles in the image."""
+        if self.by_row is not None and name_key(self.by_row) == "wid" and self.table.cells[self.by_row][0].isdecimal():
             raise InputError(
-                f"{table.path} has no column time_s or time_ms, only {', '.join(table.cells)}. "
-                "Add one, or give the frames a second, as in protocol.frame_rate=500."
+                f"{self.table.path}: the column {self.by_row} is Janelia Whisk's, whose angles do not count from each "
+                f"whisker's rest. Say what 0 means with protocol.angle_zero={'|'.join(ZEROS)}."
             )
-        else:
-            self.clock = frames[0] if frames else next(iter(table.cells))
-            numbers = np.array(table.numbers(self.clock) if frames else self.all_rows)
-            self.times = (numbers - numbers.min()) / frame_rate
 
-    def angle_columns(self) -> list[_Column]:
-        table, whole, columns = self.table, self.array.whole, []
-        for title in table.cells:
-            if title in self.bookkeeping:
-                continue
-            name = "".join(word for word in _words(title) if word not in _WORDS)
-            if not name and _words(title):
-                columns += self._by_row(title) if "whisker" in table else [_Column(title, [], self.all_rows)]
-            elif found := whole.find(title) or whole.find(name) or self._side(name):
-                columns.append(_Column(title, found, self.all_rows))
-            elif _LIKE_A_WHISKER.fullmatch(name):
-                raise InputError(f"{table.path} has a column {title}, but {whole.lacks()}.")
-            elif name.startswith("head"):
-                raise InputError(f"{table.path} has a column {title}. Those for the head are {', '.join(HEAD)}.")
-            else:
-                log.warning("%s: the column %s names no whisker, and is not used.", table.path, title)
-        for later, column in enumerate(columns):
-            for other in columns[:later]:
-                if column.whiskers == other.whiskers:
-                    raise InputError(f"{table.path}: {other.title} and {column.title} are the same angle. Keep one.")
-        return columns
+    def _all_protraction(self, times: Floats, zero: str | None, unit: str | None) -> Floats:
+        """``(frame, column)`` degrees from rest."""
+        protraction = np.empty((len(self.columns), len(times)))
+        could_be_radians = self._could_be_radians(zero) if unit is None else []
+        long_form = {column.title for column in self.columns if column.rows is not None}
+        shared = {title: self.table.floats(title, math.nan) for title in long_form}
+        for at, column in enumerate(self.columns):
+            values = shared[column.title] if column.title in shared else self.table.floats(column.title, math.nan)
+            rows, values = self._known(column.title, values, self._rows(column))
+            if column.title in could_be_radians:
+                raise InputError(
+                    f"{self.table.path}: the angles under {some_names(could_be_radians)} are small enough to be "
+                    "radians. End each title in _rad or _deg, or say which with protocol.angle_unit=rad or deg."
+                )
+            if (_unit_in(column.title) or unit) == "rad":
+                values = np.degrees(values)
+            values = self._from_rest(column, rows, values, zero)
+            own = _at(self.clock.times, rows)
+            if own[0] > times[0] or own[-1] < times[-1]:
+                raise self._time_error(rows[0 if own[0] > times[0] else -1], "other whiskers are tracked longer")
+            protraction[at] = values if np.array_equal(own, times) else np.interp(times, own, values)
+            if column.rows is None:
+                self.table = self.table.without([column.title])
+        return protraction.T
 
-    def _side(self, name: str) -> list[int]:
-        side = {"left": -1, "l": -1, "right": 1, "r": 1}.get(name, 0)
-        return np.flatnonzero(self.array.whole.sides == side).tolist()
+    def _could_be_radians(self, zero: str | None) -> list[str]:
+        """The titles that name no unit, if all their angles would suit radians. One table has one unit."""
+        titles = list(dict.fromkeys(column.title for column in self.columns if not _unit_in(column.title)))
+        largest = 0.0
+        for title in titles:
+            angles = self.table.floats(title, math.nan)
+            low, high = np.fmin.reduce(angles), np.fmax.reduce(angles)
+            may_be_whole_turn = _meant(title, zero) != "rest" and high - low <= math.pi
+            if max(-low, high) > (2 * math.pi if may_be_whole_turn else math.pi) + 0.005:
+                return []
+            largest = max(largest, -low, high)
+        return titles if largest else []
 
-    def _by_row(self, title: str) -> list[_Column]:
-        names, columns = np.array(self.table.text("whisker")), []
-        for name in dict.fromkeys(names.tolist()):
-            rows = np.flatnonzero(names == name)
-            if not (found := self.array.whole.find(name)):
-                raise self.table.error(rows[0], "whisker", self.array.whole.lacks())
-            columns.append(_Column(title, found, rows))
-        return columns
+    def _time_error(self, row: int, problem: str) -> InputError:
+        if self.clock.title is None:
+            return InputError(f"{self.table.path}, line {self.table.lines[row]}: {problem}.")
+        return self.table.error(row, self.clock.title, problem)
 
-    def _values(self, title: str, rows: Any) -> tuple[Any, Floats]:
-        """The rows that have a value, and those values. The gaps between them are noted."""
-        table, times = self.table, self.times[rows]
+    def _known(self, title: str, column: Floats, rows: Rows) -> tuple[Rows, Floats]:
+        """Those of a column's rows that have a value, and those values. The gaps between them are noted."""
+        table, times, values = self.table, _at(self.clock.times, rows), _at(column, rows)
         if len(times) < 2:
             raise table.error(rows[0], title, "it is this whisker's only angle")
-        if (backward := np.diff(times) <= 0).any():
-            raise table.error(rows[backward.argmax() + 1], self.clock, "times must rise from row to row")
-        step = float(np.median(np.diff(times)))
+        steps = np.diff(times)
+        if (steps <= 0).any():
+            problem = "times must rise from row to row. If each row is of one whisker, name it in a column whisker"
+            raise self._time_error(rows[np.argmax(steps <= 0) + 1], problem)
+        step = float(np.median(steps))
         longest = max(GAP * step, self.max_gap_s + 1.25 * step)
-        remedy = "fill the gap, or bridge short ones with protocol.max_gap_s"
 
-        def note(before: int, after: int, row: int, column: str, problem: str) -> None:
-            span = float(times[before] + step), float(times[after] - step)
-            self.gaps.setdefault(span, str(table.error(rows[row], column, problem)))
+        def note(before: int, after: int, error: InputError) -> None:
+            self.gaps.setdefault((float(times[before] + step), float(times[after] - step)), str(error))
 
-        for at in np.flatnonzero(np.diff(times) > longest).tolist():
-            gap = f"that is {times[at + 1] - times[at]:.4g} s after the last frame, where {step:.4g} s is usual"
-            note(at, at + 1, at + 1, self.clock, f"{gap}: {remedy}")
-        values = np.array(table.numbers(title, math.nan))[rows]
-        known = np.flatnonzero(np.isfinite(values))
+        for at in np.flatnonzero(steps > longest).tolist():
+            gap = f"that is {steps[at]:.4g} s after the last frame, where {step:.4g} s is usual"
+            note(at, at + 1, self._time_error(rows[at + 1], f"{gap}: {_BRIDGE}"))
+        if not np.isnan(values).any():
+            return rows, values
         for end in (0, -1):
             if np.isnan(values[end]):
                 raise table.error(rows[end], title, "the first and the last frame need a value")
+        known = np.flatnonzero(np.isfinite(values))
         for at in np.flatnonzero(np.diff(times[known]) > longest).tolist():
-            note(known[at], known[at + 1], known[at] + 1, title, remedy)
+            note(known[at], known[at + 1], table.error(rows[known[at] + 1], title, _BRIDGE))
         return rows[known], values[known]
 
-    def protraction(self, column: _Column, zero: str | None, times: Floats) -> Floats:
-        """``(frame,)`` degrees from rest."""
-        rows, angles = self._values(column.title, column.rows)
-        words, where = set(_words(column.title)), f"{self.table.path}: the angles under {column.title}"
-        if words & {"rad", "radians"}:
-            angles = np.degrees(angles)
-        elif not words & {"deg", "degrees"} and "°" not in column.title and 0 < np.abs(angles).max() <= math.pi:
-            log.warning("%s are taken as degrees. If they are radians, end the column's name in _rad.", where)
-        meant = zero or ("caudal" if words & {"theta", "θ"} else "rest")
-        if (direction := ZEROS[meant]) is not None:
+    def _from_rest(self, column: AngleColumn, rows: Rows, angles: Floats, zero: str | None) -> Floats:
+        """Degrees from rest, for degrees from the table's zero."""
+        meant = _meant(column.title, zero)
+        direction = ZEROS[meant]
+        if direction is not None:
             resting = self.array.whole.resting_angles[column.whiskers] if column.whiskers else self.array.resting_angles
             angles = angles + direction - np.degrees(resting[:, 0].mean())
         elif meant == "mean":
             angles = angles - angles.mean()
         remedy = f"say what 0 means in this table with protocol.angle_zero={'|'.join(ZEROS)}; it is now {meant}"
-        if (beyond := np.abs(angles) > MAX_PROTRACTION_DEG).any():
+        beyond = np.abs(angles) > MAX_PROTRACTION_DEG
+        if beyond.any():
             at = beyond.argmax()
-            problem = f"that is {angles[at]:.0f}° from rest, and the limit is ±{MAX_PROTRACTION_DEG:g}°"
+            problem = f"that is {angles[at]:.4g}° from rest, and the limit is ±{MAX_PROTRACTION_DEG:g}°"
             raise self.table.error(rows[at], column.title, f"{problem}. Mend it, or {remedy}")
         if zero is None and abs(angles.mean()) > MAX_PROTRACTION_DEG / 2:
+            where = f"{self.table.path}: the angles under {column.title}"
             raise InputError(f"{where} lie {angles.mean():.0f}° from rest on average, so {remedy}.")
-        own = self.times[rows]
-        if own[0] > times[0] or own[-1] < times[-1]:
-            raise self.table.error(
-                rows[0 if own[0] > times[0] else -1], self.clock, "other whiskers are tracked longer"
-            )
-        return np.interp(times, own, angles)
+        return angles
 
-    def head(self, rows: Any) -> Floats | None:
+    def _head(self, rows: Rows) -> Floats | None:
         if not any(title in self.table for title in HEAD):
             return None
-        rows = self.all_rows[rows]
-        head = np.zeros((len(rows), len(HEAD)))
+        head, times = np.zeros((len(rows), len(HEAD))), self.clock.times
         for axis, title in enumerate(HEAD):
             if title in self.table:
-                known, values = self._values(title, rows)
+                known, values = self._known(title, self.table.floats(title, math.nan), rows)
                 values = np.unwrap(values, period=360) if title.endswith("deg") else values
-                head[:, axis] = np.interp(self.times[rows], self.times[known], values)
+                head[:, axis] = np.interp(times[rows], times[known], values)
         return head
 
 
-def _words(title: str) -> list[str]:
-    """In lower case. MATLAB joins them as in C2Angle."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", title).casefold())
+def _at(values: Floats, rows: Rows) -> Floats:
+    """The values of some rising rows, with no copy if those are all of them."""
+    return values if len(rows) == len(values) else values[rows]
 
 
-def _unrounded(times: Floats) -> Floats:
-    """Evenly spaced times for frames whose own were rounded, as 300 a second are to 0, 3, 7 and 10 ms.
-
-    Taken at its word, such a clock shakes the whiskers harder than whisking does.
-    """
-    frames, places = np.unique(times, return_inverse=True)
-    if len(frames) < 3:
-        return times
-    for run in np.split(frames, np.flatnonzero(np.diff(frames) > GAP * np.median(np.diff(frames))) + 1):
-        steps, even = np.diff(run), np.linspace(run[0], run[-1], len(run))
-        if len(steps) and (tick := np.ptp(steps)) > 0:
-            is_last_digit = math.isclose(tick, 10.0 ** round(math.log10(tick)), rel_tol=0.01)
-            if is_last_digit and steps.min() > 1.99 * tick and np.abs(run - even).max() <= tick:
-                run[:] = even
-    return frames[places]
+def _unit_in(title: str) -> str | None:
+    words = set(name_words(title))
+    if words & {"rad", "radians"}:
+        return "rad"
+    return "deg" if words & {"deg", "degrees"} or "°" in title else None
 
 
-def _shares(array: WhiskerArray, columns: list[_Column]) -> Floats | None:
-    """``(column, whisker)``. A whisker takes its most particular column, or else the mean on its side."""
-    if len(columns) <= 1:
-        return None
-    whole = array.whole
-    weights = np.zeros((len(columns), len(array)))
-    for w, name in enumerate(array.names):
-        place = whole.names.index(name)
-        own = [c for c, column in enumerate(columns) if place in column.whiskers or not column.whiskers]
-        own = sorted(own, key=lambda c: len(columns[c].whiskers) or math.inf)[:1]
-        beside = [c for c, column in enumerate(columns) if whole.sides[place] in whole.sides[column.whiskers]]
-        chosen = own or beside or list(range(len(columns)))
-        weights[chosen, w] = 1 / len(chosen)
-    return weights
+def _meant(title: str, zero: str | None) -> str:
+    """What 0 means under a title."""
+    return zero or ("caudal" if {"theta", "θ"} & set(name_words(title)) else "rest")

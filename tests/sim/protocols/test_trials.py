@@ -149,6 +149,8 @@ def test_a_session_keeps_its_clock_and_need_not_be_filmed_between_trials(table, 
         ("follicle,x_mm", "a,pole,C2,5\nb,pole,C2,", "line 3: x_mm is empty; an object needs its place"),
         ("follicle,x_cm", "a,pole,C2,1", "no column x_cm. Call it x_mm"),
         ("follicle,aproach", "a,pole,C2,left", "no column aproach. Call it approach"),
+        ("follicle,distance_mm", "a,pole,C2,9", r"distance_mm is not used.*protocol.ignore=\[distance_mm\]"),
+        ("set", "a,none,test", "no column set. Call it split"),
         ("follicle,approach", "a,pole,C2,up", "line 2: approach is 'up'"),
         ("amplitude_deg", "a,none,100", r"line 2 \(a\): amplitude_deg is 100"),
         ("angles", "a,none,absent.csv", "line 2: angles is 'absent.csv'; there is no file"),
@@ -178,3 +180,9 @@ def test_a_duration_between_samples_is_refused_with_one_that_works(table):
 def test_a_follicle_on_two_sides_must_be_told_apart(table):
     with pytest.raises(sim.InputError, match="say which: RC2 or LC2"):
         trials_from_table(table("stimulus,mesh,follicle", "a,pole,C2"), sim.mouse_array("both"))
+
+
+def test_a_labs_own_records_need_no_option_and_other_columns_can_be_ignored(table):
+    path = table("stimulus,mesh,Mouse ID,outcome,comments,x_cm,laser", "a,none,7,hit,late,1,on")
+    [trial] = trials_from_table(path, ARRAY, ignore=["x_cm", "las*"])
+    assert trial.stimulus == "a"

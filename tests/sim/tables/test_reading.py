@@ -73,6 +73,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         ("name;length_mm\nA0;1.250\nA1;2,5\n", "decimal or for thousands"),
         ((CLEAN + "é,1").encode("cp1252"), "not UTF-8"),
         (b"name,length_mm\n\x00\x01", "binary"),
+        ('name,length_mm\nA0,"1"\nA1,"2', "line 3: a quote is opened"),
         ('name,length_mm,note\nA0,1,"5 inch\nA1,2,\n', "line 2: a quote is opened and never closed"),
     ],
 )
@@ -258,3 +259,17 @@ def test_arrow_is_imported_only_for_a_large_table_and_pandas_never(tmp_path, rea
     ).replace("'t.csv'", repr(str(tmp_path / "t.csv")))
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert said.strip() == f"3 ['a', '', 'b'] {rows / 2} { {'pyarrow'} if reader == 'arrow' else set() }"
+
+
+def test_a_table_of_many_blocks_reads_as_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.tables.large._BLOCK_BYTES", 2**14)
+    rng = np.random.default_rng(0)
+    units = [*map(str, rng.integers(0, 50, 5000)), "07", "é" * 200, *map(str, rng.integers(0, 90, 5000))]
+    times = rng.normal(size=len(units))
+    rows = [f"{unit},{time}" for unit, time in zip(units, times, strict=True)]
+    table = table_of(tmp_path, "\n".join(["unit,t", *rows[:7000], ",", "unit,t", *rows[7000:]]))
+    assert table.labels("unit")[1] == list(dict.fromkeys(units))
+    assert (table.text("unit"), table.cells["unit"][-1], table.lines[7000]) == (units, units[-1], 7004)
+    np.testing.assert_array_equal(table.rows_as_frames().floats("t", math.nan), np.insert(times, 7000, math.nan))
+    for chosen in rng.permutation(len(units)), times > 1:
+        np.testing.assert_array_equal(table.select(chosen).floats("t"), times[chosen])

@@ -91,3 +91,22 @@ def test_an_impossible_material_is_refused_by_name(material):
 def test_simulate_refuses_parts_that_do_not_belong(options, message):
     with pytest.raises(sim.InputError, match=message):
         sim.simulate(sim.wall(), **options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version"', '"length_unit": "m", "version"', "length_unit is not used"),
+        ('"mass"', '"youngs_modulus_gpa": 5, "mass"', "youngs_modulus_gpa is not used"),
+        ('"mass"', '"linear_drag": 5, "mass"', "linear_drag twice"),
+        ('{"name": "C1"', '{"name": "C2"', "not for the whiskers"),
+    ],
+)
+def test_an_edit_to_a_mechanics_file_is_not_passed_over(tmp_path, old, new, message):
+    array = sim.rat_array(whiskers=["C1", "C2"])
+    text = json.dumps(mechanics_document(sim.measured_mechanics(array), array) | {"note": "plucked on Monday"})
+    (tmp_path / "mechanics.json").write_text(text)
+    assert sim.load_mechanics(array, tmp_path).names == array.names
+    (tmp_path / "mechanics.json").write_text(text.replace(old, new))
+    with pytest.raises(sim.InputError, match=message):
+        sim.load_mechanics(array, tmp_path)

@@ -83,16 +83,30 @@ def test_a_name_may_give_its_side():
     assert sim.rat_array("left", ["LC2"]).names == ("C2",)
 
 
-def test_a_table_with_unmirrored_angles_or_radians_gets_a_warning(tmp_path, caplog):
+def test_a_table_with_unmirrored_angles_gets_a_warning(tmp_path, caplog):
     left = RAT.mirrored()
     for array, warning in [
         (left, "^$"),
         (replace(left, theta=RAT.theta), "whisker A0 points towards the midline"),
-        (replace(left, theta=np.radians(left.theta)), "in radians"),
     ]:
         caplog.clear()
         sim.array_from_table(write_table(tmp_path / "left.csv", array))
         assert re.search(warning, caplog.text)
+
+
+def test_a_table_in_other_units_than_it_states_is_refused(tmp_path):
+    metres = {name: getattr(RAT, name) / 1000 for name in ("length", "base_radius", "tip_radius")}
+    for changes, message in [({"theta": np.radians(RAT.theta)}, "Convert radians"), (metres, "Convert lengths")]:
+        with pytest.raises(sim.InputError, match=message):
+            sim.array_from_table(write_table(tmp_path / "t.csv", replace(RAT, **changes)))
+
+
+def test_an_unused_column_of_an_array_is_refused_unless_it_is_ignored(tmp_path):
+    header, *rows = write_table(tmp_path / "t.csv").read_text().splitlines()
+    (tmp_path / "t.csv").write_text("\n".join([f"{header},tip_radius_um", *(f"{row},3" for row in rows)]))
+    with pytest.raises(sim.InputError, match=r"tip_radius_um is not used.*array.ignore=\[tip_radius_um\]"):
+        sim.array_from_table(tmp_path / "t.csv")
+    assert sim.array_from_table(tmp_path / "t.csv", ignore=["*_um"]).names == RAT.names
 
 
 def test_a_table_can_be_mirrored_and_trimmed(tmp_path):
