@@ -166,7 +166,7 @@ def _trials(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> 
 
 
 def _array(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    chosen = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
+    chosen: dict[str, Any] = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
     table = read_table(path, COLUMNS, ("tip_radius_mm",), **chosen)
     yield from _contents(table)
     yield _unused(table)
@@ -175,7 +175,7 @@ def _array(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> I
 
 
 def _measurements(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    chosen = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
+    chosen: dict[str, Any] = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
     table = read_table(path, ("name", "frequency_hz"), ("damping_ratio",), **chosen)
     yield from _contents(table)
     yield _unused(table)

@@ -134,7 +134,8 @@ def _by_shape(rows: list[TopRow], is_title: Callable[[str], object] | None) -> T
     length = max(len(row.cells) for row in rows if row.width == width)  # with the empty cells at its end
     least_filled = min(max(length // 2, 2), length - 1, width)
     wide = [at for at, row in enumerate(rows) if len(row.cells) >= width]
-    at = next((at for at in wide if sum(map(bool, rows[at].cells)) >= least_filled), wide[0])
+    filled = (at for at in wide if sum(map(bool, rows[at].cells)) >= least_filled)
+    at = next((at for at in filled if rows[at].width >= min(width, 2)), wide[0])
     if at and len(rows[at - 1].cells) == rows[at - 1].width == width - 1 and _is_data(rows[at : at + 2]):
         return rows[at - 1]
     return rows[at]

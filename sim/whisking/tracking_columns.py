@@ -24,6 +24,7 @@ POINTS = (
 """What is said of a pose tracker's table, after its name."""
 
 _WHISKER_TITLES = ("whisker", "whiskerid", "whiskername", "whiskerlabel", "whiskeridentity", "wid")
+_NUMBERED = re.compile(r"(-?\d+)(\.0*)?")
 _LIKE_A_WHISKER = re.compile(r"(left|right|l|r)?([a-z]{0,2}\d+|alpha|beta|gamma|delta|[α-ω])(left|right|l|r)?")
 _WORDS = {"angle", "angles", "protraction", "theta", "θ", "whisker", "whiskers", "deg", "degrees", "rad", "radians"}
 
@@ -67,8 +68,8 @@ def angle_columns(
     """Those among the titles that hold angles. ``whisker_names`` maps the table's own names to the array's."""
     given = {}
     for own, name in whisker_names.items():
-        given[name_key(own)] = _whiskers_of(name, array)
-        if not given[name_key(own)]:
+        given[_id(own)] = _whiskers_of(name, array)
+        if not given[_id(own)]:
             raise InputError(f"whisker_names has {name}, but {array.lacks()}.")
     by_row, columns = whisker_column(table), []
     for title in titles:
@@ -99,6 +100,12 @@ def angle_columns(
     return columns
 
 
+def _id(name: str) -> str:
+    """A table's own name for a whisker. 1.0 is 1, and neither is -1 or 10."""
+    numbered = _NUMBERED.fullmatch(name)
+    return numbered[1] if numbered else name_key(name)
+
+
 def _owner(title: str) -> str:
     """What is left of a title without the words for an angle and its unit."""
     return "".join(word for word in name_words(title) if word not in _WORDS)
@@ -119,13 +126,12 @@ def _by_row(
     codes, names = table.labels(by_row)
     owners = []
     for code, name in enumerate(names):
-        whiskers = given.get(name_key(name)) if not name.startswith("-") else None
-        whiskers = whiskers or array.find(name) or _whiskers_of(name, array)
-        if whiskers or (len(names) == 1 and name.isdecimal()):  # one tracked whisker moves them all, whichever it is
+        whiskers = given.get(_id(name)) or array.find(name) or _whiskers_of(name, array)
+        if whiskers or (len(names) == 1 and _id(name).isdecimal()):  # one tracked whisker moves them all
             owners.append(whiskers)
             continue
         problem = array.lacks()
-        if name.lstrip("-").isdecimal():
+        if _NUMBERED.fullmatch(name):
             example = ",".join(f"{own}:{whisker}" for own, whisker in zip(names[:3], array.names, strict=False))
             problem = (
                 f"there is a row for each whisker and frame, but the whiskers have only numbers ({some_names(names)}). "

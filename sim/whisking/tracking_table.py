@@ -198,7 +198,9 @@ class AngleReader:
 
     def _refuse_janelia_zero(self) -> None:
         """Janelia Whisk numbers its whiskers under wid, and measures their angles in the image."""
-        if self.by_row is not None and name_key(self.by_row) == "wid" and self.table.cells[self.by_row][0].isdecimal():
+        if self.by_row is None or name_key(self.by_row) != "wid":
+            return
+        if self.table.cells[self.by_row][0][:1].isdecimal():
             raise InputError(
                 f"{self.table.path}: the column {self.by_row} is Janelia Whisk's, whose angles do not count from each "
                 f"whisker's rest. Say what 0 means with protocol.angle_zero={'|'.join(ZEROS)}."

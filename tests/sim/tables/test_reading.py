@@ -172,7 +172,13 @@ def test_a_header_that_may_lack_any_of_its_cells_is_refused(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    "content", ["a,b\n1,2,\n3,4,\n", "Rates\na,b\n1,2\n3,4\n", "Day 1, rat 2\na,b,c\n1,2,0\n3,4,0"]
+    "content",
+    [
+        "a,b\n1,2,\n3,4,\n",
+        "Rates\na,b\n1,2\n3,4\n",
+        "sep=,\nRates,\na,b\n1,2\n3,4\n",
+        "Day 1, rat 2\na,b,c\n1,2,0\n3,4,0",
+    ],
 )
 def test_a_title_or_a_last_separator_does_not_move_the_header(tmp_path, content):
     assert table_of(tmp_path, content).numbers("b") == [2, 4]

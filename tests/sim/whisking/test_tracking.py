@@ -158,7 +158,7 @@ def test_empty_rows_keep_their_time(tmp_path, header):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("counter", ["fid", "Bild"])
 def test_a_row_for_each_whisker_and_frame_is_read(tmp_path, counter, way):
-    rows = [(frame, whisker, 10.5 * whisker + frame) for frame in range(4) for whisker in range(2)]
+    rows = [(frame, str(float(whisker)), 10.5 * whisker + frame) for frame in range(4) for whisker in range(2)]
     path = save(tmp_path, [(counter, "Whisker ID", "angle"), *rows], way)
     tracked = sim.angles_from_table(path, ARRAY, frame_rate=100, whisker_names={0: "D2", 1: "C1"})
     assert tracked.duration == pytest.approx(0.04)
