@@ -1,4 +1,4 @@
-"""Stand in for a lab's workshop: write four STL files, and a table that shows each at six places."""
+"""Write four STL files, as a lab's CAD program would, and a table that shows each at six places."""
 
 import argparse
 import csv
@@ -36,7 +36,8 @@ def write_apparatus(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a new folder")
-    if (out := parser.parse_args().out).exists():
+    out = parser.parse_args().out
+    if out.exists():
         parser.error(f"{out} exists already. Name a new folder.")
     write_apparatus(out)
     print(f"Made {out / 'trials.csv'} and the meshes that it names")

@@ -1,5 +1,6 @@
-"""Mesh files of each format, beside trimesh, and a dataset made from a folder of them."""
+"""Mesh files of each format, beside trimesh; large ones made ready to sweep; and a dataset made from a folder."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,8 +9,11 @@ import trimesh
 import sim
 from benchmarks.features.case import Case, Floor, made
 from benchmarks.features.simulate import dataset_case
+from sim.objects import Item
+from whisker.generation.recipe import Recipe
 
 FORMATS = ("obj", "off", "stl", "ply", "glb")
+TEXT_FORMATS = {"text stl": {"file_type": "stl_ascii"}, "text ply": {"encoding": "ascii"}}
 
 
 @made
@@ -30,9 +34,32 @@ def _loading(kind: str) -> Case:
     return Case(kind, "10,000 triangles", call=lambda scale: partial(sim.load_mesh, _file(kind, scale)), floor=floor)
 
 
+@made
+def ball(folder: Path, kind: str, scale: int) -> None:
+    """A ball is the hardest shape, since each of its vertices is a corner of its hull."""
+    mesh = trimesh.creation.uv_sphere(40, count=(100 * scale + 2, 500))
+    mesh.export(folder / f"ball.{kind[-3:]}", **TEXT_FORMATS.get(kind, {}))
+
+
+def _ready(kind: str) -> Case:
+    """All that ``whisker-simulate`` does to an object before its first sweep."""
+
+    def call(scale: int) -> Callable[[], object]:
+        item = Item("ball", 0, "train", str(ball(kind, scale) / f"ball.{kind[-3:]}"))
+        array = sim.rat_array()
+        recipe = Recipe(array, sim.measured_mechanics(array), sim.SweepProtocol(), sim.RodEngine())
+        return lambda: (item.fingerprint(), recipe.prepare(item.load()))
+
+    return Case(f"ready {kind}", "200,000 triangles", call=call)
+
+
 def _swept(scale: int) -> list[str]:
     objects = ["objects=meshes", f"objects.root={rings(scale)}", "objects.hold_out=false"]
     return [*objects, "groups={train: 1, val: 0}", "protocol.turns=1"]
 
 
-CASES = [*map(_loading, FORMATS), dataset_case("folder", "10,000 triangles in each of 5 files", _swept)]
+CASES = [
+    *map(_loading, FORMATS),
+    *map(_ready, (*FORMATS, *TEXT_FORMATS)),
+    dataset_case("folder", "10,000 triangles in each of 5 files", _swept),
+]

@@ -1,7 +1,8 @@
-# Your own OBJ, OFF, STL, PLY or GLB files. See docs/meshes.md.
+# Your own OBJ, OFF, STL, PLY, GLB or glTF files. See docs/meshes.md.
 _target_: sim.objects.meshes
 root: null  # a folder per class, with or without train/ and test/ inside
 index: null  # or a table with the columns path, category and optionally split
+ignore: []  # files, folders and columns to leave out, such as ["*.fbx",scale]
 per_class: null  # at most this many objects of a class
 classes: null  # only these, such as [chair,table]
 hold_out: true  # false trains on every object, as the paper does

@@ -4,6 +4,7 @@ root: null  # the folder that holds the synset folders
 lists: null  # a folder with the authors' three lists gives the paper's 117 classes in place of the 55
 require_lists: false
 allow_empty_classes: false
+ignore: []  # synsets, models and archives to leave out
 per_class: null  # at most this many objects of a class
 classes: null  # only these, such as [chair,table]
 hold_out: true  # false trains on every object, as the paper does

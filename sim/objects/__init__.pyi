@@ -7,3 +7,4 @@ from .items import ObjectSet as ObjectSet
 from .items import Skipped as Skipped
 from .shapenet_core import shapenet as shapenet
 from .splits import Selection as Selection
+from .summary import describe as describe

@@ -13,13 +13,47 @@ from sim.objects.solids import box, joined, lathe, loft
 
 
 def pole(diameter: float = 1.0, length: float = 120.0) -> Mesh:
-    """An upright round pole, centred on the origin."""
+    """An upright round pole, centred on the origin.
+
+    Parameters
+    ----------
+    diameter, length
+        In mm. The pole has 24 flat sides, and the diameter is the distance between opposite ones.
+
+    Returns
+    -------
+    Mesh
+        A closed surface, in mm.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.pole(diameter=2, length=50).extents.round(3).tolist()
+    [2.0, 2.0, 50.0]
+    """
     _check(diameter=diameter, length=length)
     return joined(lathe(diameter / 2 / np.cos(np.pi / 24), (-length / 2, length / 2), sides=24))
 
 
 def wall(length: float = 300.0, height: float = 150.0) -> Mesh:
-    """An upright wall, 2 mm thick and parallel to the midline. The middle of its face is the origin."""
+    """An upright wall, 2 mm thick and parallel to the midline. The middle of its face is the origin.
+
+    Parameters
+    ----------
+    length, height
+        In mm, along y and z.
+
+    Returns
+    -------
+    Mesh
+        A closed surface, in mm.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.wall(length=100, height=40).bounds.tolist()
+    [[0.0, -50.0, -20.0], [2.0, 50.0, 20.0]]
+    """
     _check(length=length, height=height)
     return joined(box((2, length, height), (1, 0, 0)))
 
@@ -29,6 +63,26 @@ def convex(radius: float = 50.0, arc_deg: float = 61.0, thickness: float = 2.0, 
 
     The defaults are the stand-in of Chung et al. (2025) for the shapes of Rodgers (2022), whose sizes are not published
     with the data.
+
+    Parameters
+    ----------
+    radius
+        The radius of the bulging face, in mm.
+    arc_deg
+        The angle of the cylinder that the strip covers, in degrees.
+    thickness, height
+        In mm. The height is along z.
+
+    Returns
+    -------
+    Mesh
+        A closed surface, in mm.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.convex(radius=10, arc_deg=180, height=5).extents.round(3).tolist()
+    [10.0, 20.0, 5.0]
     """
     _check(radius=radius, arc_deg=arc_deg, thickness=thickness, height=height)
     if thickness >= radius or arc_deg >= 360:
@@ -40,7 +94,28 @@ def convex(radius: float = 50.0, arc_deg: float = 61.0, thickness: float = 2.0, 
 
 
 def concave(radius: float = 50.0, arc_deg: float = 61.0, thickness: float = 2.0, height: float = 17.0) -> Mesh:
-    """The `convex` strip turned round, so that its hollow faces the animal. The middle of that face is the origin."""
+    """The `convex` strip turned round, so that its hollow faces the animal. The middle of that face is the origin.
+
+    Parameters
+    ----------
+    radius
+        The radius of the bulging face, in mm.
+    arc_deg
+        The angle of the cylinder that the strip covers, in degrees.
+    thickness, height
+        In mm. The height is along z.
+
+    Returns
+    -------
+    Mesh
+        A closed surface, in mm.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.concave(radius=10, arc_deg=180, thickness=1).bounds[:, 0].round(3).tolist()
+    [-9.0, 1.0]
+    """
     strip = convex(radius, arc_deg, thickness, height)
     return Mesh(strip.vertices * (-1, -1, 1) + (thickness, 0, 0), strip.faces)
 

@@ -14,7 +14,29 @@ MAX_PER_CLASS = 100_000
 
 
 def shapes(per_class: int = 40, shape_seed: int = 0, **selection: Any) -> ObjectSet:
-    """Ten classes of generated objects, z up. Further arguments are those of `Selection`."""
+    """Ten classes of generated objects, z up: airplane, ball, bottle, bowl, box, chair, cone, mug, ring and table.
+
+    Parameters
+    ----------
+    per_class
+        The number of objects in each class.
+    shape_seed
+        Another value gives all-new objects.
+    **selection
+        The other arguments of `Selection`, which say which classes to use and what to hold out.
+
+    Returns
+    -------
+    ObjectSet
+        Each object has a longest side of 1, and is generated when it is loaded.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> objects = sim.objects.shapes(per_class=10)
+    >>> len(objects.objects), sum(item.split == "test" for item in objects.objects)
+    (100, 20)
+    """
     whole_number("objects.per_class", per_class, 1, MAX_PER_CLASS)
     whole_number("objects.shape_seed", shape_seed, 0)
     seeds = range(shape_seed * MAX_PER_CLASS, shape_seed * MAX_PER_CLASS + per_class)
@@ -23,7 +45,19 @@ def shapes(per_class: int = 40, shape_seed: int = 0, **selection: Any) -> Object
 
 
 def duck_and_teddy() -> ObjectSet:
-    """The two meshes of Figure 2d in Zhuang et al. (2017), which come with PyBullet. Neither is held out."""
+    """The two meshes of Figure 2d in Zhuang et al. (2017), which come with PyBullet. Neither is held out.
+
+    Returns
+    -------
+    ObjectSet
+        Two classes of one object each.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> sim.objects.duck_and_teddy().classes
+    ('duck', 'teddy')
+    """
     import pybullet_data
 
     files = {"duck": "duck_vhacd.obj", "teddy": "teddy2_VHACD_CHs.obj"}

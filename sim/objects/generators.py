@@ -108,7 +108,8 @@ def _legs(draw: Dice, width: float, depth: float, height: float) -> list[Solid]:
 def _chair(draw: Dice) -> Mesh:
     width, depth, back, lean = draw(0.8, 1.1), draw(0.8, 1.05), draw(0.8, 1.4), draw(0, 0.25)
     parts = [box((width, depth, draw(0.05, 0.2))), *_legs(draw, width, depth, draw(0.7, 1.1))]
-    if slats := draw.pick(0, 0, 3, 5):
+    slats = draw.pick(0, 0, 3, 5)
+    if slats:
         rest = [box((0.07, 0.05, back), (x, 0, back / 2)) for x in np.linspace(-0.46, 0.46, slats) * width]
         rest.append(box((width, 0.06, draw(0.1, 0.35)), (0, 0, back)))
     else:

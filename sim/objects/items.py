@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from sim.objects.generators import generate
 from sim.objects.mesh import Mesh
-from sim.objects.mesh_files import load_mesh
-from sim.stored import file_digest
+from sim.objects.mesh_files import load_mesh, mesh_digest
 
 SPLITS = ("train", "dev", "test")
 """An object's splits, from the least held out to the most."""
+
+_SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLIT_NAMES |= dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,15 @@ class Item:
         One of `SPLITS`.
     source
         The mesh file's absolute path or, if there is a ``seed``, the kind of shape to generate.
+    seed
+        Decides a generated shape's proportions and parts. None for a file.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> item = sim.objects.Item("mug/0003", label=0, split="train", source="mug", seed=3)
+    >>> round(float(item.load().extents.max()), 6)
+    1.0
     """
 
     id: str
@@ -42,9 +54,9 @@ class Item:
         return load_mesh(self.source) if self.seed is None else generate(self.source, self.seed)
 
     def fingerprint(self) -> str:
-        """The SHA-256 of the object's content: a file's bytes, or a generated shape's vertices and faces."""
+        """The SHA-256 of the object's content: its files' bytes, or a generated shape's vertices and faces."""
         if self.seed is None:
-            return file_digest(self.source)
+            return mesh_digest(self.source)
         mesh = self.load()
         # Rounded, because sines differ in their last bit from one machine to another.
         return hashlib.sha256((mesh.vertices.round(6) + 0.0).tobytes() + mesh.faces.tobytes()).hexdigest()
@@ -55,11 +67,26 @@ class Item:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Item:
+        """The item that `to_dict` described."""
         return cls(data["id"], data["label"], data["split"], data["source"], data["seed"])
 
 
 class Skipped(NamedTuple):
-    """An object that was listed but left out, and why."""
+    """An object that was listed but left out.
+
+    Attributes
+    ----------
+    id
+        The id that it would have had.
+    cause
+        Why it was left out.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> sim.objects.Skipped("chair/a.obj", "it is a copy of a test object").cause
+    'it is a copy of a test object'
+    """
 
     id: str
     cause: str
@@ -67,11 +94,33 @@ class Skipped(NamedTuple):
 
 @dataclass(frozen=True)
 class ObjectSet:
-    """Objects in classes, each assigned to a split."""
+    """Objects in classes, each assigned to a split.
+
+    Attributes
+    ----------
+    classes
+        The classes' names, in the order of their labels.
+    objects
+        The objects, class by class.
+    skipped
+        The objects that were listed but left out.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> objects = sim.objects.shapes(per_class=5, classes=["mug", "ring"])
+    >>> objects.classes, len(objects.objects)
+    (('mug', 'ring'), 10)
+    """
 
     classes: tuple[str, ...]
     objects: tuple[Item, ...]
     skipped: tuple[Skipped, ...] = ()
+
+
+def split_named(text: str) -> str | None:
+    """The split that a folder's name or a table's cell stands for, such as ``Training`` or ``test_set``, if any."""
+    return _SPLIT_NAMES.get(re.sub(r"[ _-]?(?:set|data|split)$", "", text.lower()))
 
 
 def printable(text: str) -> str:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sim.errors import InputError
+from sim.objects.welding import Indices, merge_repeats, slivers, weld
 from sim.whiskers.array import Floats
-
-Indices = NDArray[np.int64]
 
 MAX_TRIANGLES = 20_000_000
 MAX_COORDINATE = 1e30
 
-SLIVER = 1e-12
-"""A triangle has no area if its height is below this share of its longest side."""
+MANY_VERTICES = 300_000
+_HULL_TOLERANCE = 4e-4  # as a share of the distance from the middle to the outermost vertex
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,20 @@ class Mesh:
         ``(vertex, 3)`` positions. Those that no face uses are dropped, so that they cannot affect the mesh's size.
     faces
         ``(triangle, 3)`` indices into ``vertices``, counted from 0.
+
+    Raises
+    ------
+    InputError
+        If a face names no vertex, a position is not finite, or the triangles have no area at all.
+
+    Examples
+    --------
+    >>> import sim
+    >>> card = sim.Mesh([(0, 0, 0), (2, 0, 0), (2, 1, 0), (0, 1, 0)], [(0, 1, 2), (0, 2, 3)])
+    >>> card.area, card.extents.tolist()
+    (2.0, [2.0, 1.0, 0.0])
+    >>> card.placed(at=(10, 0, 0), yaw_deg=90).extents.round(6).tolist()
+    [1.0, 2.0, 0.0]
     """
 
     vertices: Floats
@@ -37,22 +51,17 @@ class Mesh:
 
     def __post_init__(self) -> None:
         vertices, faces = _checked(self.vertices, self.faces)
-        used = np.zeros(len(vertices), np.bool_)
-        used[faces] = True
-        if not used.all():
-            vertices, faces = vertices[used], (np.cumsum(used) - 1)[faces]
         for name, values in (("vertices", vertices), ("faces", faces)):
             values.flags.writeable = False
             object.__setattr__(self, name, values)
         # Nearly every mesh shows some area in its first few triangles.
-        if all(_slivers(vertices, part).all() for part in (faces[:16], faces)):
+        if all(slivers(vertices, part).all() for part in (faces[:16], faces)):
             raise InputError("The mesh has no area: each of its triangles is a line or a point.")
 
     @cached_property
     def bounds(self) -> Floats:
         """``(low|high, 3)`` corners of the bounding box."""
-        columns = np.ascontiguousarray(self.vertices.T)
-        return np.array([columns.min(axis=1), columns.max(axis=1)])
+        return np.array([[axis.min() for axis in self.vertices.T], [axis.max() for axis in self.vertices.T]])
 
     @property
     def extents(self) -> Floats:
@@ -76,7 +85,10 @@ class Mesh:
 
     @cached_property
     def hull(self) -> Mesh:
-        """The convex hull, wound outward. That of a flat mesh is a polygon."""
+        """The convex hull, wound outward. That of a flat mesh is a polygon.
+
+        It is exact up to 300,000 vertices. Beyond that, a vertex may lie outside by about 0.02% of the mesh's size.
+        """
         from scipy.spatial import ConvexHull  # a quarter of a second, which not every user of a mesh should pay
 
         points = self.vertices - self.vertices.mean(axis=0)
@@ -85,8 +97,10 @@ class Mesh:
         if size[0] <= 1e-9 * size[2]:
             ring = ConvexHull(points[:, 1:] / size[1:]).vertices
             return Mesh(self.vertices, np.stack([np.full(len(ring) - 2, ring[0]), ring[1:-1], ring[2:]], axis=1))
-        # Q12 accepts the wide merged facets that nearly coplanar CAD vertices give.
-        faces = ConvexHull(points / size, qhull_options="Qt Q12").simplices
+        # Q12 accepts the wide merged facets that nearly coplanar CAD vertices give. W passes over points that are just
+        # outside, since every vertex of a round object is a corner, and a million corners take a gigabyte.
+        options = "Qt Q12" if len(points) <= MANY_VERTICES else f"Qt Q12 W{_HULL_TOLERANCE}"
+        faces = ConvexHull(points / size, qhull_options=options).simplices
         a, b, c = self.vertices[faces.T] - self.vertices.mean(axis=0)
         inward = np.einsum("ij,ij->i", np.cross(a, b), c) < 0
         return Mesh(self.vertices, np.where(inward[:, None], faces[:, ::-1], faces))
@@ -98,30 +112,39 @@ class Mesh:
         area is dropped if the sides of real ones cover it. Otherwise it is a wire or a point, and stays.
         """
         vertices, faces = self.welded()
-        return vertices[faces]
+        return vertices.take(faces, axis=0)
 
     def welded(self) -> tuple[Floats, Indices]:
         """The vertices and faces of `triangles`, with one vertex at each position."""
-        vertices, index = _unique_rows(self.vertices + 0.0)  # adding zero turns -0.0 into 0.0
-        faces = _unique_rows(np.sort(index[self.faces], axis=1))[0]
-        sliver = _slivers(vertices, faces)
-        if sliver.any():
-            # Vertices are in lexical order, which on a line is their order along it: 0-2 is a sliver's long side.
-            sides = faces[:, [0, 1, 0]] * len(vertices) + faces[:, [1, 2, 2]]
-            real = np.sort(np.concatenate([sides[~sliver].ravel(), faces[~sliver].ravel() * (len(vertices) + 1)]))
-            covered = real.take(np.searchsorted(real, sides[sliver]), mode="clip") == sides[sliver]
-            sliver[sliver] = covered[:, 2] | covered[:, :2].all(axis=1)
-        return vertices, faces[~sliver]
+        return weld(self.vertices, self.faces)
 
 
 def unit_mesh(mesh: Mesh) -> Mesh:
     """The mesh centred on its bounding box, with a longest side of 1."""
+    if len(mesh.vertices) > MANY_VERTICES:  # merging takes a sixth of the memory of an STL file's vertices
+        mesh = Mesh(*merge_repeats(mesh.vertices, mesh.faces))
     return Mesh((mesh.vertices - mesh.bounds.mean(axis=0)) / mesh.extents.max(), mesh.faces)
+
+
+def joined_arrays(parts: Sequence[tuple[Floats, Indices]]) -> tuple[Floats, Indices]:
+    """The vertices and faces of several parts as one."""
+    starts = np.cumsum([0] + [len(vertices) for vertices, _ in parts])
+    faces = [faces + start for (_, faces), start in zip(parts, starts, strict=False)]
+    return np.concatenate([vertices for vertices, _ in parts]), np.concatenate(faces)
+
+
+def without_unused(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
+    """The same triangles, on only the vertices that they use."""
+    used = np.zeros(len(vertices), np.bool_)
+    used[faces] = True
+    if used.all():
+        return vertices, faces
+    return vertices[used], (np.cumsum(used) - 1)[faces]
 
 
 def _checked(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     try:
-        vertices, faces = np.array(vertices, dtype=np.float64, order="C"), np.asarray(faces)
+        vertices, faces = _own(vertices, np.float64), np.asarray(faces)
     except (TypeError, ValueError):
         raise InputError("A mesh's vertices and faces must each be rows of three numbers.") from None
     if faces.size == 0:
@@ -138,25 +161,16 @@ def _checked(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
         raise InputError(
             f"Face {face} names vertex {faces[face, corner]}, but the mesh has {len(vertices)}, counted from 0."
         )
-    if not np.abs(vertices).max() < MAX_COORDINATE:
-        bad = np.argmin((np.abs(vertices) < MAX_COORDINATE).all(axis=1))
+    faces = _own(faces, np.int64)
+    kept_vertices, kept_faces = without_unused(vertices, faces)
+    if not -MAX_COORDINATE < kept_vertices.min() <= kept_vertices.max() < MAX_COORDINATE:
+        finite = (np.abs(vertices) < MAX_COORDINATE).all(axis=1)
+        bad = faces[~finite[faces]].min()
         raise InputError(f"Vertex {bad} is at {vertices[bad].tolist()}; coordinates must be finite, and not NaN.")
-    return vertices, np.array(faces, dtype=np.int64, order="C")
+    return kept_vertices, kept_faces
 
 
-def _slivers(vertices: Floats, faces: Indices) -> NDArray[np.bool_]:
-    a, b, c = vertices.T.take(faces.T, axis=1).transpose(1, 0, 2)
-    u, v = b - a, c - a
-    normal = u[[1, 2, 0]] * v[[2, 0, 1]] - u[[2, 0, 1]] * v[[1, 2, 0]]
-    return np.abs(normal).max(axis=0) <= SLIVER * np.maximum(u * u, v * v).max(axis=0)
-
-
-def _unique_rows(rows: NDArray) -> tuple[NDArray, Indices]:
-    """The distinct rows in lexical order, and where each row went; several times faster than ``np.unique(axis=0)``."""
-    order = np.lexsort(rows.T[::-1])
-    rows = rows.take(order, axis=0)
-    differs = rows[1:] != rows[:-1]
-    first = np.concatenate([[True], differs[:, 0] | differs[:, 1] | differs[:, 2]])
-    index = np.empty(len(rows), np.int64)
-    index[order] = np.cumsum(first) - 1
-    return rows[first], index
+def _own(values: ArrayLike, dtype: type) -> np.ndarray:
+    """An array that nobody else will change: a copy, unless it is read-only already."""
+    read_only = isinstance(values, np.ndarray) and not values.flags.writeable
+    return np.array(values, dtype=dtype, order="C", copy=None if read_only else True)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.objects.folders import existing_folder, visible
 from sim.objects.items import ObjectSet, Skipped
+from sim.objects.listing import FolderSearch, existing_folder, is_mesh
 from sim.objects.splits import ListedObject, Selection
-from sim.tables import read_text
+from sim.tables import Ignore, read_text
+from sim.tables.names import some_names
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,11 @@ def shapenet(
     lists: str | Path | None = None,
     require_lists: bool = False,
     allow_empty_classes: bool = False,
+    *,
+    ignore: Ignore = (),
     **selection: Any,
 ) -> ObjectSet:
-    """ShapeNetCore's models. Missing ones are logged and listed as skipped. Further arguments are `Selection`'s.
+    """ShapeNetCore's models. Missing ones are logged and listed as skipped.
 
     Parameters
     ----------
@@ -63,6 +66,26 @@ def shapenet(
         Refuse to fall back on the 55 classes.
     allow_empty_classes
         Go on without the classes of which no model is found.
+    ignore
+        Names or patterns of the synsets, models and archives to leave out.
+    **selection
+        The arguments of `Selection`, which say which objects to use and to hold out.
+
+    Returns
+    -------
+    ObjectSet
+        Each object's id is its synset and its model's id.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> import sim.objects
+    >>> model = pathlib.Path("ShapeNetCore/03001627/1a6f/model.obj")
+    >>> model.parent.mkdir(parents=True)
+    >>> _ = model.write_text("v 0 0 0\\nv 1 0 0\\nv 0 1 0\\nf 1 2 3\\n")
+    >>> objects = sim.objects.shapenet("ShapeNetCore")
+    >>> objects.classes, objects.objects[0].id
+    (('chair',), '03001627/1a6f')
     """
     chosen = Selection(**selection)
     if root is None:
@@ -70,28 +93,40 @@ def shapenet(
     if lists is None and require_lists:
         raise InputError(f"The paper's 117 classes need objects.lists=FOLDER: the folder cmd_gen_mp4 of {LISTS_URL}.")
     root = existing_folder(root, "objects.root")
-    folders = _synset_folders(root)
+    search = FolderSearch(root, ignore)
+    folders = _synset_folders(search)
+    models = {synset: search.entries(folder) for synset, folder in folders.items()}
     if lists is None:
-        classes, listed = _core_classes(folders)
+        classes, listed = _core_classes(models)
     else:
         classes, listed = _paper_classes(existing_folder(lists, "objects.lists"), root)
     wanted = chosen.chosen(classes)
 
     # The lists do not say which release they come from, and some models changed folders between releases.
-    elsewhere = {path.name: path for folder in folders.values() for path in visible(folder)} if lists else {}
+    elsewhere = {path.name: path for paths in models.values() for path in paths} if lists else {}
     found, missing = [], []
-    for synset, model, category in (entry for entry in listed if entry[2] in wanted):
+    for synset, model, category in listed:
+        if category not in wanted or search.leaves_out(root / synset) or search.leaves_out(root / synset / model):
+            continue
         places = filter(None, (root / synset / model, elsewhere.get(model)))
-        paths = (place / name for place in places for name in MODEL_FILES)
-        if path := next(filter(Path.is_file, paths), None):
+        path = next(filter(Path.is_file, (place / name for place in places for name in MODEL_FILES)), None)
+        if path:
             found.append(ListedObject(f"{synset}/{model}", category, str(path)))
         else:
             missing.append(Skipped(f"{synset}/{model}", f"it has no mesh in {root}"))
-    examples = ", ".join(entry.id for entry in missing[:5]) + ", ..." * (len(missing) > 5)
-    report = f"{len(missing):,} of {len(missing) + len(found):,} models are missing from {root}: {examples}"
-    report = report if missing else f"Some synset folders in {root} hold no models"
+    if not found:
+        _refuse_other_layout(search, list(folders.values()))
+    loose = [path for paths in models.values() for path in paths if is_mesh(path)]
+    search.refuse(loose, "ShapeNetCore keeps each model in a folder. For other layouts, use objects=meshes.")
+    search.finish()
+
+    report = f"Some synset folders in {root} hold no models"
+    if missing:
+        examples = some_names(entry.id for entry in missing)
+        report = f"{len(missing):,} of {len(missing) + len(found):,} models are missing from {root}: {examples}"
     present = {candidate.category for candidate in found}
-    if (empty := [name for name in wanted if name not in present]) and not (allow_empty_classes and found):
+    empty = [name for name in wanted if name not in present]
+    if empty and not (allow_empty_classes and found):
         raise InputError(
             f"{report}. That leaves {len(empty)} of {len(wanted)} classes empty, such as {empty[0]}. "
             "Complete the download, or set objects.allow_empty_classes=true to go on without them."
@@ -103,28 +138,45 @@ def shapenet(
     return Selection(**selection).apply(kept, found, missing)
 
 
-def _synset_folders(root: Path) -> dict[str, Path]:
-    entries = [path for path in visible(root) if re.fullmatch(r"\d{8}(\.zip)?", path.name)]
+def _synset_folders(search: FolderSearch) -> dict[str, Path]:
+    root = search.root
+    entries = [path for path in search.entries(root) if re.fullmatch(r"\d{8}(\.zip)?", path.name)]
     folders = {path.name: path for path in entries if path.is_dir()}
-    if packed := [path.name for path in entries if path.stem not in folders]:
-        message = f"{len(packed)} archives in {root}, such as {packed[0]}, are not unpacked."
-        if not folders:
-            raise InputError(f"{message} Unzip them there.")
-        log.warning(message)
+    packed = [path for path in entries if path.stem not in folders]
+    if packed and not folders:
+        raise InputError(
+            f"{len(packed)} archives in {root}, such as {packed[0].name}, are not unpacked. Unzip them there."
+        )
+    search.refuse(packed, "Unzip each archive where it is.", "archive")
     if not folders:
+        _refuse_other_layout(search, [path for path in search.entries(root) if path.is_dir()])
         raise InputError(f"{root} has no synset folders such as 03001627. Name the folder that holds them.")
     return folders
 
 
-def _core_classes(folders: dict[str, Path]) -> Listing:
-    present = [synset for synset in SYNSETS if synset in folders]
+def _refuse_other_layout(search: FolderSearch, folders: list[Path]) -> None:
+    """Point to ``objects=meshes`` if the folders hold meshes that are not ShapeNetCore's OBJ files."""
+    for folder in folders:
+        mesh = next(search.meshes_below(folder), None)
+        if mesh and not mesh.as_posix().endswith(MODEL_FILES):
+            raise InputError(
+                f"{search.root} holds meshes such as {search.name(mesh)}, and objects=shapenet reads only the OBJ "
+                f"files of ShapeNetCore v1 and v2. To take each folder as a class, use objects=meshes "
+                f"objects.root={search.root}"
+            )
+
+
+def _core_classes(models: dict[str, list[Path]]) -> Listing:
+    present = [synset for synset in SYNSETS if synset in models]
     if not present:
-        raise InputError(f"None of the folders {', '.join(folders)} is one of ShapeNetCore's 55 synsets.")
-    if others := sorted(folders.keys() - SYNSETS.keys()):
+        raise InputError(f"None of the folders {', '.join(models)} is one of ShapeNetCore's 55 synsets.")
+    others = sorted(models.keys() - SYNSETS.keys())
+    if others:
         log.warning("Ignoring the folders %s, which are not among ShapeNetCore's 55 synsets.", ", ".join(others))
-    if absent := [name for synset, name in SYNSETS.items() if synset not in folders]:
+    absent = [name for synset, name in SYNSETS.items() if synset not in models]
+    if absent:
         log.warning("%d of ShapeNetCore's 55 classes are missing: %s.", len(absent), ", ".join(absent))
-    listed = [(s, path.name, SYNSETS[s]) for s in present for path in visible(folders[s]) if path.is_dir()]
+    listed = [(synset, path.name, SYNSETS[synset]) for synset in present for path in models[synset] if path.is_dir()]
     return sorted(SYNSETS[synset] for synset in present), listed
 
 
@@ -137,7 +189,8 @@ def _paper_classes(lists: Path, root: Path) -> Listing:
     names = {k: words.get(synset_of[k], f"n{synset_of[k]}") for k in sorted(synset_of, key=int)}
     uses = Counter(names.values())
     names = {k: name if uses[name] == 1 else f"{name}_{synset_of[k]}" for k, name in names.items()}
-    if unlabelled := [model for _, model in chosen if number.get(model) not in names]:
+    unlabelled = [model for _, model in chosen if number.get(model) not in names]
+    if unlabelled:
         raise InputError(
             f"The lists in {lists} disagree: {len(unlabelled)} models, such as {unlabelled[0]}, have no class."
         )
@@ -149,7 +202,8 @@ def _pairs(path: Path, pattern: str, example: str) -> list[tuple[str, str]]:
         raise InputError(f"{path} is missing. It is in the folder cmd_gen_mp4 of {LISTS_URL}.")
     pairs = []
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        if match := re.fullmatch(pattern, line):
+        match = re.fullmatch(pattern, line)
+        if match:
             pairs.append((match[1], match[2]))
         elif line:
             raise InputError(f"{path}, line {number}: {line[:80]!r} is not of the form '{example}'.")

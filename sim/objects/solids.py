@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.objects.mesh import Indices, Mesh
+from sim.objects.mesh import Indices, Mesh, joined_arrays
 from sim.whiskers.array import Floats
 
 Solid = tuple[Floats, Indices]
@@ -53,6 +53,5 @@ def pipe(path: ArrayLike, radius: ArrayLike, across: ArrayLike = (0, 1, 0), side
 
 def joined(*solids: Solid, stretch: ArrayLike = 1.0) -> Mesh:
     """One mesh of all the solids, stretched along the axes."""
-    starts = np.cumsum([0] + [len(vertices) for vertices, _ in solids])
-    faces = [faces + start for (_, faces), start in zip(solids, starts, strict=False)]
-    return Mesh(np.concatenate([vertices for vertices, _ in solids]) * np.asarray(stretch), np.concatenate(faces))
+    vertices, faces = joined_arrays(solids)
+    return Mesh(vertices * np.asarray(stretch), faces)

@@ -14,9 +14,12 @@ from pathlib import Path
 from sim.checks import whole_number
 from sim.errors import InputError
 from sim.objects.items import SPLITS, Item, ObjectSet, Skipped
-from sim.stored import file_digest
+from sim.objects.mesh_files import mesh_digest
 
 log = logging.getLogger(__name__)
+
+MAX_CLASSES = 2000
+"""Training keeps a matrix of class against class for each layer, and these outgrow memory beyond this."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,15 @@ class Selection:
         The share of each class's remaining objects to choose checkpoints by, unless it was given some for that.
     split_seed
         Decides the draws. It is apart from a command's seed, so that new sweeps hold out the same objects.
+
+    Examples
+    --------
+    >>> import sim.objects
+    >>> sim.objects.Selection(classes=["mug", "ball"]).chosen(["ball", "box", "mug"])
+    ('mug', 'ball')
+    >>> objects = sim.objects.shapes(per_class=10, classes=["mug"], test_share=0.5)
+    >>> sum(item.split == "test" for item in objects.objects)
+    5
     """
 
     classes: Sequence[str] | None = None
@@ -59,7 +71,8 @@ class Selection:
 
     def __post_init__(self) -> None:
         for name in ("test_share", "dev_share"):
-            if not isinstance(share := getattr(self, name), Real) or not 0 <= float(share) < 1:
+            share = getattr(self, name)
+            if not isinstance(share, Real) or not 0 <= float(share) < 1:
                 raise InputError(f"objects.{name} is {share!r}; it must be at least 0 and below 1.")
         if self.per_class is not None:
             whole_number("objects.per_class", self.per_class)
@@ -71,7 +84,13 @@ class Selection:
     def chosen(self, classes: Sequence[str]) -> tuple[str, ...]:
         """Those of the classes on offer that are to be used."""
         wanted = tuple(dict.fromkeys(map(str, self.classes or classes)))
-        if unknown := [name for name in wanted if name not in classes]:
+        if len(wanted) > MAX_CLASSES:
+            raise InputError(
+                f"There are {len(wanted):,} classes, and the limit is {MAX_CLASSES:,}, since the RDMs of more would "
+                "not fit in memory. Merge classes, or choose some with objects.classes=[a,b]."
+            )
+        unknown = [name for name in wanted if name not in classes]
+        if unknown:
             raise InputError(f"There is no class {', '.join(unknown)}. The classes are {', '.join(classes)}.")
         return wanted
 
@@ -163,7 +182,7 @@ def _families(candidates: list[ListedObject]) -> dict[str, str]:
         marks: list[object] = [(path.parent, path.stem)]
         if repeats[size.get(name, -1)] > 1:  # only files of equal size need be read
             with suppress(InputError):
-                marks.append(file_digest(path))
+                marks.append(mesh_digest(path))
         for mark in marks:
             parent[root(name)] = root(first.setdefault(mark, name))
     return {name: root(name) for name in parent}

@@ -3,10 +3,11 @@ import pickle
 import shutil
 from collections import Counter
 
+import openpyxl
 import pytest
 
 from sim import InputError
-from sim.objects import Item, meshes
+from sim.objects import Item, describe, meshes
 
 
 def write(root, *names):
@@ -145,8 +146,90 @@ def test_a_class_is_found_however_its_accents_are_stored(tmp_path):
     assert meshes(tmp_path, classes=["th\xe9"]).classes == ("th\xe9",)
 
 
-@pytest.mark.parametrize("column", ["Split", "set"])
-def test_an_index_without_a_split_column_says_so(flat, caplog, column):
-    (flat / "index.csv").write_text(f"path,category,{column}\ncup/0.off,cup,train\n")
-    meshes(index=flat / "index.csv")
-    assert ("no column named split" in caplog.text) == (column == "set")
+def index_with(folder, **columns):
+    rows = zip([f"cup/{i}.off" for i in range(4)], ["cup"] * 4, *columns.values(), strict=True)
+    (folder / "index.csv").write_text("\n".join(map(",".join, [("path", "category", *columns), *rows])) + "\n")
+    return folder / "index.csv"
+
+
+GIVEN = ("train", "Training", "test", "test_set")
+
+
+@pytest.mark.parametrize("title", ["Split", "set", "subset", "Aufteilung"])
+def test_a_split_is_read_under_any_title(flat, title):
+    index = index_with(flat, **{title: GIVEN, "triangles": "1111"})
+    assert list(splits(meshes(index=index)).values()) == ["train", "train", "test", "test"]
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"),
+    [
+        ("fold", "0123"),
+        ("is_test", "0011"),
+        ("set", GIVEN[::-1]),
+        ("unit", ["mm", "m"] * 2),
+        ("Scale factor", "1212"),
+        ("size_mm", "1212"),
+        ("up_axis", "yzyz"),
+        ("exclude", "0001"),
+    ],
+)
+def test_a_column_that_could_change_the_result_needs_ignoring(flat, title, cells):
+    plain = meshes(index=index_with(flat, split=GIVEN))
+    index = index_with(flat, split=GIVEN, **{title: cells})
+    with pytest.raises(InputError, match=f"column {title} is not used.*objects.ignore"):
+        meshes(index=index)
+    assert meshes(index=index, ignore=[title]) == plain
+
+
+def test_an_index_may_be_a_workbook(flat):
+    book = openpyxl.Workbook()
+    for line in index_with(flat, set=GIVEN).read_text().splitlines():
+        book.active.append(line.split(","))
+    book.save(flat / "index.xlsx")
+    assert meshes(index=flat / "index.xlsx") == meshes(index=flat / "index.csv")
+
+
+@pytest.mark.parametrize("name", ["cup/new.fbx", "ant/deep/part.STEP", "cup/more.zip", "bowl.zip", "loose.obj"])
+def test_a_file_that_would_be_passed_over_needs_ignoring(flat, name):
+    plain = meshes(flat)
+    write(flat, "cup/0.blend", "cup.zip")  # the same objects in other forms
+    assert meshes(flat) == plain
+    write(flat, name)
+    with pytest.raises(InputError, match=f"{name} is not used.*objects.ignore"):
+        meshes(flat)
+    for pattern in name, name.rpartition("/")[2], "*" + name[-4:], "*":
+        assert meshes(flat, ignore=[pattern]) == plain
+
+
+def test_ignore_leaves_out_meshes_and_folders(flat):
+    objects = meshes(flat, ignore=["one", "cup/1*", "deep"])
+    assert (objects.classes, len(objects.objects)) == (("ant", "cup"), 1 + 14)
+
+
+def test_an_index_may_not_list_an_unread_format(flat):
+    write(flat, "cup/new.fbx")
+    (flat / "index.csv").write_text("path,category\ncup/0.off,cup\ncup/new.fbx,cup\n")
+    with pytest.raises(InputError, match=r"new\.fbx is not used"):
+        meshes(index=flat / "index.csv")
+    assert len(meshes(index=flat / "index.csv", ignore="*.fbx").objects) == 1
+
+
+def test_splits_in_a_table_beside_the_class_folders_are_not_passed_over(flat):
+    index_with(flat, split=GIVEN)
+    with pytest.raises(InputError, match=r"index\.csv is not used.*objects\.index="):
+        meshes(flat)
+
+
+def test_too_many_classes_are_refused_before_any_work(tmp_path):
+    for number in range(2001):
+        (tmp_path / str(number)).mkdir()
+    with pytest.raises(InputError, match="2,001 classes, and the limit is 2,000"):
+        meshes(tmp_path)
+
+
+def test_a_folder_and_an_index_are_described(flat):
+    lines = describe(flat)
+    assert lines[0] == "Meshes: 28 (28 OFF)" and "  cup: 18 train, 2 dev, 5 test" in lines
+    lines = describe(index_with(flat, set=GIVEN, author="abcd"))
+    assert lines[-2:] == ["  cup: 2 train, 0 dev, 2 test", "Not used: the columns author"]

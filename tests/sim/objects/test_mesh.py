@@ -63,3 +63,34 @@ def test_the_hull_of_a_flat_mesh_keeps_its_outline(thickness):
     dart = np.array([(0, 0, 0), (4, 0, 0), (1, 1, thickness), (0, 4, 0)])
     hull = Mesh(Rotation.from_rotvec((0.3, 0.5, 1)).apply(dart), [(0, 1, 2), (0, 2, 3)]).hull
     assert hull.area == pytest.approx(16 if thickness > 1e-9 else 8)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_large_mesh_is_welded_as_numpy_would(copies):
+    rng = np.random.default_rng(copies)
+    points = rng.normal(size=(9000, 3)).round(1)  # with many equal coordinates, and some equal points
+    corners = np.tile(points[rng.integers(len(points), size=(9000, 3))], (copies, 1, 1))
+    corners = corners[np.linalg.norm(np.cross(*np.diff(corners, axis=1).transpose(1, 0, 2)), axis=1) > 1e-6]
+    expected, index = np.unique(corners.reshape(-1, 3) + 0.0, axis=0, return_inverse=True)
+    vertices, faces = Mesh(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3)).welded()
+    np.testing.assert_array_equal(vertices, expected)
+    np.testing.assert_array_equal(faces, np.unique(np.sort(index.reshape(-1, 3)), axis=0))
+
+
+def test_the_hull_of_a_very_large_mesh_is_as_close_as_documented():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(300_003, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points[123] *= 1.01
+    corners = Mesh(points, np.arange(len(points)).reshape(-1, 3)).hull.vertices
+    assert len(corners) < len(points) / 10
+    for direction in points[:300]:
+        assert (points @ direction).max() - (corners @ direction).max() < 2 * 3e-4
+
+
+def test_a_mesh_does_not_change_with_the_arrays_it_was_given():
+    vertices, faces = np.array(CORNERS, float), np.array([(0, 1, 2)])
+    mesh = Mesh(vertices, faces)
+    vertices *= 2
+    faces[:] = 0
+    assert mesh.area == 2

@@ -89,7 +89,7 @@ def test_a_glb_that_uses_a_part_twice(tmp_path):
     assert (len(mesh.faces), mesh.area, mesh.bounds[:, 0].tolist()) == (24, 30, [-0.5, 11])
 
 
-@pytest.mark.parametrize("kind", ["obj", "off"])
+@pytest.mark.parametrize("kind", ["obj", "off", "ply"])
 @pytest.mark.parametrize("first", range(4))
 def test_a_concave_polygon_keeps_its_notch(tmp_path, kind, first):
     vertices, dart = [*DART, (0, 0, 2)], np.roll(range(4), first)
@@ -97,6 +97,7 @@ def test_a_concave_polygon_keeps_its_notch(tmp_path, kind, first):
     content = {
         "obj": "".join(f"v {row}\n" for row in rows) + "f 1 3 5\nf " + " ".join(map(str, dart + 1)),
         "off": "\n".join(["OFF", "5 2 0", *rows, "3 0 2 4", "4 " + " ".join(map(str, dart))]),
+        "ply": ply(vertices, [(0, 2, 4), dart]),
     }
     assert load(tmp_path, f"a.{kind}", content[kind]).area == pytest.approx(9 + 9)
 
@@ -137,13 +138,25 @@ def test_what_trimesh_writes_comes_back(tmp_path_factory, kind, seed):
         ("a.obj", TRIANGLE, "no faces"),
         ("a.ply", ply(DART, [(0, 1, 2), (0, 2, 3)])[:-3], "cut short"),
         ("a.ply", ply(DART, [(0, 1, 9)]), "names vertex 9"),
-        ("a.ply", ply(DART, [(0, 1, 2)]).replace(b"vertex 4", b"vertex 4000"), "promises 4,001"),
+        ("a.ply", ply(DART, [(0, 1, 2)]).replace(b"vertex 4", b"vertex 4000"), "promises 4,000"),
         ("a.stl", (2 * (trimesh.creation.box().export(file_type="stl_ascii") + "\n"))[:-300], "cut short"),
         ("a.ply", "no mesh", "not a readable PLY"),
         ("a.stl", trimesh.creation.box().export(file_type="stl")[:-30], "cut short"),
-        ("a.glb", trimesh.creation.box().export(file_type="glb")[:-30], "not a readable GLB"),
-        ("a.glb", glb({"extensionsRequired": ["KHR_draco_mesh_compression"]}), "without compression"),
-        ("a.glb", glb({"buffers": [{"uri": "other.bin"}]}), "another file"),
+        ("a.glb", trimesh.creation.box().export(file_type="glb")[:-30], "cut short"),
+        ("a.glb", glb({"extensionsRequired": ["EXT_meshopt_compression"]}), "without compression"),
+        ("a.obj", TRIANGLE + "V 0 0 1\nv 1 1 1\nf 1 2 4\n", "looks like a vertex"),
+        ("a.obj", TRIANGLE + "f 1 2 3\ncstype bspline\nsurf 0 1 0 1 1 2 3\n", "NURBS"),
+        ("a.obj", TRIANGLE + "f 1 2 3.5\n", "whole numbers"),
+        ("a.obj", "# Faces: 2\n" + TRIANGLE + "f 1 2 3\n", "promises more"),
+        ("a.obj", TRIANGLE + "f 1 2 3\n" + TRIANGLE, "seems cut short"),
+        ("a.obj", TRIANGLE + "f 1 2 3\n" + "\0" * 99, "zero bytes"),
+        ("a.obj", (TRIANGLE + "f 1 2 3\n").encode("utf-16-le"), "encoding"),
+        ("a.off", "OFF\n3 999999999 0\n0 0 0\n", "the limit is 20,000,000"),
+        ("a.ply", ply(DART, [(0, 1, 2)]).replace(b"face 1", b"face 999999999"), "the limit is 20,000,000"),
+        ("a.ply", ply(DART, [(0, 1, 2), (0, 2, 3)]).replace(b"face 2", b"face 1"), "more than its header says"),
+        ("a.ply", ply(DART, []), "cloud of points"),
+        ("a.stl", bytes(80) + struct.pack("<I", 10**9) + bytes(50), "promises 1,000,000,000"),
+        ("a.stl", "solid\nouter loop\n" + "vertex 0 0 1\n" * 4 + "endloop\nendsolid\n", "must have three"),
         ("a.stl", "", "is empty"),
         ("a.dae", "x", "must end in one of"),
     ],
@@ -157,9 +170,9 @@ def test_a_broken_file_is_named_with_its_cause(tmp_path, name, content, cause):
 def test_off_and_obj_load_without_the_slow_imports(tmp_path):
     (tmp_path / "a.off").write_text("OFF4 4 0\n" + TETRAHEDRON)
     (tmp_path / "a.obj").write_text(TRIANGLE + "f 1 2 3")
-    script = "import sim.objects, sys; [sim.load_mesh(p) for p in sys.argv[1:]]; print(*sys.modules)"
+    script = "import sim.objects, sys; [sim.objects.describe(p) for p in sys.argv[1:]]; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], text=True).split()
-    assert not {"trimesh", "scipy", "pandas", "numba", "pybullet"} & set(modules)
+    assert not {"trimesh", "scipy", "pandas", "numba", "pybullet", "torch"} & set(modules)
 
 
 def test_meshes_as_found_in_the_wild(real_data):

@@ -89,3 +89,18 @@ def test_an_empty_synset_folder_is_reported(tmp_path, caplog):
         shapenet(tmp_path)
     shapenet(tmp_path, allow_empty_classes=True)
     assert "Going on with 1 of 2 classes" in caplog.text
+
+
+@pytest.mark.parametrize("folder", [CHAIR, "chair"])
+def test_a_download_of_glb_files_is_pointed_to_the_other_reader(tmp_path, folder):
+    download(tmp_path, [folder], "1a6f.glb")
+    with pytest.raises(InputError, match=r"1a6f\.glb.*use objects=meshes"):
+        shapenet(tmp_path)
+
+
+def test_an_archive_that_is_not_unpacked_needs_ignoring(tmp_path):
+    download(tmp_path, [f"{CHAIR}/a", f"{CHAIR}/b"])
+    (tmp_path / f"{MUG}.zip").touch()
+    with pytest.raises(InputError, match=rf"{MUG}\.zip is not used.*objects\.ignore"):
+        shapenet(tmp_path)
+    assert [item.id for item in shapenet(tmp_path, ignore=["*.zip", "b"]).objects] == [f"{CHAIR}/a"]
