@@ -1,6 +1,7 @@
 """Losses, each with the scores that are reported beside it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -22,12 +23,15 @@ class Loss(nn.Module):
     score
         Which of its metric's scores chooses the checkpoint. Higher is better.
     output
-        What the network's output is called in a run's predictions.
+        What the network's output is called in a run's predictions. The analyses of accuracy need ``logits``.
     """
 
     kind: str
     score: str = "negative_loss"
-    output: str = "output"
+
+    @cached_property
+    def output(self) -> str:
+        return "rates" if self.kind == "spikes" else "output"
 
     def step(self, network: Any, data: Data, batch: Batch) -> tuple[Tensor, Tensor]:
         """Run the network on a batch, in training and in scoring alike.

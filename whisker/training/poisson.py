@@ -68,7 +68,6 @@ class Poisson(Loss):
 
     kind = "spikes"
     score = "bits_per_spike"
-    output = "rates"
 
     def prepare(self, data: Any) -> None:
         self._multi = data.multi
