@@ -17,9 +17,11 @@ from tests.whisker.planted import rat_layout
 from tests.whisker.tiny_runs import tiny_dataset
 from whisker.cli import simulate, train
 from whisker.errors import InputError
+from whisker.networks.sensors import Sensor
 from whisker.networks.surface import kernels
 from whisker.networks.surface.contacts import Cloud, Contacts
 from whisker.networks.surface.keypoints import IMAGE, Keypoints
+from whisker.networks.surface.network import SurfaceNetwork
 from whisker.runs.run import Run
 
 MECHANICS = sim.measured_mechanics(sim.rat_array())
@@ -175,3 +177,21 @@ def test_it_learns_simulated_shapes_and_is_loaded_and_evaluated(tmp_path):
     np.testing.assert_array_equal(untrained.contacts(signals).points, model.contacts(signals).points)
     report = evaluate(tmp_path / "report", [out], "analysis=representations", "analysis.representations.drawn=0")
     assert [row["layer"] for row in report.table("mds")] == list(model.layer_names)
+
+
+class Halving(Sensor):
+    gives_loads = True
+
+    def forward(self, loads, angles_deg):
+        return loads.flatten(-3) / 2
+
+
+@torch.no_grad()
+def test_contacts_are_fitted_to_and_found_in_what_the_sensor_gives(balls):
+    models = []
+    for sensor, signals in (None, balls), (Halving, 2 * balls):
+        torch.manual_seed(0)
+        models.append(SurfaceNetwork(rat_layout(), ["a", "b"], width=16, sensor=sensor).eval())
+        models[-1].fit_body(MECHANICS, 0.25, [signals])
+    ideal, halving = models
+    assert torch.equal(halving(2 * balls), ideal(balls)) and not torch.equal(halving(balls), ideal(balls))
