@@ -13,11 +13,11 @@ WHISKERS = [f"{row}{column}" for row in "BC" for column in range(5)]
 
 PANDAS = "import pandas", "pandas.read_csv(path)"
 SPIKES = (
-    "from sim.tables import read_table",
+    "import sim.tables.large; from sim.tables import read_table",
     "table = read_table(path, ['time_s'], others=True); times = table.floats('time_s');"
     "labels = [table.labels(name) for name in table.cells if name != 'time_s']",
 )
-ANGLES = "import sim; array = sim.rat_array(); sim.angles_from_table", "sim.angles_from_table(path, array)"
+ANGLES = "import sim.tables.large; array = sim.rat_array(); sim.angles_from_table", "sim.angles_from_table(path, array)"
 
 
 def write_tables(folder: Path, spikes: int, frames: int) -> dict[str, tuple[Path, tuple[str, str]]]:
@@ -43,9 +43,9 @@ def write_tables(folder: Path, spikes: int, frames: int) -> dict[str, tuple[Path
 
 
 def cost(path: Path, imports: str, work: str) -> Cost:
-    """The CPU time of the work, and the peak memory of the whole process."""
-    idle = run_python(["-c", imports])
-    busy = run_python(["-c", f"{imports}\npath = {str(path)!r}\n{work}"])
+    """The CPU time of the work, and the peak memory of the whole process, in the quickest of three runs."""
+    idle = min(run_python(["-c", imports]) for _ in range(3))
+    busy = min(run_python(["-c", f"{imports}\npath = {str(path)!r}\n{work}"]) for _ in range(3))
     return Cost(busy.seconds - idle.seconds, busy.mb)
 
 

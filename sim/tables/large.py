@@ -94,11 +94,9 @@ class ArrowColumn(Column):
         # Each block's distinct cells are listed first, and those lists then get the column's codes.
         codes, listed, count = np.empty(len(self), np.int32), [], 0
         for start, block in zip(self._first_rows, self._blocks(), strict=False):
-            if _is_plain_integers(block):  # integers are quicker to look up than text
-                block = pc.cast(block, pa.int32())
             coded = pc.dictionary_encode(block)
             np.add(_numbers(coded.indices), count, out=codes[start : start + len(block)])
-            listed.append(pc.cast(coded.dictionary, pa.string()))
+            listed.append(coded.dictionary)
             count += len(coded.dictionary)
         coded = pc.dictionary_encode(pa.concat_arrays(listed))
         for part in np.split(codes, self._first_rows[1:-1]):
@@ -213,28 +211,21 @@ def _blank_lines(path: Path, encoding: str, header: Header, empty: set[int]) -> 
         return [line for line, text in numbered if line in empty and header.separator not in text]
 
 
-def _is_plain_integers(block: pa.Array) -> bool:
-    """Whether each cell is written as Python writes an integer. As labels, 07 and 7 differ."""
-    characters, offsets = _bytes(block), _offsets(block)
-    lengths = np.diff(offsets)
-    if lengths.min() == 0 or lengths.max() > 9 or characters.min() < ord("0") or characters.max() > ord("9"):
-        return False
-    return not ((characters.take(offsets[:-1] - offsets[0]) == ord("0")) & (lengths > 1)).any()
-
-
 def _floats(block: pa.Array) -> NDArray[np.float64]:
     if ord(",") in _bytes(block):
         block = pc.replace_substring(block, ",", ".")
     characters, filled = _bytes(block), np.diff(_offsets(block)) > 0
-    values = np.full(len(block), np.nan)
     # A cast is slow to fail, so it is not tried on a block with letters that no number has.
     if characters.max(initial=0) <= ord("9") or np.isin(characters[characters > ord("9")], list(b"eENna")).all():
         with suppress(pa.ArrowInvalid):
             if filled.all():
                 return _numbers(pc.cast(block, pa.float64()))
-            values[filled] = _numbers(pc.cast(block.filter(_arrow_mask(filled)), pa.float64()))
-            return values
-    is_number = pc.match_substring_regex(block, f"^(?:{NUMBER})$")
+            return _floats_among_nan(block, _arrow_mask(filled))
+    return _floats_among_nan(block, pc.match_substring_regex(block, f"^(?:{NUMBER})$"))
+
+
+def _floats_among_nan(block: pa.Array, is_number: pa.Array) -> NDArray[np.float64]:
+    values = np.full(len(block), np.nan)
     values[_mask(is_number)] = _numbers(pc.cast(block.filter(is_number), pa.float64()))
     return values
 
