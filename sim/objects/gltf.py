@@ -22,6 +22,7 @@ from sim.whiskers.array import Floats
 
 MAX_DEPTH = 1000
 MAX_PARTS = 1_000_000
+_MOST_SHARED_VERTICES = 10**9  # each part takes the time to read the whole of its list
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _DRACO, _INSTANCING, _VISIBILITY = "KHR_draco_mesh_compression", "EXT_mesh_gpu_instancing", "KHR_node_visibility"
@@ -153,7 +154,7 @@ def _surfaces(asset: GltfAsset, node: _Node) -> list[Json]:
 
 def _check_size(asset: GltfAsset, shown: list[_Node]) -> None:
     """Count the triangles from the JSON alone, since a small file can place one part a great many times."""
-    triangles = parts = 0
+    triangles = parts = vertices = 0
     for node in shown:
         copies = max(map(asset.count, _extension(node.json, _INSTANCING).get("attributes", {}).values()), default=1)
         for primitive in _surfaces(asset, node):
@@ -161,7 +162,10 @@ def _check_size(asset: GltfAsset, shown: list[_Node]) -> None:
             each = corners // 3 if primitive.get("mode", _TRIANGLES) == _TRIANGLES else corners - 2
             triangles += copies * max(each, 1)
             parts += 1
+            vertices += asset.count(primitive["attributes"]["POSITION"])
         check_counts(triangles=triangles)
+        if vertices > _MOST_SHARED_VERTICES:
+            raise InputError("too many of its parts share one long list of vertices. Join them before you export it.")
         if parts > MAX_PARTS:
             raise InputError(f"it has over {MAX_PARTS:,} parts, which is the limit. Join them before you export it.")
 
@@ -173,7 +177,10 @@ class _Primitive:
         self.asset, self.json = asset, json
         self._draco = _extension(json, _DRACO)
         self._decoded = None
-        if self._draco and "bufferView" not in asset.entry("accessors", json["attributes"]["POSITION"]):
+        positions = asset.entry("accessors", json["attributes"]["POSITION"])
+        if not self._draco and positions.keys().isdisjoint({"bufferView", "sparse"}):
+            raise InputError("a part has vertices, and the file has no data for them. Export it without compression.")
+        if self._draco and "bufferView" not in positions:
             import DracoPy
 
             try:

@@ -61,7 +61,8 @@ class Mesh:
     @cached_property
     def bounds(self) -> Floats:
         """``(low|high, 3)`` corners of the bounding box."""
-        return np.array([[axis.min() for axis in self.vertices.T], [axis.max() for axis in self.vertices.T]])
+        columns = np.ascontiguousarray(self.vertices.T)
+        return np.array([columns.min(axis=1), columns.max(axis=1)])
 
     @property
     def extents(self) -> Floats:

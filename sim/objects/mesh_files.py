@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import struct
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,7 +30,7 @@ READERS: dict[str, Callable[[Path], FileContents]] = {
 }
 FORMAT_NAMES = "OBJ, OFF, STL, PLY, GLB or glTF"
 
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, struct.error)
+_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What Python and NumPy raise where a file has a value of the wrong kind, or lacks one."""
 
 
@@ -96,11 +96,15 @@ def read_mesh_file(path: str | Path) -> tuple[Mesh, FileContents]:
 def mesh_digest(path: str | Path) -> str:
     """The SHA-256 of a file. That of a glTF asset covers the buffers that it keeps in other files too."""
     path = Path(path)
+    if os.path.isfile(path) and path.stat().st_size > MAX_BYTES:  # noqa: PTH113 (never raises)
+        raise InputError(f"{path}: it is over the limit of 2 GiB.")
     digests = [file_digest(path)]
-    if READERS.get(path.suffix.lower()) is read_gltf and path.stat().st_size <= MAX_BYTES:
+    if READERS.get(path.suffix.lower()) is read_gltf:
         try:
             buffers = GltfAsset(path).buffer_files()
         except (InputError, OSError, *_MALFORMED):
             buffers = []  # loading will say what is wrong with it
-        digests += [file_digest(buffer) for buffer in buffers if buffer.is_file()]
+        digests += [
+            file_digest(buffer) for buffer in buffers if buffer.is_file() and buffer.stat().st_size <= MAX_BYTES
+        ]
     return digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()

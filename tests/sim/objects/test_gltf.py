@@ -128,6 +128,9 @@ def test_a_small_file_that_declares_a_great_deal_is_refused(asset, square, shape
     asset.accessors[0] = {"componentType": 5126, "count": 50_000_000, "type": "VEC3"}
     with pytest.raises(InputError, match="no data for them"):
         shape(asset.glb(square))
+    asset.accessors[0]["sparse"] = {}
+    with pytest.raises(InputError, match="declares 50,000,000 rows"):
+        shape(asset.glb(square))
 
 
 def test_a_buffer_beside_the_file_is_read_and_fingerprinted(asset, square, tmp_path):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from sim import InputError, load_mesh
 from sim.objects.generators import generate
+from sim.objects.mesh_files import mesh_digest
 
 TETRAHEDRON = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n3 0 2 1\n3 0 1 3\n3 0 3 2\n3 1 2 3\n"
 TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
@@ -195,3 +196,11 @@ def test_a_scan_far_from_the_origin_keeps_its_shape(tmp_path):
 def test_a_binary_stl_may_be_padded_and_titled_like_a_text_one(tmp_path):
     content = trimesh.creation.box().export(file_type="stl")
     assert load(tmp_path, "a.stl", b"solid" + content[5:] + b"\r\n").area == 6
+
+
+def test_a_file_over_the_limit_is_neither_read_nor_hashed(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.objects.mesh_files.MAX_BYTES", 10)
+    (tmp_path / "a.obj").write_text(TRIANGLE + "f 1 2 3")
+    for read in load_mesh, mesh_digest:
+        with pytest.raises(InputError, match="over the limit"):
+            read(tmp_path / "a.obj")
