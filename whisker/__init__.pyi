@@ -6,3 +6,5 @@ from .fitting.fit import fit as fit
 from .readers.experiments import read_recording as read_recording
 from .runs.load import load_model as load_model
 from .shards.reader import open_sweeps as open_sweeps
+from .tasks.make_dataset import DatasetResult as DatasetResult
+from .tasks.make_dataset import make_dataset as make_dataset

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from itertools import islice
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from whisker.checks import whole_number
 
 MAX_WORKERS = 1024
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 Call = tuple[Any, ...]
 """A picklable function, then its arguments. It is called with the pool's context in front of them."""
@@ -29,45 +33,76 @@ _context: Any = None
 def worker_count(workers: int | None) -> int:
     """The number asked for or, given None, the cores that this process may use, within any container's quota."""
     if workers is None:
-        from joblib import cpu_count
+        from joblib import cpu_count  # slow to import
 
         return cpu_count()
     return whole_number("workers", workers, 1, MAX_WORKERS)
 
 
+def can_fork() -> bool:
+    """Whether this process has one thread and no torch, so that a copy of it is safe and small.
+
+    A copy has only the thread that made it, and would wait for ever for a lock that another thread held. The threads
+    of OpenBLAS do not count, because it ends them before a fork.
+    """
+    if sys.platform != "linux" or "torch" in sys.modules or threading.active_count() > 1:
+        return False
+    threads = len(list(Path("/proc/self/task").iterdir()))
+    of_blas = sum(pool["num_threads"] - 1 for pool in threadpool_info() if pool.get("threading_layer") == "pthreads")
+    return threads - of_blas <= 1
+
+
 class Workers:
-    """A pool of single-threaded processes that share a context. One worker is this process itself."""
+    """A pool of single-threaded processes that share a context. A pool of one is this process itself.
+
+    Workers are forked if `can_fork`, since they then start at once with the engine loaded. Otherwise each is a fresh
+    interpreter started by loky, which, unlike Python's ``spawn``, does not run the caller's script again.
+    """
 
     def __init__(self, count: int, context: Any) -> None:
         self.count, self.context = count, context
         self._pool: ProcessPoolExecutor | None = None
 
     def __enter__(self) -> Workers:
-        self._limits = threadpool_limits(1)
-        if self.count > 1:
-            # A fork starts at once, with the engine loaded. It is safe only on Linux, and before torch starts threads.
-            start = multiprocessing.get_context(
-                "spawn" if sys.platform != "linux" or "torch" in sys.modules else "fork"
-            )
-            self._lifeline = start.Pipe(duplex=False)
-            self._pool = ProcessPoolExecutor(self.count, start, _begin, (self.context, *self._lifeline))
-            self._pool.submit(int)  # fork now, while this process has no other threads
+        is_forked = self.count > 1 and can_fork()  # asked while OpenBLAS still reports all its threads
+        with ExitStack() as stack:
+            stack.enter_context(threadpool_limits(1))
+            if self.count > 1:
+                self._start(is_forked, stack)
+            self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: Any) -> None:
-        if self._pool is not None:
-            if failure:
-                self._lifeline[1].close()
-            self._pool.shutdown(cancel_futures=True)
-            for end in self._lifeline:
-                end.close()
-        self._limits.restore_original_limits()
+    def __exit__(self, *failure: Any) -> None:
+        self._cleanup.__exit__(*failure)
+
+    def _start(self, is_forked: bool, stack: ExitStack) -> None:
+        method: Any
+        if is_forked:
+            method, context = multiprocessing.get_context("fork"), self.context
+        else:
+            from joblib.externals.loky import backend  # slow to import
+            from joblib.externals.loky.backend.reduction import dumps
+
+            # Sent as bytes, so that the next worker can start while this one imports what the context needs.
+            method, context = backend.get_context("loky"), bytes(dumps(self.context))
+        listening, lifeline = (stack.enter_context(end) for end in method.Pipe(duplex=False))
+        self._pool = ProcessPoolExecutor(self.count, method, _start_worker, (context, is_forked, listening, lifeline))
+        stack.callback(self._pool.shutdown, cancel_futures=True)
+
+        def end_workers_on_failure(failure: type[BaseException] | None, *_: Any) -> None:
+            if failure is not None:
+                lifeline.close()
+
+        stack.push(end_workers_on_failure)
+        self._pool.submit(int)  # any fork happens now, before the pool starts threads of its own
 
     def run(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Any]]:
         """Each call with its result, as they finish. Few are drawn ahead, so later calls may depend on results."""
         calls = iter(calls)
         if self._pool is None:
-            yield from ((call, call[0](self.context, *call[1:])) for call in calls)
+            for call in calls:
+                function, *arguments = call
+                yield call, function(self.context, *arguments)
             return
         running: dict[Future[Any], Call] = {}
         try:
@@ -88,15 +123,19 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(_context, *arguments)
 
 
-def _begin(context: Any, listening: Connection, held: Connection) -> None:
+def _start_worker(context: Any, is_forked: bool, listening: Connection, lifeline: Connection) -> None:
     global _context
-    _context = context
-    threadpool_limits(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    held.close()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork has the parent's handler
+    lifeline.close()
 
     def follow_parent() -> None:
-        listening.poll(None)  # returns when the parent closes its end, as even kill -9 does
-        os._exit(1)
+        try:
+            listening.poll(None)  # returns when the parent closes its end, as even kill -9 does
+        finally:
+            os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # for the libraries that are not yet loaded
+    threadpool_limits(1)
+    _context = context if is_forked else pickle.loads(context)

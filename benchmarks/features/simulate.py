@@ -4,19 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hydra.utils import instantiate
-
 import sim
 from benchmarks.features.case import Case, new_folder
 from benchmarks.features.datasets import TRIALS, sweeps, trial_options
 from benchmarks.timing import script
 from whisker.cli.simulate import COMMAND
 from whisker.generation.job import make_dataset
-from whisker.generation.plan import DatasetPlan
-from whisker.generation.trials import TrialPlan
-from whisker.jobs.config import plain
 from whisker.tasks import calibrate
-from whisker.tasks.dataset import has_trials, recipe_from
+from whisker.tasks.setups import setup_of
 
 Options = Callable[[int], list[str]]
 
@@ -24,15 +19,9 @@ Options = Callable[[int], list[str]]
 def dataset_case(name: str, size: str, options: Options, flat: bool = False) -> Case:
     def call(scale: int) -> Callable[[], Any]:
         cfg = COMMAND.compose(options(scale))
-        return lambda: make_dataset(_order(cfg), new_folder())
+        return lambda: make_dataset(setup_of(cfg).plan(), new_folder())
 
     return Case(name, size, _command(options), call, flat=flat)
-
-
-def _order(cfg: Any) -> DatasetPlan:
-    if has_trials(cfg):
-        return TrialPlan.of(recipe_from(cfg), cfg.seed)
-    return DatasetPlan(instantiate(cfg.objects, _convert_="all"), recipe_from(cfg), plain(cfg)["groups"], cfg.seed)
 
 
 def _command(options: Options) -> Options:

@@ -72,11 +72,16 @@ def analyse(
     )
     inside = [f"{each:g}" for each in distances if each not in touched]
     units = sum(len(mouse.units) for mouse in mice.values())
+    wall = (
+        f"The wall is upright and parallel to the midline. {zero} The head and the wall are still, and the whisking "
+        "is assumed."
+    )
+    if inside:
+        wall += f" At {listed(inside)} mm the wall would stand in the face, and is left out."
     section.notes[:0] = [
         f"{counted(units, 'unit')} of {len(mice)} mice pass the authors' criteria. The other mice are their units "
         "pooled, while the noise ceiling uses their mean RDM.",
-        f"The wall is upright and parallel to the midline. {zero} The head and the wall are still, and the whisking "
-        "is assumed." + f" At {listed(inside)} mm the wall would stand in the face, and is left out." * bool(inside),
+        wall,
     ]
     trials = np.median(np.hstack([mouse.trials for mouse in mice.values()]), axis=1)
     rows = [[each, touched.get(each), count, each in scored] for each, count in zip(distances, trials, strict=True)]
@@ -132,7 +137,8 @@ def _simulate(
     ]
     folder.mkdir()
     save(replace(table, rows=rows), folder)
-    manifest = make_dataset(TrialPlan.of(replace(recipe, protocol=protocol), evaluation.seed), folder).manifest
+    plan = TrialPlan.of(replace(recipe, protocol=protocol), evaluation.seed)
+    manifest = make_dataset(plan, folder).manifest
     assert manifest is not None
     where = f"{zero_mm:g} mm outward of" if zero_mm else "at"
     zero = (

@@ -5,12 +5,11 @@ from pathlib import Path
 from whisker.cli.command import Command
 from whisker.jobs.job import Outcome
 from whisker.shards.manifest import MANIFEST, UNFINISHED, Manifest
+from whisker.tasks.dataset import described
 from whisker.tasks.job import SIMULATE
 
 
 def _after_sweep(folder: Path) -> Outcome:
-    from whisker.tasks.dataset import described
-
     if (folder / UNFINISHED).exists():
         return Outcome(made=[f"some parts of a dataset in {folder}. The last part to finish completes it."])
     if (folder / MANIFEST).exists():

@@ -174,7 +174,8 @@ class _View:
         low, high = np.nanmin(nodes, axis=(0, 1, 2))[:2], np.nanmax(nodes, axis=(0, 1, 2))[:2]
         body = (self._turned(pose[3:]) + pose[:3] @ self.camera)[:, :2]
         # A large object is cropped, rather than the whiskers made tiny. One that is many metres off stands for air.
-        reach = 0.9 * (high - low).max() * (np.abs(body).max() < 1e4)
+        is_near = np.abs(body).max() < 1e4
+        reach = 0.9 * (high - low).max() if is_near else 0.0
         low, high = np.clip(body.min(axis=0), low - reach, low), np.clip(body.max(axis=0), high, high + reach)
         low[1] -= 0.13 * (high - low).max()  # room for the compass
         centre, half = (low + high) / 2, 0.53 * (high - low).max()

@@ -81,7 +81,10 @@ class Group:
             kept.append(keep(trace.signals))
             touching.append(trace.touching)
         self.kept.append(kept)
-        self.whiskers.append(pack_whiskers(np.array(touching), trace.angles_deg) if isinstance(trace, Bout) else b"")
+        if isinstance(trace, Bout):
+            self.whiskers.append(pack_whiskers(np.array(touching), trace.angles_deg))
+        else:
+            self.whiskers.append(b"")
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,8 @@ class Recipe(Generic[P]):
             latents = self.protocol.draw(*identity, draw)
             try:
                 for turn in self.motions(prepared, latents):
-                    group.add((partial(self.protocol.run, self.rig, prepared.body, m, latents) for m in turn), keep)
+                    sweeps = (partial(self.protocol.run, self.rig, prepared.body, motion, latents) for motion in turn)
+                    group.add(sweeps, keep)
             except (OverlapError, SimulationError) as error:
                 group.failures["overlap" if isinstance(error, OverlapError) else "unsolved"] += 1
                 group.reason, group.kept, group.whiskers = str(error), [], []
@@ -159,11 +163,22 @@ class Recipe(Generic[P]):
             return cls(
                 WhiskerArray.from_dict(data["array"]),
                 Mechanics.from_dict(data["mechanics"]),
-                _rebuilt(data["protocol"], ("SweepProtocol", "WhiskProtocol", "TrialProtocol")),
+                _unchanged_protocol(data["protocol"]),
                 engine or _rebuilt(data["simulator"], ("RodEngine", "BulletEngine")),
             )
         except (KeyError, TypeError) as error:
             raise InputError(f"The dataset does not record how to simulate it again ({error!r}).") from error
+
+
+def rebuilt_protocol(data: dict[str, Any]) -> Any:
+    """The protocol that a manifest records. None of the files that it names is opened."""
+    return _rebuilt(data, ("SweepProtocol", "WhiskProtocol", "TrialProtocol"))
+
+
+def _unchanged_protocol(data: dict[str, Any]) -> Any:
+    if data.get("angles_sha256") and file_digest(data["angles"]) != data["angles_sha256"]:
+        raise InputError(f"{data['angles']} has changed since the dataset was made, so it cannot be repeated.")
+    return rebuilt_protocol(data)
 
 
 def _rebuilt(data: dict[str, Any], known: tuple[str, ...]) -> Any:
@@ -173,6 +188,4 @@ def _rebuilt(data: dict[str, Any], known: tuple[str, ...]) -> Any:
         raise InputError(
             f"The dataset was made with {name}; only {' and '.join(known)} can be rebuilt from a manifest."
         )
-    if data.get("angles_sha256") and file_digest(data["angles"]) != data["angles_sha256"]:
-        raise InputError(f"{data['angles']} has changed since the dataset was made, so it cannot be repeated.")
     return getattr(sim, name)(**options)

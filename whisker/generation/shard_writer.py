@@ -1,7 +1,8 @@
-"""What workers do: sweep one object into a piece, and bind a lot's pieces into shards.
+"""What workers do: simulate one object of a chunk, and write a chunk's shards once all its objects are simulated.
 
-Both results are files in the dataset's ``unfinished`` folder, so that an interrupted job loses at most the objects that
-were being swept. A piece is a line of JSON, then the packed signals. A bound lot leaves a receipt, in JSON.
+Each leaves a file in the dataset's ``unfinished`` folder, so that an interrupted job loses at most the objects that
+were being simulated. An object's file is a line of JSON, then the packed signals. A chunk's record is JSON, and takes
+the place of its objects' files.
 """
 
 from __future__ import annotations
@@ -26,39 +27,49 @@ from whisker.shards.packing import pack
 from whisker.shards.samples import sample
 from whisker.shards.tars import Sample, write_shard
 
-Report = dict[str, Any]
-"""Of one object in one lot: ``object``, ``fingerprint``, ``skipped``, ``redrawn``, ``abandoned`` and the time taken."""
+ObjectReport = dict[str, Any]
+"""Of an object in a chunk: ``object``, ``fingerprint``, ``skipped``, ``redrawn``, ``abandoned`` and the time taken."""
+
+_Located = tuple[dict[str, Any], BinaryIO, int, list[int]]
+"""An example's record, and the file, offset and sizes of its packed signals and whiskers."""
 
 
 @dataclass(frozen=True)
 class ShardWriter:
-    """An order, and the folder that its dataset is being made in."""
+    """A plan, and the folder that its dataset is being made in."""
 
-    order: DatasetPlan
+    plan: DatasetPlan
     folder: Path
 
-    def piece(self, lot: Chunk, number: int) -> Path:
-        return self.folder / UNFINISHED / f"{lot.name}.{number:06d}.piece"
+    def object_path(self, chunk: Chunk, number: int) -> Path:
+        return self.folder / UNFINISHED / f"{chunk.name}.{number:06d}.piece"
 
-    def receipt(self, lot: Chunk) -> Path:
-        return self.folder / UNFINISHED / f"{lot.name}.json"
+    def record_path(self, chunk: Chunk) -> Path:
+        return self.folder / UNFINISHED / f"{chunk.name}.json"
 
-    def sweep(self, lot: Chunk, number: int) -> Report:
-        """Simulate one object's groups in a lot."""
+    def is_complete(self, chunk: Chunk) -> bool:
+        return self.record_path(chunk).exists()
+
+    def record(self, chunk: Chunk) -> dict[str, Any]:
+        """Of a complete chunk: its objects' ``reports``, and its ``shards`` by split."""
+        return json.loads(self.record_path(chunk).read_bytes())
+
+    def simulate_object(self, chunk: Chunk, number: int) -> ObjectReport:
+        """Simulate one object's groups in a chunk, and write them to the object's file."""
         start = time.process_time()
-        item = self.order.objects.objects[number]
-        report: Report = {"object": number, "fingerprint": fingerprint(item), "skipped": None}
+        item = self.plan.objects.objects[number]
+        report: ObjectReport = {"object": number, "fingerprint": fingerprint(item), "skipped": None}
         report |= {"redrawn": Counter(), "abandoned": [], "engine_seconds": 0.0}
-        stored: dict[str, list[Any]] = {split: [] for split in lot.groups}
+        stored: dict[str, list[Any]] = {split: [] for split in chunk.groups}
         contents: list[bytes] = []
         try:
-            prepared = self.order.prepare(number)
+            prepared = self.plan.prepare(number)
         except (InputError, QhullError) as error:
             report["skipped"] = printable(str(error)).partition("\n")[0]
         else:
             size = 0
-            for split, index in self.order.groups_of(lot, number):
-                group = self.order.group(prepared, number, split, index)
+            for split, index in self.plan.groups_of(chunk, number):
+                group = self.plan.simulate(prepared, number, split, index)
                 report["redrawn"] += group.failures
                 report["engine_seconds"] += group.engine_seconds
                 if group.latents is None:
@@ -73,63 +84,70 @@ class ShardWriter:
                     size += len(signals) + len(whiskers)
                 stored[split].append(turns)
         report["cpu_seconds"] = time.process_time() - start
-        with replacing(self.piece(lot, number)) as file:
-            file.writelines([json.dumps({"report": report, "stored": stored}).encode(), b"\n", *contents])
+        header = json.dumps({"report": report, "stored": stored})
+        with replacing(self.object_path(chunk, number)) as file:
+            file.writelines([header.encode(), b"\n", *contents])
         return report
 
-    def discard_damaged(self, lot: Chunk) -> list[str]:
-        """Forget the lot's work whose files are not whole, as after a copy that broke off. Returns their names."""
+    def write_shards(self, chunk: Chunk) -> None:
+        """Write the examples of the chunk's objects to a shard for each split, and record the chunk as complete."""
+        paths = [self.object_path(chunk, number) for number in chunk.objects]
+        shards = {}
+        with ExitStack() as stack:
+            files = [stack.enter_context(path.open("rb")) for path in paths]
+            headers = [json.loads(file.readline()) for file in files]
+            located = {
+                split: [_located(header["stored"][split], file) for header, file in zip(headers, files, strict=True)]
+                for split in chunk.groups
+            }
+            for split, examples in located.items():
+                if any(examples):
+                    shard = self.folder / f"{split}-{chunk.number:05d}.tar"
+                    stored, rows = write_shard(shard, _samples(self.plan.in_shard_order(examples, shard.name)))
+                    shards[split] = {"file": asdict(stored), "rows": rows}
+        reports = [header["report"] for header in headers]
+        write_text(self.record_path(chunk), json.dumps({"reports": reports, "shards": shards}))
+        for path in paths:
+            path.unlink(missing_ok=True)
+
+    def reports(self, chunk: Chunk) -> list[ObjectReport]:
+        """Of the chunk's objects that have been simulated so far."""
+        if self.is_complete(chunk):
+            return self.record(chunk)["reports"]
+        reports = []
+        for number in chunk.objects:
+            if self.object_path(chunk, number).exists():
+                with self.object_path(chunk, number).open("rb") as file:
+                    reports.append(json.loads(file.readline())["report"])
+        return reports
+
+    def discard_damaged(self, chunk: Chunk) -> list[str]:
+        """Forget the chunk's work whose files are not whole, as after a copy that broke off. Returns their names."""
+        paths = [self.record_path(chunk), *(self.object_path(chunk, number) for number in chunk.objects)]
         damaged = []
-        for path in filter(Path.exists, (self.receipt(lot), *(self.piece(lot, number) for number in lot.objects))):
+        for path in filter(Path.exists, paths):
             try:
-                with path.open("rb") as file:
-                    head = json.loads(file.readline())
-                    sizes = {
-                        self.folder / s["file"]["name"]: s["file"]["size"] for s in head.get("shards", {}).values()
-                    }
-                    examples = (
-                        turn for groups in head.get("stored", {}).values() for group in groups for turn in group
-                    )
-                    sizes[path] = file.tell() + sum(sum(example[2:]) for example in examples)
-                broken = [file.name for file, size in sizes.items() if not file.exists() or file.stat().st_size != size]
+                sizes = self._expected_sizes(path)
             except ValueError:
                 broken = [path.name]
+            else:
+                broken = [file.name for file, size in sizes.items() if not file.exists() or file.stat().st_size != size]
             if broken:
                 path.unlink()
             damaged += broken
         return damaged
 
-    def reports(self, lot: Chunk) -> list[Report]:
-        """Of the lot's objects that have been swept so far."""
-        if self.receipt(lot).exists():
-            return json.loads(self.receipt(lot).read_bytes())["reports"]
-        reports = []
-        for piece in filter(Path.exists, (self.piece(lot, number) for number in lot.objects)):
-            with piece.open("rb") as file:
-                reports.append(json.loads(file.readline())["report"])
-        return reports
-
-    def bind(self, lot: Chunk) -> None:
-        """Deal the lot's pieces into a shard for each split, and put a receipt in their place."""
-        shards = {}
-        with ExitStack() as stack:
-            files = [stack.enter_context(self.piece(lot, number).open("rb")) for number in lot.objects]
-            heads = [json.loads(file.readline()) for file in files]
-            located = {
-                split: [_located(head["stored"][split], file) for head, file in zip(heads, files, strict=True)]
-                for split in lot.groups
-            }
-            for split, examples in located.items():
-                if any(examples):
-                    path = self.folder / f"{split}-{lot.number:05d}.tar"
-                    stored, rows = write_shard(path, _samples(self.order.dealt(examples, path.name)))
-                    shards[split] = {"file": asdict(stored), "rows": rows}
-        write_text(self.receipt(lot), json.dumps({"reports": [head["report"] for head in heads], "shards": shards}))
-        for number in lot.objects:
-            self.piece(lot, number).unlink(missing_ok=True)
-
-
-_Located = tuple[dict[str, Any], BinaryIO, int, list[int]]
+    def _expected_sizes(self, path: Path) -> dict[Path, int]:
+        """The sizes that an object's file or a chunk's record gives for itself and for any shards, in bytes."""
+        with path.open("rb") as file:
+            line = file.readline()
+        header = json.loads(line)
+        sizes = {path: len(line)}
+        for groups in header.get("stored", {}).values():
+            sizes[path] += sum(signals + whiskers for turns in groups for _, _, signals, whiskers in turns)
+        for shard in header.get("shards", {}).values():
+            sizes[self.folder / shard["file"]["name"]] = shard["file"]["size"]
+        return sizes
 
 
 def _located(groups: list[Any], file: BinaryIO) -> list[list[_Located]]:

@@ -1,29 +1,35 @@
-"""A table of trials as the order for a dataset.
+"""The plan for a dataset of the trials in a table.
 
-Each stimulus is one of the dataset's objects, and each trial a group of one example with one sweep. A lot is a run of
-trials, so a split holds them in the table's order.
+Each stimulus is one of the dataset's objects, and each trial is a group of one example with one sweep. A chunk is a run
+of trials, so a split holds them in the table's order.
 """
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from sim.bout import Bout
 from sim.objects import Item, ObjectSet
 from sim.protocols.trial_table import NOTHING, Trial
 from sim.protocols.trials import TrialProtocol, TrialRunner
 from sim.stored import file_digest
-from whisker.generation.plan import Chunk, DatasetPlan, T
+from whisker.errors import InputError
+from whisker.generation.plan import Chunk, DatasetPlan, HeldOut, Nouns, T
 from whisker.generation.recipe import Group, Recipe
+from whisker.generation.scene import Scene, scene_of
+from whisker.shards.manifest import Manifest
 from whisker.shards.packing import nonzero_rows
+from whisker.shards.reader import Example, Sweeps
 
-LOT_TRIALS = 32
+CHUNK_TRIALS = 32
 
 
 @dataclass(frozen=True)
@@ -52,60 +58,120 @@ class Stimulus(Item):
 
 @dataclass(frozen=True)
 class TrialPlan(DatasetPlan):
-    trials: tuple[Trial, ...] = field(default=(), repr=False)
+    """``trials`` are in the order of their table."""
+
+    trials: tuple[Trial, ...] = field(repr=False)
+    seed: int = 0
+
+    NOUNS: ClassVar[Nouns] = Nouns("trials", "stimulus", "stimuli")
 
     @classmethod
     def of(cls, recipe: Recipe[TrialProtocol], seed: int = 0) -> TrialPlan:
         """Read the protocol's table, and check all that it names."""
         trials = TrialRunner(recipe.protocol, recipe.rig, seed).trials()
-        classes = {name: label for label, name in enumerate(dict.fromkeys(trial.category for trial in trials))}
-        by_label: dict[str, list[Trial]] = {}
+        classes = tuple(dict.fromkeys(trial.category for trial in trials))
+        labels = {name: label for label, name in enumerate(classes)}
+        by_stimulus: dict[str, list[Trial]] = {}
         for trial in trials:
-            by_label.setdefault(trial.stimulus, []).append(trial)
+            by_stimulus.setdefault(trial.stimulus, []).append(trial)
         stimuli = []
-        for name, own in by_label.items():
+        for name, own in by_stimulus.items():
             splits = {"train" if trial.split == "val" else trial.split for trial in own}
             role = next(split for split in ("train", "dev", "test") if split in splits)
-            stimuli.append(
-                Stimulus(name, classes[own[0].category], role, f"A file of the stimulus {name}", None, tuple(own))
-            )
-        return cls(ObjectSet(tuple(classes), tuple(stimuli)), recipe, {}, seed, trials)
+            source = f"A file of the stimulus {name}"
+            stimuli.append(Stimulus(name, labels[own[0].category], role, source, trials=tuple(own), seed=None))
+        return cls(ObjectSet(classes, tuple(stimuli)), recipe, trials, seed)
 
-    def __post_init__(self) -> None:
-        """The table has been checked, and there are no groups to ask for."""
+    @classmethod
+    def from_manifest(cls, manifest: Manifest, recipe: Recipe) -> TrialPlan:
+        stimuli = tuple(Stimulus.from_dict(record.source) for record in manifest.objects)
+        trials = sorted((trial for stimulus in stimuli for trial in stimulus.trials), key=lambda trial: trial.number)
+        return cls(ObjectSet(manifest.classes, stimuli), recipe, tuple(trials), manifest.recipe["seed"])
 
     @cached_property
     def runner(self) -> TrialRunner:
         return TrialRunner(self.recipe.protocol, self.recipe.rig, self.seed)
 
     @cached_property
-    def lots(self) -> tuple[Chunk, ...]:
+    def chunks(self) -> tuple[Chunk, ...]:
         numbers = {item.id: number for number, item in enumerate(self.objects.objects)}
-        lots = []
-        for first in range(0, len(self.trials), LOT_TRIALS):
-            trials = self.trials[first : first + LOT_TRIALS]
+        chunks: list[Chunk] = []
+        for first in range(0, len(self.trials), CHUNK_TRIALS):
+            trials = self.trials[first : first + CHUNK_TRIALS]
             stimuli = tuple(dict.fromkeys(numbers[trial.stimulus] for trial in trials))
             groups = {trial.split: range(first, first + len(trials)) for trial in trials}
-            lots.append(Chunk("trials", first // LOT_TRIALS, stimuli, groups))
-        return tuple(lots)
+            chunks.append(Chunk("trials", len(chunks), stimuli, groups))
+        return tuple(chunks)
 
-    def groups_of(self, lot: Chunk, number: int) -> list[tuple[str, int]]:
+    def groups_of(self, chunk: Chunk, number: int) -> list[tuple[str, int]]:
         wanted = self.objects.objects[number].id
-        trials = (self.trials[index] for index in next(iter(lot.groups.values())))
+        first = chunk.number * CHUNK_TRIALS
+        trials = self.trials[first : first + CHUNK_TRIALS]
         return [(trial.split, trial.number) for trial in trials if trial.stimulus == wanted]
 
     def prepare(self, number: int) -> None:
         """Trials load their own meshes: one that is broken stops the job, and is never skipped."""
 
-    def group(self, prepared: Any, number: int, split: str, index: int) -> Group:
+    def simulate(self, prepared: None, number: int, split: str, index: int) -> Group:
         trial, group = self.trials[index], Group()
         group.add([lambda: self.runner.run(trial)], nonzero_rows)
         placement = trial.placement
         size = 0.0 if placement.mesh == NOTHING else self.runner.mesh(placement).extents.max() * placement.scale
-        drawn = {name: value for name, value in self.runner.whisking(trial).items() if name != "angles"}
-        group.latents = {"scale": float(size), "speed": float(np.linalg.norm(placement.velocity))}
-        group.latents |= {"trial": trial.id, "repeat": trial.repeat, "line": trial.line, "whisking": drawn}
+        group.latents = {
+            "scale": float(size),
+            "speed": float(np.linalg.norm(placement.velocity)),
+            "trial": trial.id,
+            "repeat": trial.repeat,
+            "line": trial.line,
+            "whisking": {name: value for name, value in self.runner.whisking(trial).items() if name != "angles"},
+        }
         return group
 
-    def dealt(self, examples: Sequence[Sequence[Sequence[T]]], shard: str) -> Iterator[T]:
-        return iter(sorted((turns[0] for own in examples for turns in own), key=lambda example: example[0]["group"]))
+    def in_shard_order(self, examples: Sequence[Sequence[Sequence[T]]], shard: str) -> Iterator[T]:
+        trials = (turns[0] for groups in examples for turns in groups)
+        return iter(sorted(trials, key=lambda example: example[0]["group"]))
+
+    def replay(self, example: Example, sweep: int) -> Scene:
+        trial = self.trials[example.group]
+        return trial_scene(self.runner, trial, self.runner.run(trial, shapes=True))
+
+    def settings(self) -> dict[str, Any]:
+        return {"seed": self.seed, "groups": {}}
+
+    def check_splits(self) -> None:
+        """The splits are the table's own, so copies across them are counted and not refused."""
+
+    @classmethod
+    def copies_to_record(cls, manifest: Manifest) -> dict[str, int]:
+        held_out = [split for split in manifest.splits if split != "train"]
+        if not held_out:
+            return {}
+        trained = set(Sweeps(manifest, "train").digests()) if "train" in manifest.splits else set()
+        return {split: sum(digest in trained for digest in Sweeps(manifest, split).digests()) for split in held_out}
+
+    @classmethod
+    def held_out(cls, manifest: Manifest) -> dict[str, HeldOut]:
+        copies = manifest.copies
+        if not copies:
+            with suppress(InputError, OSError):  # a run keeps its dataset's manifest without the shards
+                copies = cls.copies_to_record(manifest)
+        splits_of_stimuli = [{trial["split"] for trial in record.source["trials"]} for record in manifest.objects]
+        accounts = {}
+        for split, examples in manifest.counts.items():
+            if split == "train":
+                continue
+            shown = [splits for splits in splits_of_stimuli if split in splits]
+            known = sum("train" in splits for splits in shown)
+            accounts[split] = HeldOut(examples, len(shown), known, copies.get(split), is_users_split=True)
+        return accounts
+
+    @classmethod
+    def is_for_training(cls, manifest: Manifest) -> bool:
+        return len(manifest.splits) > 1
+
+
+def trial_scene(runner: TrialRunner, trial: Trial, bout: Bout) -> Scene:
+    """The scene of a trial that was run with ``shapes=True``."""
+    mesh, scale = runner.mesh(trial.placement), trial.placement.scale
+    title = f"{trial.stimulus}, trial {trial.id}"
+    return scene_of(runner.rig.array, runner.protocol, mesh, scale, bout.object_poses, bout, title)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -24,6 +25,17 @@ SPLITS = ("train", "val", "dev", "test")
 
 UNFINISHED = "unfinished"
 """The folder inside a dataset in which a job keeps its work until the manifest is written."""
+
+PLAN = "order.json"
+"""The file in that folder which says what is being made."""
+
+JOB_LOCK = ".dataset.lock"
+
+
+def holds_dataset(folder: Path) -> bool:
+    """Whether a dataset has been begun in the folder."""
+    # In the order in which they appear, since another part may be making or removing them at this moment.
+    return any((folder / name).exists() for name in (JOB_LOCK, f"{UNFINISHED}/{PLAN}", MANIFEST))
 
 
 @dataclass(frozen=True)
@@ -107,6 +119,9 @@ class Manifest:
         How many groups were drawn again, by cause, and which were given up.
     store
         Where it was read from.
+    copies
+        If a table of trials holds some out: how many examples of each held-out split have exactly the signals of a
+        training example. It is empty if they were not counted, and is no part of the fingerprint.
     """
 
     layout: SignalLayout
@@ -117,6 +132,12 @@ class Manifest:
     skipped: dict[str, str] = field(default_factory=dict, repr=False)
     remedies: dict[str, Any] = field(default_factory=dict, repr=False)
     store: Store = field(default=Folder("."), compare=False)
+    copies: dict[str, int] = field(default_factory=dict, repr=False)
+
+    @property
+    def size(self) -> int:
+        """Of its shards and indexes, in bytes."""
+        return sum(file.size for split in self.splits.values() for file in split.files)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -146,14 +167,17 @@ class Manifest:
             "objects": [vars(record) for record in self.objects],
             "recipe": self.recipe,
         }
+        if self.copies:
+            content["copies"] = self.copies
         lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in content.items())
         write_text(folder / MANIFEST, f"{{\n{lines}\n}}\n")
 
     @classmethod
     def read(
-        cls, location: str | Path, stream: bool = False, storage_options: dict[str, Any] | None = None
+        cls, location: str | os.PathLike[str], stream: bool = False, storage_options: dict[str, Any] | None = None
     ) -> Manifest:
         """Open the dataset in a folder or, with ``stream=True``, under an fsspec URL such as ``s3://bucket/name``."""
+        location = os.fspath(location)
         store = open_store(location, stream, storage_options)
         with reading(f"{location}/{MANIFEST}"):
             try:
@@ -174,4 +198,5 @@ class Manifest:
                 data["skipped"],
                 data["remedies"],
                 store,
+                data.get("copies", {}),
             )

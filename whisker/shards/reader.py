@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,14 @@ class Sweeps:
             for position, members in self._shards.read(self.stored[numbers].ravel()):
                 yield position, unpack(members[SIGNALS], self.manifest.layout)
 
+    def digests(self) -> Iterator[bytes]:
+        """A hash of each stored sample's signals, in order. Two are equal only if the signals are."""
+        for start in range(0, len(self), _READ_AHEAD):
+            numbers = np.arange(start, min(start + _READ_AHEAD, len(self)))
+            samples = dict(self._shards.read(self.stored[numbers].ravel()))
+            for position in sorted(samples):
+                yield hashlib.sha256(samples[position][SIGNALS]).digest()
+
     def _examples(self, numbers: NDArray[np.integer]) -> Iterator[Example]:
         with self._shards.understood():
             found = dict(self._shards.read(self.stored[numbers].ravel()))
@@ -120,7 +129,7 @@ class Sweeps:
 
 
 def open_sweeps(
-    path: str | Path,
+    path: str | os.PathLike[str],
     split: str = "train",
     *,
     grouped: bool = False,
@@ -131,11 +140,33 @@ def open_sweeps(
 
     Parameters
     ----------
+    path
+        The dataset's folder, or what `whisker.make_dataset` returned.
     split
         ``train``, ``val``, ``dev`` or ``test``.
     grouped
         Give each group of turns as one example: 12 sweeps rather than 3, under the paper's protocol.
-    stream, storage_options
-        Allow ``path`` to be an fsspec URL, and the options of its file system.
+    stream
+        Allow ``path`` to be an fsspec URL, such as ``s3://lab/sweeps``.
+    storage_options
+        The options of that URL's file system.
+
+    Returns
+    -------
+    Sweeps
+        The split's examples, to iterate over or to pick by number. An example's ``signals`` have the axes
+        ``(sweep, time, whisker, link, force|moment, axis)``, in mN and mN·mm, along the axes of ``layout.frame``. Its
+        ``label`` is a position in ``manifest.classes``.
+
+    Examples
+    --------
+    >>> import whisker
+    >>> options = {"objects.classes": ["mug"], "objects.per_class": 1, "groups.train": 1, "workers": 1}
+    >>> dataset = whisker.make_dataset(None, "mugs", options=options, progress=False)
+    >>> sweeps = whisker.open_sweeps("mugs", "val")
+    >>> len(sweeps), sweeps[0].signals.shape
+    (4, (3, 110, 31, 3, 2, 3))
+    >>> sweeps.manifest.classes[sweeps[0].label]
+    'mug'
     """
     return Sweeps(Manifest.read(path, stream, storage_options), split, grouped)

@@ -22,12 +22,12 @@ T = TypeVar("T")
 
 def sample(record: dict[str, Any], packed_signals: bytes, packed_whiskers: bytes = b"") -> Sample:
     """An example as it is stored. ``record`` has at least the `COLUMNS`."""
-    members = {SIGNALS: packed_signals} | ({WHISKERS: packed_whiskers} if packed_whiskers else {})
-    return Sample(
-        "{object:06d}-{group:04d}-{turn}".format(**record),
-        members | {RECORD: json.dumps(record, separators=(",", ":")).encode()},
-        tuple(record[name] for name, _ in COLUMNS),
-    )
+    members = {SIGNALS: packed_signals}
+    if packed_whiskers:
+        members[WHISKERS] = packed_whiskers
+    members[RECORD] = json.dumps(record, separators=(",", ":")).encode()
+    key = "{object:06d}-{group:04d}-{turn}".format(**record)
+    return Sample(key, members, tuple(record[name] for name, _ in COLUMNS))
 
 
 def interleaved(groups_by_object: Sequence[Sequence[Sequence[T]]], rng: np.random.Generator) -> Iterator[T]:

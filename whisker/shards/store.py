@@ -36,8 +36,8 @@ class Folder:
         for name, start, stop in spans:
             with open(f"{self.location}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 - a Path doubles the cost
                 file.seek(start)
-                piece = file.read(stop - start)
-            yield piece
+                content = file.read(stop - start)
+            yield content
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Remote:
     def read_spans(self, spans: Sequence[Span]) -> list[bytes]:
         names, starts, stops = map(list, zip(*spans, strict=True))
         with self._connect() as (files, root):
-            pieces = files.cat_ranges([f"{root}/{name}" for name in names], starts, stops)
-            for piece in pieces:
-                if isinstance(piece, Exception):
-                    raise piece
-            return pieces
+            contents = files.cat_ranges([f"{root}/{name}" for name in names], starts, stops)
+            for content in contents:
+                if isinstance(content, Exception):
+                    raise content
+            return contents
 
 
 Store = Folder | Remote
@@ -82,11 +82,12 @@ Store = Folder | Remote
 
 def open_store(location: str | Path, stream: bool = False, storage_options: dict[str, Any] | None = None) -> Store:
     """The files at a path or, only if ``stream`` is set, at a URL."""
-    if not _URL.match(str(location)):
+    location = os.fspath(location)
+    if not _URL.match(location):
         return Folder(str(Path(location).expanduser().absolute()))
     if stream is not True:  # on a command line, "no" is text
         raise InputError(
             f"{location} is a URL. To read a dataset over the network, ask for it: dataset.stream=true on the command "
             "line, or stream=True from Python."
         )
-    return Remote(str(location).rstrip("/"), dict(storage_options or {}))
+    return Remote(location.rstrip("/"), dict(storage_options or {}))

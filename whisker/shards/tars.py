@@ -125,10 +125,10 @@ class Shards:
                 contents.append([])
             contents[-1].append((position, size, crc))
         try:
-            for (name, start, _), piece, content in zip(spans, self.store.read_spans(spans), contents, strict=True):
+            for (name, start, _), fetched, content in zip(spans, self.store.read_spans(spans), contents, strict=True):
                 at = 0
                 for position, size, crc in content:
-                    sample = memoryview(piece)[at : at + size]
+                    sample = memoryview(fetched)[at : at + size]
                     if len(sample) != size or zlib.crc32(sample) != crc:
                         raise InputError(
                             f"{self.store.location}/{name} is damaged: the example at byte {start + at:,} "

@@ -88,7 +88,8 @@ def _by_recovery(array: WhiskerArray, bounds: recovery.Bounds, trials: int, seed
             bar.update()
     fits: dict[str, recovery.RecoveryFit] = {name: by_whisker[w] for w, name in enumerate(array.names)}
     after = [fit.loss for fit in fits.values()]
-    if stuck := [name for name, fit in fits.items() if fit.loss > 19 * recovery.NO_RECOVERY_TIME]:
+    stuck = [name for name, fit in fits.items() if fit.loss > 19 * recovery.NO_RECOVERY_TIME]
+    if stuck:
         raise InputError(
             f"No trial made {', '.join(stuck)} recover from every push. Raise task.trials, or the stiffness and "
             "damping that task.bounds allows."

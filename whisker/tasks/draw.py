@@ -14,13 +14,14 @@ from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
 from whisker.figures.style import save_figure
-from whisker.generation.scene import busiest_sweep, replay, telling_sweep
+from whisker.generation.scene import busiest_sweep, telling_sweep
+from whisker.generation.stored import replay
 from whisker.jobs.job import Outcome, invocation
 from whisker.jobs.overrides import choices
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
-from whisker.tasks import placements
-from whisker.tasks.dataset import builtin_dataset, has_trials
+from whisker.tasks.dataset import builtin_dataset
+from whisker.tasks.setups import setup_of
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,9 @@ AGREEMENT = 0.01
 
 def run(cfg: DictConfig, out: Path) -> Outcome:
     options = cfg.task
-    if has_trials(cfg) and options.dataset is None:
-        return placements.run(cfg, out)
+    planned = setup_of(cfg).draw(out) if options.dataset is None else None
+    if planned is not None:
+        return planned
     path = builtin_dataset(cfg.workers) if options.dataset is None else str(options.dataset)
     manifest = Manifest.read(path)
     sweeps, example = _chosen(manifest, options.split, options.object, options.example)
@@ -64,14 +66,17 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
         "difference_from_stored": difference,
     }
     following = {"task.dataset": path, "task.split": sweeps.split, "task.example": (example.index + 1) % len(sweeps)}
-    following |= {} if options.meshes is None else {"task.meshes": options.meshes}
+    if options.meshes is not None:
+        following["task.meshes"] = options.meshes
     return Outcome(metrics, made, invocation("simulate", {"task": "draw"} | following))
 
 
 def _chosen(manifest: Manifest, split: str | None, name: str | None, number: int | None) -> tuple[Sweeps, Example]:
     if name is None:
         sweeps = Sweeps(manifest, split or next(iter(manifest.splits)))
-        return sweeps, telling_sweep(sweeps)[0] if number is None else sweeps[_number("example", number, len(sweeps))]
+        if number is None:
+            return sweeps, telling_sweep(sweeps)[0]
+        return sweeps, sweeps[_number("example", number, len(sweeps))]
     places = {record.id: place for place, record in enumerate(manifest.objects)}
     if str(name) not in places:
         nearest = choices(str(name), list(places)).partition("Choose from")[0]
@@ -96,7 +101,8 @@ def _with_mesh_found(manifest: Manifest, place: int, root: str | None) -> Manife
     if root is not None:
         folder = existing_folder(root, "task.meshes")
         places = [folder.joinpath(*stored.parts[first:]) for first in range(1, len(stored.parts))]
-    if (found := next(filter(Path.is_file, places), None)) is None:
+    found = next(filter(Path.is_file, places), None)
+    if found is None:
         raise InputError(
             f"The mesh that was at {stored} is not {'there now' if root is None else f'under {root}'}. "
             "Give task.meshes= the folder that now stands for the dataset's objects.root."

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import math
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,7 +30,7 @@ from whisker.generation.recipe import CAUSES, Prepared, Recipe
 from whisker.jobs.job import Outcome, invocation
 from whisker.jobs.overrides import choices
 from whisker.progress import progress_bar
-from whisker.tasks.dataset import recipe_from
+from whisker.tasks.setups import recipe_from
 from whisker.workers import Workers, worker_count
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ class Separability(NamedTuple):
 
 
 @dataclass
-class _Bench:
+class _Sweeper:
     """What each worker needs, with the objects prepared once."""
 
     recipes: dict[str, Recipe]
@@ -101,8 +102,7 @@ class _Bench:
 
 def classify(features: NDArray[np.float32]) -> Separability:
     """Cross-validate a linear SVM on ``(draw, object, feature)``. The sweeps of one draw stay in one fold."""
-    import warnings
-
+    # These are slow to import, and only this last step needs them.
     from scipy.sparse import csr_matrix
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.pipeline import make_pipeline
@@ -127,7 +127,7 @@ def classify(features: NDArray[np.float32]) -> Separability:
     return Separability(float(by_draw.mean()), float(1.96 * by_draw.std(ddof=1) / math.sqrt(len(by_draw))))
 
 
-def _classify(_: _Bench, condition: str, features: NDArray[np.float32]) -> Separability:
+def _classify(_: _Sweeper, condition: str, features: NDArray[np.float32]) -> Separability:
     return classify(features)
 
 
@@ -138,17 +138,18 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     if whole_number("task.sweeps", options.sweeps, 60, 1_000_000) % 2:
         raise InputError(f"task.sweeps={options.sweeps} must be an even number: half are of each object.")
     whole_number("task.features", options.features, 1, values)
-    if (held := options.sweeps * options.features * len(conditions)) > MAX_VALUES:
+    held = options.sweeps * options.features * len(conditions)
+    if held > MAX_VALUES:
         raise InputError(f"That is {held:,} values; the limit is {MAX_VALUES:,}. Lower task.sweeps or task.features.")
     single = replace(recipe.protocol, heights_mm=recipe.protocol.heights_mm[:1], turns=1)
-    bench = _Bench(
+    sweeper = _Sweeper(
         {name: replace(recipe, protocol=single.holding(*set(name.split("+")) - {"nothing"})) for name in conditions},
         [item.load() for item in duck_and_teddy().objects],
         np.sort(seeded(cfg.seed, "features").choice(values, options.features, replace=False)),
         cfg.seed,
     )
     recipe.warm_up()
-    scores, failures = _measure(bench, options.sweeps // 2, worker_count(cfg.workers))
+    scores, failures = _measure(sweeper, options.sweeps // 2, worker_count(cfg.workers))
 
     departures = [
         f"The whiskers have mechanics={recipe.mechanics.name} and run on {type(recipe.engine).__name__}, with friction "
@@ -177,20 +178,22 @@ def _own_choices(recipe: Recipe) -> list[str]:
 
 
 def _conditions(asked: object) -> list[str]:
-    names = list(map(str, asked if isinstance(asked, ListConfig) else [] if asked is None else [asked])) or PUBLISHED
+    if asked is None or asked == []:
+        return list(PUBLISHED)
+    names = [str(name) for name in asked] if isinstance(asked, ListConfig) else [str(asked)]
     for name in names:
         if name not in PUBLISHED:
             raise InputError(f"There is no condition {name}. {choices(name, list(PUBLISHED))}")
     return [name for name in PUBLISHED if name in names]
 
 
-def _measure(bench: _Bench, draws: int, workers: int) -> tuple[dict[str, Separability], Counter[str]]:
+def _measure(sweeper: _Sweeper, draws: int, workers: int) -> tuple[dict[str, Separability], Counter[str]]:
     failures: Counter[str] = Counter()
     chunks = [range(draws)[start : start + _DRAWS_AT_ONCE] for start in range(0, draws, _DRAWS_AT_ONCE)]
-    features = {name: np.empty((draws, 2, len(bench.features)), np.float32) for name in bench.recipes}
-    with Workers(workers, bench) as pool:
+    features = {name: np.empty((draws, 2, len(sweeper.features)), np.float32) for name in sweeper.recipes}
+    with Workers(workers, sweeper) as pool:
         with progress_bar("Sweeps", 2 * draws * len(features)) as bar:
-            calls = ((_Bench.sweep, name, chunk) for name in features for chunk in chunks)
+            calls = ((_Sweeper.sweep, name, chunk) for name in features for chunk in chunks)
             for (_, name, chunk), (found, failed) in pool.run(calls):
                 features[name][chunk.start : chunk.stop] = found
                 failures += failed

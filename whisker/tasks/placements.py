@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -10,8 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
 
 import sim
 from sim.protocols.trial_table import NOTHING, Placement, Trial
@@ -19,15 +16,13 @@ from sim.protocols.trials import TrialRunner
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
 from whisker.figures.style import save_figure, short
-from whisker.generation.scene import Scene, trial_scene
-from whisker.generation.trials import TrialPlan
-from whisker.jobs.job import Outcome, invocation
-from whisker.jobs.overrides import key_of
+from whisker.generation.scene import Scene
+from whisker.generation.trials import TrialPlan, trial_scene
+from whisker.jobs.job import Outcome
 from whisker.progress import progress_bar
 from whisker.report.content import Table, counted, listed
 from whisker.report.files import path_of, save
-from whisker.tasks.dataset import recipe_from
-from whisker.workers import Workers, worker_count
+from whisker.workers import Workers
 
 MOST_BEFORE_A_JOB = 60
 """``task=dataset`` checks this many placements, beginning with one of each stimulus. ``task=draw`` checks them all."""
@@ -36,7 +31,7 @@ _SAMPLES = 220
 _SHOWN = 5
 
 
-class Finding(NamedTuple):
+class PlacementRow(NamedTuple):
     """One row of the table of placements."""
 
     line: int
@@ -49,58 +44,58 @@ class Finding(NamedTuple):
     problem: str
     figure: str
 
-
-def run(cfg: DictConfig, out: Path) -> Outcome:
-    """``task=draw protocol=trials``."""
-    outcome = check_placements(TrialPlan.of(recipe_from(cfg), cfg.seed), out, worker_count(cfg.workers))
-    kept = [text for text in HydraConfig.get().overrides.task if key_of(text).partition(".")[0] not in ("task", "out")]
-    return replace(outcome, next=" ".join([invocation("simulate"), *map(shlex.quote, kept)]))
+    @property
+    def is_missed(self) -> bool:
+        """Whether there is an object, and no whisker touches it."""
+        return not self.whiskers_touched and self.mesh != NOTHING
 
 
-def check_placements(order: TrialPlan, out: Path, workers: int, most: int | None = None) -> Outcome:
+def check_placements(plan: TrialPlan, out: Path, workers: int, most: int | None = None) -> Outcome:
     """Run the first trial of each placement on the rod engine, and draw it. Raises if any cannot be simulated."""
     firsts: dict[Any, Trial] = {}
-    for trial in order.trials:
+    for trial in plan.trials:
         firsts.setdefault((trial.stimulus, trial.placement), trial)
     by_repeat = sorted(firsts.values(), key=lambda trial: trial.repeat)
-    protocol, rig = order.recipe.protocol, order.recipe.rig
+    protocol, rig = plan.recipe.protocol, plan.recipe.rig
     if protocol.samples > _SAMPLES:
         protocol = protocol.with_clock(protocol.duration, _SAMPLES / protocol.duration)
-    recipe = replace(order.recipe, protocol=protocol, engine=sim.RodEngine(friction=rig.engine.friction))
+    recipe = replace(plan.recipe, protocol=protocol, engine=sim.RodEngine(friction=rig.engine.friction))
     recipe.warm_up()
-    instant = TrialRunner(protocol.with_clock(1e-3, 1000), recipe.rig, order.seed)
-    chosen = {trial.number for trial in (*by_repeat[:most], *islice(_bad_starts(instant, order.trials), _SHOWN))}
-    trials = [order.trials[number] for number in sorted(chosen)]
+    instant = TrialRunner(protocol.with_clock(1e-3, 1000), recipe.rig, plan.seed)
+    chosen = {trial.number for trial in (*by_repeat[:most], *islice(_bad_starts(instant, plan.trials), _SHOWN))}
+    trials = [plan.trials[number] for number in sorted(chosen)]
     pages = [trials[start : start + PLACEMENTS_A_PAGE] for start in range(0, len(trials), PLACEMENTS_A_PAGE)]
     (out / "figures").mkdir(exist_ok=True)
     for stale in out.glob("figures/placements_*.png"):  # of an attempt that had a mistake
         stale.unlink()
-    findings: list[Finding] = []
+    rows: list[PlacementRow] = []
     calls = [(_page, page, out / "figures" / f"placements_{n:02d}.png") for n, page in enumerate(pages, 1)]
-    runner = TrialRunner(protocol, recipe.rig, order.seed)
+    runner = TrialRunner(protocol, recipe.rig, plan.seed)
     with Workers(min(workers, len(pages)), runner) as pool, progress_bar("Placements", len(trials)) as bar:
         for _, found in pool.run(calls):
-            findings += found
+            rows += found
             bar.update(len(found))
-    findings.sort(key=lambda finding: finding.line)
-    table = Table("placements", "", "", list(Finding._fields), [list(finding) for finding in findings])
+    rows.sort(key=lambda row: row.line)
+    table = Table("placements", "", "", list(PlacementRow._fields), [list(row) for row in rows])
     save(table, out)
 
     where = f"{out / 'figures'}, and listed in {out / path_of(table)}"
-    if problems := [finding.problem for finding in findings if finding.problem]:
+    problems = [row.problem for row in rows if row.problem]
+    if problems:
         raise InputError(
-            f"{len(problems)} of {counted(len(findings), 'placement')} cannot be simulated. They are drawn in {where}. "
+            f"{len(problems)} of {counted(len(rows), 'placement')} cannot be simulated. They are drawn in {where}. "
             f"The first:\n{problems[0]}"
         )
-    counts = [finding.whiskers_touched or 0 for finding in findings]
-    lines = [f"drawings of {counted(len(findings), 'placement')} in {where}"]
+    counts = [row.whiskers_touched or 0 for row in rows]
+    lines = [f"drawings of {counted(len(rows), 'placement')} in {where}"]
     lines.append(f"  Whiskers touched: {min(counts)} to {max(counts)} of {len(rig.array)}")
-    if untouched := [f"{f.stimulus} (line {f.line})" for f in findings if not f.whiskers_touched and f.mesh != NOTHING]:
+    untouched = [f"{row.stimulus} (line {row.line})" for row in rows if row.is_missed]
+    if untouched:
         lines.append(f"  No whisker touches {listed(untouched)}. If one should, check pose and unit.")
     if len(trials) < len(firsts):
         lines.append(f"  There are {len(firsts) - len(trials):,} more placements. task=draw draws them all.")
-    metrics = {"objects": len(order.objects.objects), "sweeps": len(findings), "skipped": 0}
-    return Outcome(metrics | {"placements": len(findings), "untouched": len(untouched)}, ["\n".join(lines)])
+    metrics = {"objects": len(plan.objects.objects), "sweeps": len(rows), "skipped": 0}
+    return Outcome(metrics | {"placements": len(rows), "untouched": len(untouched)}, ["\n".join(lines)])
 
 
 def _bad_starts(instant: TrialRunner, trials: Sequence[Trial]) -> Iterator[Trial]:
@@ -119,8 +114,8 @@ def _bad_starts(instant: TrialRunner, trials: Sequence[Trial]) -> Iterator[Trial
                 yield trial
 
 
-def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[Finding]:
-    findings, scenes, captions = [], [], []
+def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[PlacementRow]:
+    rows, scenes, captions = [], [], []
     names = np.array(runner.rig.array.names)
     for trial in trials:
         placement = trial.placement
@@ -131,19 +126,20 @@ def _page(runner: TrialRunner, trials: list[Trial], path: Path) -> list[Finding]
             scene = trial_scene(runner, trial, runner.run(trial, shapes=True))
         except (InputError, sim.SimulationError) as error:
             scene, problem = _unbent(runner, trial), str(error)
-            findings.append(Finding(*about, None, None, "", problem, path.name))
+            rows.append(PlacementRow(*about, None, None, "", problem, path.name))
             verdict = short(problem.partition(f"({trial.stimulus}): ")[2].partition(". ")[0], 70)
         else:
-            touched, share = scene["touching"].any(axis=0), round(float(scene["touching"].any(axis=1).mean()), 3)
-            findings.append(Finding(*about, int(touched.sum()), share, " ".join(names[touched]), "", path.name))
+            touched = scene["touching"].any(axis=0)
+            share = round(float(scene["touching"].any(axis=1).mean()), 3)
+            rows.append(PlacementRow(*about, int(touched.sum()), share, " ".join(names[touched]), "", path.name))
             verdict = f"{touched.sum()} of {counted(len(names), 'whisker')} touched"
         offset = ", ".join(f"{value:g}" for value in placement.offset)
         pose = f"{short(about[2])}, {size} mm, at ({offset}) mm from {placement.follicle}" if size else "In air"
         scenes.append(scene)
         captions.append(f"{short(trial.stimulus)} (line {trial.line}): {verdict}\n{pose}")
-    wrong = [not finding.whiskers_touched and finding.mesh != NOTHING for finding in findings]
+    wrong = [row.is_missed for row in rows]
     save_figure(placements_figure(scenes, captions, wrong), path, dpi=130, pdf=False)
-    return findings
+    return rows
 
 
 def _unbent(runner: TrialRunner, trial: Trial) -> Scene:

@@ -13,7 +13,7 @@ from tests.whisker.simulating import TOY, metrics, simulate, start
 from tests.whisker.toy_engine import dataset_files
 from whisker.cli.simulate import COMMAND
 from whisker.shards.manifest import Manifest
-from whisker.tasks.dataset import recipe_from
+from whisker.tasks.setups import recipe_from
 
 JOB = [*TOY, "objects.classes=[ring,table]", "objects.per_class=24", "groups.train=1"]
 

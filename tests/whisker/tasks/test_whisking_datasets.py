@@ -16,8 +16,8 @@ from tests.whisker.toy_engine import dataset_files
 from whisker.analysis.baselines import contacts_of
 from whisker.cli.simulate import COMMAND
 from whisker.generation import trials
-from whisker.generation.scene import replay
 from whisker.generation.shard_writer import ShardWriter
+from whisker.generation.stored import replay
 from whisker.tasks import placements
 
 SOME = ["array=mouse", "array.whiskers=[C1,C2,D2]"]
@@ -119,13 +119,13 @@ def test_placements_can_be_drawn_alone(lab, capsys):
 
 
 def test_trials_survive_interruption_and_division_into_parts(lab, monkeypatch):
-    monkeypatch.setattr(trials, "LOT_TRIALS", 2)
+    monkeypatch.setattr(trials, "CHUNK_TRIALS", 2)
     monkeypatch.setattr(placements, "MOST_BEFORE_A_JOB", 1)
     job = [*TRIALS, "protocol.amplitude_deg=[15,25]", "workers=1"]
     for part in (1, 0):
         COMMAND.main([*job, "parts=2", f"part={part}", "out=parts"])
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(ShardWriter, "bind", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(ShardWriter, "write_shards", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         COMMAND.main([*job, "out=cut"])
     COMMAND.main([*job, "out=cut"])
     whole = {name: digest for name, digest in dataset_files(lab / "cut").items() if "placements" not in name}

@@ -1,0 +1,71 @@
+"""A few plain lines about a dataset's folder, finished or not. This imports neither torch nor Numba."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from neuro.errors import some
+from whisker.formats import reading
+from whisker.shards.layout import SignalLayout
+from whisker.shards.manifest import MANIFEST, PLAN, UNFINISHED, Manifest
+from whisker.shards.reader import Sweeps
+
+
+def describe_dataset(path: str | os.PathLike[str]) -> list[str]:
+    """What a folder of simulated signals holds. Raises `InputError` if it is no such dataset, or a file is damaged."""
+    folder = Path(path).expanduser()
+    if (folder / UNFINISHED / PLAN).exists() and not (folder / MANIFEST).exists():
+        return _unfinished(folder)
+    manifest = Manifest.read(folder)
+    for split in manifest.splits:
+        Sweeps(manifest, split)  # checks that its files are whole
+    objects = [record for record in manifest.objects if record.id not in manifest.skipped]
+    lines = [
+        f"A complete dataset of simulated whisker signals: {manifest.size / 1e6:,.1f} MB, "
+        f"with the fingerprint {manifest.fingerprint}.",
+        f"Examples: {by_split(manifest.counts)}.",
+        *_contents(len(objects), manifest.classes, manifest.layout, manifest.recipe),
+    ]
+    if any(manifest.copies.values()):
+        lines.append(f"Held-out examples that are exact copies of training ones: {by_split(manifest.copies)}.")
+    if manifest.skipped:
+        lines.append(f"Objects left out: {len(manifest.skipped):,} ({some(list(manifest.skipped))}).")
+    if manifest.remedies.get("abandoned"):
+        lines.append(f"Groups of sweeps given up: {len(manifest.remedies['abandoned']):,}.")
+    return lines
+
+
+def by_split(counts: dict[str, int]) -> str:
+    """Such as ``1,200 train, 300 val``."""
+    return ", ".join(f"{count:,} {split}" for split, count in counts.items())
+
+
+def _unfinished(folder: Path) -> list[str]:
+    work = folder / UNFINISHED
+    with reading(work / PLAN):
+        plan = json.loads((work / PLAN).read_bytes())
+        layout = SignalLayout.from_dict(plan["layout"])
+        contents = _contents(len(plan["objects"]), plan["classes"], layout, plan["recipe"])
+    shards, waiting = len(list(folder.glob("*.tar"))), len(list(work.glob("*.piece")))
+    return [
+        "An unfinished dataset of simulated whisker signals. Run the command that began it again, and it carries on.",
+        f"Shards written so far: {shards:,}. Objects simulated and not yet in a shard: {waiting:,}.",
+        *contents,
+    ]
+
+
+def _contents(objects: int, classes: Any, layout: SignalLayout, recipe: dict[str, Any]) -> list[str]:
+    sweeps = "1 sweep" if layout.sweeps == 1 else f"{layout.sweeps} sweeps"
+    lines = [
+        f"Objects or stimuli: {objects:,}. Classes: {len(classes):,} ({some(classes, 10)}).",
+        f"An example: {sweeps} of {layout.samples:,} samples at {layout.rate:g} Hz, in the {layout.frame}'s frame.",
+        f"Whiskers: {len(layout.whiskers)} of the array {layout.array}, with the mechanics {layout.mechanics}.",
+    ]
+    if layout.whisking:
+        lines.append("The whiskers whisked, and their angles and contacts are stored too.")
+    if "protocol" in recipe:
+        lines.append(f"Made by {recipe['protocol']['type']} on {recipe['simulator']['type']}, seed {recipe['seed']}.")
+    return lines
