@@ -192,7 +192,7 @@ def test_passive_sweeps_can_be_given_in_the_follicles_frame(lab):
         (["protocol=whisk", "protocol.frequency_hz=[1,2,3]"], r"a number, or \[lowest, highest\]"),
         (["protocol=whisk", "protocol.amplitude_deg=[10,85]"], "within 90°"),
         (["protocol=whisk", "protocol.coupling=mouse"], "knutsen, whiskit"),
-        (["protocol=whisk", "protocol.angles=trials.csv"], "no column time_s"),
+        (["protocol=whisk", "protocol.angles=trials.csv"], "no column of angles"),
         (["array=mouse", "array.whiskers=[C9]"], "names C9"),
         (["array.side=top"], "right, left, both"),
     ],
