@@ -72,9 +72,7 @@ def _spelling(name: str) -> tuple[str, list[str]]:
 
 def ignore_setting(option: str, names: Sequence[str]) -> str:
     """The option that ignores these names, as it is typed in a shell."""
-    if len(names) > _MOST_NAMED:
-        names = ["*"]
-    typed = (name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else f'"{name[:60]}"' for name in names)
+    typed = (name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else f'"{name}"' for name in names)
     return shlex.quote(f"{option}=[{','.join(typed)}]")
 
 
@@ -96,9 +94,10 @@ def refuse_unused(
         return
     subject = f"{kind} {some_names(names)} is" if len(names) == 1 else f"{kind}s {some_names(names)} are"
     pronoun = "it" if len(names) == 1 else "them"
+    listed = names if len(names) <= _MOST_NAMED else ["*"]
     sentences = [
         f"{source}: the {subject} not used, and could change the result.",
         advice,
-        f"To leave {pronoun} out, add {ignore_setting(option, [*ignore, *names])}.",
+        f"To leave {pronoun} out, add {ignore_setting(option, [*ignore, *listed])}.",
     ]
     raise InputError(" ".join(filter(None, sentences)))
