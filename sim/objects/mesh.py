@@ -165,7 +165,7 @@ def _checked(vertices: Floats, faces: Indices) -> tuple[Floats, Indices]:
     faces = _own(faces, np.int64)
     kept_vertices, kept_faces = without_unused(vertices, faces)
     if not -MAX_COORDINATE < kept_vertices.min() <= kept_vertices.max() < MAX_COORDINATE:
-        finite = (np.abs(vertices) < MAX_COORDINATE).all(axis=1)
+        finite = np.abs(vertices).max(axis=1) < MAX_COORDINATE
         bad = faces[~finite[faces]].min()
         raise InputError(f"Vertex {bad} is at {vertices[bad].tolist()}; coordinates must be finite, and not NaN.")
     return kept_vertices, kept_faces
