@@ -14,7 +14,7 @@ from benchmarks.timing import Cost
 from whisker.cli import evaluate, simulate, train
 from whisker.jobs.overrides import key_of
 
-COMMANDS = {module.COMMAND.name: module.COMMAND for module in (simulate, train, evaluate)}
+COMMANDS = {module.COMMAND.job.name: module.COMMAND for module in (simulate, train, evaluate)}
 QUICK = ["meshes/o", "readers", "simulate/sweep", "simulate/sim.", "train/ln", "analyses/neurons"]
 
 

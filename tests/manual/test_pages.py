@@ -13,7 +13,7 @@ from tests.whisker.networks.building import network
 from whisker.cli import evaluate, simulate, train
 from whisker.release import VERSION
 
-COMMANDS = {f"whisker-{module.COMMAND.name}": module.COMMAND for module in (simulate, train, evaluate)}
+COMMANDS = {f"whisker-{module.COMMAND.job.name}": module.COMMAND for module in (simulate, train, evaluate)}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra.utils import instantiate
 from omegaconf import DictConfig
 
 from whisker.checks import number, time_span, whole_number
 from whisker.errors import InputError
-from whisker.jobs.config import CONF, plain
+from whisker.jobs.config import CONF, maker, plain
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import literal
 from whisker.training.allocator import reusing_freed_memory
@@ -85,11 +84,17 @@ def _suited(analyses: dict[str, Any], kind: str) -> dict[str, Any]:
     return suited
 
 
+def _analysis(config: dict[str, Any]) -> Any:
+    """A function of the `Evaluation`: the config's own with its options, or an instance of the config's class."""
+    make = maker({key: value for key, value in config.items() if key != "_partial_"})
+    return make if config.get("_partial_") else make()
+
+
 def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """Each analysis's section, and the reasons why the others do not apply."""
     from whisker.analysis.evaluation import NotApplicable
 
-    analyses = {name: instantiate(each, _convert_="all") for name, each in config.items() if name != "optional"}
+    analyses = {name: _analysis(each) for name, each in config.items() if name != "optional"}
     if evaluation.recordings is not None and "ranking" not in analyses:
         raise InputError("recordings= is for the ranking, which analysis= leaves out. Add it: analysis=[ranking,...]")
     sections, skipped = {}, {}

@@ -136,6 +136,8 @@ def fit(
     path = None if experiments else data
     module = None if isinstance(model, str | None) else _copied(model)
     settings = with_arguments(options, {"out": out, "dataset.path": path})
+    if experiments and "dataset.path" in settings:
+        raise InputError("options has 'dataset.path', but the data are in memory. Leave one out.")
     is_resumed = settings.get("resume") is not None
     if module is None:
         settings = with_arguments(settings, {"model": model})

@@ -16,7 +16,7 @@ from torch import nn
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.fitting.own_network import adapted
-from whisker.jobs.overrides import literal
+from whisker.jobs.config import maker
 from whisker.release import VERSION
 from whisker.runs.load import build_network
 from whisker.runs.run import RECORD, Record
@@ -83,13 +83,8 @@ def assemble(
     return scorer, options
 
 
-def maker(config: Config) -> partial[Any]:
-    """The ``_target_`` of a resolved config, with its settings as keywords."""
-    return instantiate(literal(dict(config)), _partial_=True, _convert_="all")
-
-
 def target_of(config: Config) -> Any:
-    return maker(config).func
+    return instantiate({"_target_": config["_target_"]}, _partial_=True).func
 
 
 def build_part(config: Config, name: str, **keywords: Any) -> Any:
@@ -126,7 +121,7 @@ def takes(target: Any, keyword: str) -> bool:
 def _optimizer(config: Config, precision: str, device: torch.device) -> Callable[..., torch.optim.Optimizer]:
     make = maker(config)
     # A fused step is several times faster, but it unscales float16 gradients too late for them to be clipped.
-    fusable = precision != "16-mixed" and (device.type == "cpu" or make.func.__name__ != "Adagrad")
+    fusable = precision != "16-mixed" and (device.type == "cpu" or target_of(config).__name__ != "Adagrad")
     if fusable and "fused" in inspect.signature(make).parameters and "fused" not in config:
         make = partial(make, fused=True)
     try:

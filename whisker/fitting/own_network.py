@@ -15,8 +15,9 @@ class PlainNetwork(nn.Module):
         super().__init__()
         self.module = module
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.module(inputs)
+    def forward(self, inputs: Tensor, **extras: Any) -> Tensor:
+        precision = next(self.module.parameters()).dtype  # shards may hold a stimulus as small whole numbers
+        return self.module(inputs.to(precision), **extras)
 
     def observe(self, inputs: Tensor, **options: Any) -> tuple[Tensor, dict[str, Tensor]]:
         output = self(inputs, **options)
@@ -35,7 +36,7 @@ class PlainEncoder(PlainNetwork):
         self.neurons = neurons
 
     def forward(self, inputs: Tensor, neurons: slice = slice(None), warm_up: int = 0, **extras: Any) -> Tensor:
-        rates = self.module(inputs, **extras)
+        rates = super().forward(inputs, **extras)
         batch, frames = inputs.shape[:2]
         bins = frames - warm_up
         shape = tuple(getattr(rates, "shape", ()))

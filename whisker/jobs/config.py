@@ -6,8 +6,9 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,13 +22,14 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, env_override
 from hydra.errors import CompactHydraException, HydraException, InstantiationException
 from hydra.types import RunMode
+from hydra.utils import instantiate
 from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from sim.errors import SimulationError
 from whisker.errors import InputError
-from whisker.jobs.overrides import Compose, check_choices, explain
+from whisker.jobs.overrides import Compose, check_choices, explain, literal
 from whisker.runs.run import write_config
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -122,6 +124,16 @@ def in_sweep() -> bool:
 def plain(cfg: DictConfig) -> dict[str, Any]:
     """The config resolved into dicts, lists, text and numbers."""
     return cast(dict[str, Any], OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True))
+
+
+def maker(config: Mapping[str, Any]) -> partial[Any]:
+    """The ``_target_`` of a resolved config, with its settings as keywords.
+
+    Settings that hold ``${`` go past Hydra, which would take them for expressions once more.
+    """
+    bypassed = {key: value for key, value in config.items() if literal(value) != value}
+    others = {key: value for key, value in config.items() if key not in bypassed}
+    return partial(instantiate(others, _partial_=True, _convert_="all"), **bypassed)
 
 
 def save_config(cfg: DictConfig, folder: Path) -> None:

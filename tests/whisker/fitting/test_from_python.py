@@ -1,0 +1,173 @@
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import hydra
+import numpy as np
+import pytest
+import torch
+from hydra.core.global_hydra import GlobalHydra
+
+import neuro
+import whisker
+from tests.whisker.tiny_runs import tiny_dataset
+from whisker.cli.train import COMMAND
+from whisker.clock import cpu_seconds
+from whisker.runs.run import Run
+
+QUICK = {"model.lags": 3, "trainer.max_epochs": 2, "dataset.least_epoch": 400, "logger": "none"}
+RNG = np.random.default_rng(0)
+STIMULUS = RNG.choice([-1.0, 1.0], (6000, 5))
+COUNTS = RNG.poisson(np.exp(np.roll(STIMULUS[:, :2], 1, axis=0) - 1))
+EXPERIMENT = neuro.Experiment(STIMULUS, COUNTS, frame_rate=100)
+
+
+class Filters(torch.nn.Module):
+    def __init__(self, neurons=2, signal_at=None):
+        super().__init__()
+        self.filters = torch.nn.Conv1d(5, neurons, 3)
+        torch.nn.init.zeros_(self.filters.weight)
+        torch.nn.init.zeros_(self.filters.bias)
+        self.calls, self.signal_at = 0, signal_at
+
+    def forward(self, stimulus):
+        self.calls += 1
+        if self.calls == self.signal_at:
+            os.kill(os.getpid(), signal.SIGINT)
+        return self.filters(stimulus.mT).mT.exp()
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch, own_cache):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+
+
+def scores(metrics):
+    return {name: value for name, value in metrics.items() if name != "cpu_seconds"}
+
+
+def saved(name="day.npz"):
+    np.savez(name, stimulus=STIMULUS, counts=COUNTS, frame_rate=100)
+    return name
+
+
+@pytest.mark.parametrize("model", ["ln", "scaffold"])
+def test_arrays_a_file_and_the_command_give_the_same_numbers(model):
+    options = QUICK | {"seed": 3}
+    COMMAND.main([f"model={model}", f"dataset.path={saved()}", "out=run", *(f"{k}={v}" for k, v in options.items())])
+    run, stimulus = Run.open("run"), torch.tensor(STIMULUS[None, :50])
+    for data in EXPERIMENT, "day.npz", whisker.read_recording("day.npz"):
+        result = whisker.fit(model, data, options=options)
+        assert scores(result.metrics) == scores(run.metrics)
+        np.testing.assert_equal(result.curves, run.curves)
+        assert torch.equal(result.model(stimulus), whisker.load_model("run")(stimulus))
+    assert whisker.fit(model, EXPERIMENT, options=QUICK).metrics["val/loss"] != run.metrics["val/loss"]
+
+
+def test_without_out_nothing_is_left_on_disk_and_nothing_need_be_said(capfd):
+    for data in EXPERIMENT, saved():
+        result = whisker.fit("ln", data, options=QUICK, progress=False)
+    left = [path.as_posix() for path in Path().rglob("*") if path.is_file()]
+    assert left == ["day.npz"] and capfd.readouterr() == ("", "")
+    with pytest.raises(whisker.InputError, match="left no run folder"):
+        whisker.evaluate(result)
+
+
+def test_a_run_on_arrays_is_resumed_by_the_command_and_never_overwritten():
+    constant = QUICK | {"schedule": "constant"}
+    whole = whisker.fit("ln", EXPERIMENT, options=constant)
+    whisker.fit("ln", EXPERIMENT, out="run", options=constant | {"trainer.max_epochs": 1})
+    with pytest.raises(whisker.InputError, match="already holds a run"):
+        whisker.fit("ln", EXPERIMENT, out="run", options=constant | {"seed": 1})
+    with pytest.raises(whisker.InputError, match="other"):
+        whisker.fit("ln", neuro.Experiment(STIMULUS, COUNTS[::-1]), options={"resume": "run"})
+    COMMAND.main(["resume=run", "trainer.max_epochs=2"])
+    assert scores(Run.open("run").metrics) == scores(whole.metrics)
+
+
+def test_a_copy_of_ones_own_module_learns_the_planted_filter():
+    module = Filters()
+    result = whisker.fit(module, EXPERIMENT, options=QUICK | {"trainer.max_epochs": 6, "optimizer.lr": 0.05})
+    planted = torch.zeros(2, 5, 3)
+    planted[0, 0, 1] = planted[1, 1, 1] = 1
+    torch.testing.assert_close(result.model.filters.weight, planted, atol=0.1, rtol=0)
+    assert not module.filters.weight.any() and not result.model.training
+
+
+def test_an_own_split_decides_what_is_tested():
+    counts = COUNTS.copy()
+    counts[1000:2000] = counts[1000:2000, ::-1]  # here the two neurons swap their bars, which no model can know
+    split = np.repeat(["train", "test", "val", "train"], [1000, 1000, 1000, 3000])
+    metrics = whisker.fit("ln", neuro.Experiment(STIMULUS, counts, split=split), options=QUICK).metrics
+    assert metrics["test/bits_per_spike"] < 0 and metrics["val/bits_per_spike"] > 0.3
+
+
+def test_ones_own_module_classifies_sweeps():
+    dataset = tiny_dataset(Path("data"))
+    size = whisker.open_sweeps(dataset)[0].signals.size
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(size, 4))
+    result = whisker.fit(module, dataset, out="run", options={"batch_size": 8, "logger": "none"})
+    assert result.score == "top1" and result.metrics["val/top1"] > 0.6
+    report = whisker.evaluate(result, out="report", options={"logger": "none"})
+    assert report.metrics["performance/Sequential/top1"] > 0.6
+    with pytest.raises(whisker.InputError, match="given in Python"):
+        whisker.load_model(result)
+
+
+@pytest.mark.skipif(signal.getsignal(signal.SIGINT) is signal.SIG_IGN, reason="Ctrl-C is ignored in this process")
+def test_an_interrupted_fit_is_saved_and_carries_on_to_the_same_result():
+    whole = whisker.fit(Filters(), EXPERIMENT, options=QUICK)
+    with pytest.raises(KeyboardInterrupt):
+        whisker.fit(Filters(signal_at=8), EXPERIMENT, out="run", options=QUICK)
+    with pytest.raises(whisker.InputError, match="give the module again"):
+        whisker.fit(options={"resume": "run"})
+    assert scores(whisker.fit(Filters(), options={"resume": "run"}).metrics) == scores(whole.metrics)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "options", "message"),
+    [
+        ("scafold", EXPERIMENT, {}, "no model=scafold. Did you mean scaffold"),
+        ("ln", EXPERIMENT, {"model.lag": 2}, "Did you mean model.lags"),
+        ("ln", EXPERIMENT, {"trainer.max_epochs": 0}, "trainer.max_epochs"),
+        ("ln", EXPERIMENT, {"model": "nim"}, "already sets"),
+        ("ln", EXPERIMENT, {"dataset.path": "day.npz"}, "in memory"),
+        ("ln", EXPERIMENT, {"seed": object()}, "An option is text"),
+        ("ln", (STIMULUS, COUNTS), {}, "neuro.Experiment"),
+        ("rnn", EXPERIMENT, {}, "learns from whisker signals"),
+        ("rnn", None, {"experiment": "study"}, "several jobs"),
+        (Filters, EXPERIMENT, {}, "torch.nn.Module"),
+        (Filters(3), EXPERIMENT, {}, r"must return a tensor of shape \(2, 63, 2\)"),
+        (Filters(), EXPERIMENT, {"trainer.devices": 2, "trainer.accelerator": "cpu"}, "one device"),
+        (Filters(), None, {}, "needs data"),
+        (torch.nn.ReLU(), EXPERIMENT, {}, "no trainable parameters"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_the_folder_free(model, data, options, message):
+    with pytest.raises(whisker.InputError, match=message):
+        whisker.fit(model, data, out="run", options=options)
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("name", ["1_2", "0.10", "true", "a${oc.env:HOME}", "a,b [1]", "it's"])
+def test_a_path_is_text_whatever_it_looks_like(name):
+    Path(name).mkdir()
+    saved(f"{name}/day.npz")
+    quick = QUICK | {"trainer.max_epochs": 1, "dataset.least_epoch": 1}
+    COMMAND.main(["model=ln", f"dataset.path={name}", "out=run", *(f"{k}={v}" for k, v in quick.items())])
+    assert Path(Run.open("run").config["dataset"]["path"]).name == name
+    result = whisker.fit("ln", name, out=f"{name}/{name}", options=quick)
+    assert result.path == Path(name, name) and scores(result.metrics) == scores(Run.open("run").metrics)
+    assert whisker.fit(options={"resume": result, "trainer.max_epochs": 2}).metrics["epochs"] == 2
+
+
+def test_a_budget_counts_from_the_call_and_the_callers_hydra_is_left_alone():
+    with hydra.initialize(None, version_base="1.1"):
+        theirs = GlobalHydra.instance().hydra
+        before = cpu_seconds()
+        result = whisker.fit("ln", EXPERIMENT, options=QUICK | {"trainer.cpu_minutes": 0.02})
+        assert GlobalHydra.instance().hydra is theirs and str(hydra.version.getbase()) == "1.1"
+    assert 1.2 <= result.metrics["cpu_seconds"] <= cpu_seconds() - before + 0.01 and result.metrics["steps"] > 1
