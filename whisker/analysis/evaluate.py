@@ -7,7 +7,7 @@ from typing import Any
 
 from whisker.analysis.job import EVALUATE
 from whisker.jobs.calling import call, with_arguments
-from whisker.report.page import REPORT
+from whisker.report.content import REPORT
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.categories import similar_classes
-from whisker.analysis.models import Models, NamedRun
+from whisker.analysis.models import Models, NamedRun, NotApplicable
 from whisker.analysis.neurons.fits import FittedRun, fits_of
 from whisker.analysis.stimuli import Stimuli, object_stimuli, spread_over_classes, swept_objects
 from whisker.analysis.survey import LayerSurvey, survey
@@ -22,16 +22,13 @@ from whisker.report.content import Table
 from whisker.report.files import distinct_file_names, save
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
+from whisker.training.allocator import importing_torch
 
 if TYPE_CHECKING:
     from whisker.analysis.probe import Probe
 
 POOL = 200
 """The most objects that an experiment is planned from."""
-
-
-class NotApplicable(InputError):
-    """An analysis cannot be done with these runs and options. The message says what it would take."""
 
 
 @dataclass
@@ -108,7 +105,8 @@ class Evaluation:
 
     def probe(self, seed: NamedRun, trained: bool = True, window: ResponseWindow | None = None) -> Probe:
         manifest = self.dataset  # before torch, which takes seconds to import
-        from whisker.analysis.probe import Probe
+        with importing_torch():
+            from whisker.analysis.probe import Probe
 
         return Probe(seed.run, manifest, self.trust, trained, self.step, window)
 

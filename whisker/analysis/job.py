@@ -13,19 +13,23 @@ from omegaconf import DictConfig
 from whisker.checks import number, time_span, whole_number
 from whisker.errors import InputError
 from whisker.jobs.config import CONF, maker, plain
+from whisker.jobs.folders import contents
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import literal
+from whisker.report.content import REPORT, counted, listed
+from whisker.runs.run import CONFIG, read_config
 from whisker.training.allocator import reusing_freed_memory
 from whisker.training.tracking import check_logger
 
 log = logging.getLogger(__name__)
+
+_FOLDERS = ("rdms", "tables", "figures", "wandb")
 
 
 def _task(cfg: DictConfig, out: Path) -> Outcome:
     # Matplotlib takes a while to import, and --help should not wait for it.
     from whisker.analysis.evaluation import Evaluation
     from whisker.analysis.models import check_one_dataset, gather
-    from whisker.report.content import counted, listed
     from whisker.report.page import write_report
     from whisker.report.tracking import log_report
     from whisker.shards.manifest import Manifest
@@ -42,12 +46,12 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
         config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
         cfg.runs = literal(config["runs"])
 
+    _clear(out)
     try:
         with reusing_freed_memory():
             sections, skipped = _analysed(evaluation, _suited(config["analysis"], kind))
     except BaseException:  # the folder was empty, and should be so again for the corrected command
-        for made in "rdms", "tables":
-            shutil.rmtree(out / made, ignore_errors=True)
+        _clear(out)
         raise
     title = f"{listed(models, 3)}: {counted(len(evaluation.seeds), 'run')}"
     report = write_report(out, title, sections, skipped, notes)
@@ -163,4 +167,20 @@ def _other_encoding_models(evaluation: Any) -> str | None:
     return f"{invocation('train', given)} -m model=ln,nim,shared_subunits,deep_cnn,scaffold"
 
 
-EVALUATE = Job("evaluate", _task)
+def _was_stopped(cfg: DictConfig, folder: Path) -> bool:
+    """Whether the folder holds only the beginnings of this same evaluation, which is then done afresh."""
+    found = contents(folder)
+    if CONFIG not in found or not found <= {CONFIG, REPORT, *_FOLDERS}:
+        return False
+    stored, asked = read_config(folder), plain(cfg)
+    free = dict.fromkeys(["out", "runs"] if asked["runs"] is None else ["out"])
+    return stored | free == asked | free
+
+
+def _clear(out: Path) -> None:
+    (out / REPORT).unlink(missing_ok=True)
+    for name in _FOLDERS:
+        shutil.rmtree(out / name, ignore_errors=True)
+
+
+EVALUATE = Job("evaluate", _task, _was_stopped)

@@ -9,7 +9,7 @@ from typing import Any
 
 from whisker.errors import InputError
 from whisker.report.content import listed
-from whisker.runs.run import Run, find_runs, latest_run
+from whisker.runs.run import Run, find_runs, flattened, latest_run
 
 # Settings that say where and how a run was done, rather than what was trained.
 _INCIDENTAL = (
@@ -17,6 +17,10 @@ _INCIDENTAL = (
     *(f"dataset.{key}" for key in ("path", "spikes", "shards", "memory_mb", "workers", "stream", "storage_options")),
     *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "log_every_n_steps")),
 )
+
+
+class NotApplicable(InputError):
+    """An analysis cannot be done with these runs and options. The message says what it would take."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +92,8 @@ def _finished(folders: Any, notes: list[str]) -> Iterator[Run]:
         yield from (run for run in runs if run.finished)
 
 
-def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if f"{prefix}{key}" not in _INCIDENTAL:
-            yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
-
-
 def _settings(run: Run) -> dict[str, Any]:
-    return {"dataset": run.record.dataset["fingerprint"], **dict(_flat(run.config))}
+    return {"dataset": run.record.dataset["fingerprint"], **dict(flattened(run.config, _INCIDENTAL))}
 
 
 def _model_names(runs: Sequence[Run]) -> list[str]:

@@ -10,7 +10,6 @@ import signal
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -150,8 +149,7 @@ def fit(
             settings["out"] = Path(stack.enter_context(TemporaryDirectory(prefix="vibrissa-")), "run")
             settings.setdefault("logger", "none")
         task = _Fitting(module, experiments, is_kept)
-        name = None if module is None else type(module).__name__
-        job = replace(FIT, task=task, prepare=partial(prepare, module_name=name))
+        job = replace(FIT, task=task.run, prepare=task.prepare)
         try:
             outcome = call(job, settings, config_dir, progress)
         except Stopped as stop:
@@ -171,12 +169,19 @@ class _Fitting:
     experiments: list[Experiment]
     is_kept: bool
 
-    def __call__(self, cfg: DictConfig, out: Path) -> Outcome:
+    def prepare(self, cfg: DictConfig) -> DictConfig:
+        cfg = prepare(cfg, None if self.network is None else type(self.network).__name__)
+        if self.experiments and cfg.resume is None:
+            folder = cfg.dataset.get("shards") or Path(cfg.out, SHARDS)
+            cfg.dataset.path = literal(str(Path(folder).expanduser().absolute()))
+        return cfg
+
+    def run(self, cfg: DictConfig, out: Path) -> Outcome:
         from whisker.runs.load import load_model
 
         try:
             if self.experiments:
-                cfg.dataset.path = literal(str(_write_shards(plain(cfg), self.experiments, out)))
+                _write_shards(plain(cfg), self.experiments)
             elif not self.is_kept and cfg.dataset.path is not None and cfg.dataset.get("shards", "") is None:
                 cfg.dataset.shards = literal(str(out / SHARDS))
             config = plain(cfg)
@@ -191,7 +196,7 @@ class _Fitting:
         return outcome
 
 
-def _write_shards(config: dict[str, Any], experiments: list[Experiment], out: Path) -> Path:
+def _write_shards(config: dict[str, Any], experiments: list[Experiment]) -> None:
     """Keep the experiments in the run's folder, from which each of its processes, and any later resuming, reads."""
     from whisker.fitting.objects import build_part, takes, target_of
 
@@ -200,9 +205,7 @@ def _write_shards(config: dict[str, Any], experiments: list[Experiment], out: Pa
             f"model={config['choices']['model']} learns from whisker signals, not from a neuro.Experiment. Give it a "
             "dataset's folder, or choose a model of spikes: ln, nim, shared_subunits, deep_cnn or scaffold."
         )
-    folder = Path(config["dataset"]["shards"] or out / SHARDS).expanduser().absolute()
-    build_part(config, "dataset", path=None, experiments=experiments, shards=folder)
-    return folder
+    build_part(config, "dataset", path=None, experiments=experiments, shards=config["dataset"]["path"])
 
 
 def _experiments(data: Any) -> list[Experiment]:

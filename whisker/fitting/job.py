@@ -21,13 +21,14 @@ from whisker.jobs.config import in_sweep, plain
 from whisker.jobs.folders import OUTPUTS
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import key_of, literal
-from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, read_config
+from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, flattened, read_config
 from whisker.training.allocator import importing_torch
 from whisker.training.devices import Cluster, Devices
 from whisker.training.stops import REQUEUE, Stopped, Stops
 
 log = logging.getLogger(__name__)
 
+_INCIDENTAL = ("out", "resume", "trust", "choices")
 _SECRET = re.compile(r"key|secret|token|password|credential|connection_string|authorization", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/@]+@")
 
@@ -45,6 +46,7 @@ def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome
         A network to train in place of that of the config.
     """
     if (out / METRICS).exists() and _is_same_job(config, out):
+        _check_same_data(config, Run.open(out))
         log.info("The run in %s has already finished.", out)
         return _outcome(out, Run.open(out).metrics)
     if module is None and "_target_" not in config["model"]:
@@ -74,11 +76,25 @@ def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome
     return Outcome(objective=0.0) if is_secondary() else _outcome(out, metrics)
 
 
+def _check_same_data(config: dict[str, Any], run: Run) -> None:
+    """The same options may name a file that has changed since, and then the stored scores are not its scores."""
+    with importing_torch():
+        from whisker.fitting.objects import build_data
+
+    if build_data(config, run.path).identity["fingerprint"] != run.record.dataset["fingerprint"]:
+        raise InputError(
+            f"The data have changed since the run in {run.path} was trained on them, so its scores are those of other "
+            "data. Nothing in it was changed. Give out= a new folder."
+        )
+
+
 def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
     """Complete the config. ``module_name`` is that of a network that is given in Python, and so has no config."""
     hydra = HydraConfig.get()
     config = plain(cfg)
     config["choices"] = {group: name for group, name in hydra.runtime.choices.items() if "hydra/" not in group}
+    if "batch_size" not in map(key_of, hydra.overrides.task) and config["choices"].get("experiment") is None:
+        config["choices"]["default_batch_size"] = True
     for holder, key in ((config, "resume"), (config["dataset"], "path"), (config["dataset"], "spikes")):
         if holder.get(key) is not None and "://" not in str(holder[key]):
             holder[key] = str(Path(str(holder[key])).expanduser().absolute())
@@ -127,7 +143,8 @@ def slurm_folder(settings: Any) -> Path | None:
 def _continues(cfg: DictConfig, folder: Path) -> bool:
     if cfg.resume is not None and Path(cfg.resume).samefile(folder):
         return True
-    if (_is_restart() or in_sweep()) and _is_same_job(plain(cfg), folder):
+    was_stopped = not (folder / METRICS).exists() and "_target_" in cfg.model  # a module may differ from the last one
+    if (was_stopped or _is_restart() or in_sweep()) and _is_same_job(plain(cfg), folder):
         return True
     if (folder / RECORD).exists():
         raise InputError(
@@ -138,10 +155,14 @@ def _continues(cfg: DictConfig, folder: Path) -> bool:
 
 
 def _is_same_job(config: dict[str, Any], folder: Path) -> bool:
-    def job(settings: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in settings.items() if key not in ("out", "resume", "trust")}
-
-    return (folder / CONFIG).exists() and job(read_config(folder)) == job(config)
+    if not (folder / CONFIG).exists():
+        return False
+    stored, asked = (dict(flattened(each, _INCIDENTAL)) for each in (read_config(folder), config))
+    if (folder / RECORD).exists() and not Run.open(folder).record.signs_checkpoints:
+        # A run of the first release lacks the options that have come since. Their defaults are no difference.
+        given = set(map(key_of, HydraConfig.get().overrides.task))
+        asked = {key: value for key, value in asked.items() if key in stored or key in given}
+    return stored == asked
 
 
 def _is_restart() -> bool:

@@ -1,6 +1,7 @@
 """From a resolved config to the objects that training takes. The cheap ones are built and checked first."""
 
 import inspect
+import logging
 import re
 import uuid
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from hydra.utils import instantiate
 from torch import nn
 
 from whisker.checks import number, one_of, whole_number
-from whisker.errors import InputError
+from whisker.errors import InputError, is_out_of_memory
 from whisker.fitting.own_network import adapted
 from whisker.jobs.config import maker
 from whisker.release import VERSION
@@ -26,6 +27,8 @@ from whisker.training.losses import Loss
 from whisker.training.run_length import RunLength, limited
 from whisker.training.scoring import Scorer
 from whisker.training.sweep_data import SweepData
+
+log = logging.getLogger(__name__)
 
 Config = Mapping[str, Any]
 
@@ -54,7 +57,7 @@ def assemble(
     optimizer = _optimizer(config["optimizer"], arguments["precision"], rank.device)
     schedule = build_part(config, "schedule")
     loss = build_part(config, "loss")
-    data = _data(config, source)
+    data = build_data(config, source)
     if loss.kind != data.kind:
         raise InputError(
             f"The loss {type(loss).__name__} is for {loss.kind}, but the dataset {type(data).__name__} holds "
@@ -63,8 +66,11 @@ def assemble(
     loss.prepare(data)
     watched = tuple(split for split in ("val", "dev") if split in data.counts)
     if not watched:
-        raise InputError("The dataset has neither val nor dev examples, so no checkpoint could be chosen.")
-    length = RunLength.plan(data.counts["train"], config["batch_size"], rank.world_size, arguments)
+        raise InputError(
+            "The dataset has neither val nor dev examples, so no checkpoint could be chosen. Simulate it again with "
+            "groups.val=1 or, for a table of trials, with a column `split` that gives some rows to val."
+        )
+    length = RunLength.plan(data.counts["train"], _batch_size(config, data), rank.world_size, arguments)
 
     network, sizes = _network(config, data, loss, module)
     scorer = Scorer(network, loss, data, rank, length.batch_size, sizes, limits)
@@ -83,6 +89,18 @@ def assemble(
     return scorer, options
 
 
+def _batch_size(config: Config, data: Data) -> int:
+    """A size that the user did not choose shrinks to a small dataset. Most numbers of GPUs divide a power of 2."""
+    size, examples = config["batch_size"], data.counts["train"]
+    if size <= examples or not config["choices"].get("default_batch_size"):
+        return size
+    smaller = 2 ** (examples.bit_length() - 1)
+    log.info(
+        "The dataset has %d training examples, so a batch takes %d of them in place of %d.", examples, smaller, size
+    )
+    return smaller
+
+
 def target_of(config: Config) -> Any:
     return instantiate({"_target_": config["_target_"]}, _partial_=True).func
 
@@ -95,7 +113,8 @@ def build_part(config: Config, name: str, **keywords: Any) -> Any:
         raise InputError(f"The settings of {name} do not suit {config[name]['_target_']}: {error}") from error
 
 
-def _data(config: Config, source: Path) -> Data:
+def build_data(config: Config, source: Path) -> Data:
+    """The dataset. If ``source`` holds a run, it may ask for that run's own neurons and split."""
     target = target_of(config["dataset"])
     keywords: dict[str, Any] = {}
     if isinstance(target, type) and issubclass(target, SweepData) and config["dataset"].get("path", "") is None:
@@ -147,6 +166,8 @@ def _network(config: Config, data: Data, loss: Loss, module: nn.Module | None) -
         with torch.no_grad():
             output, activations = network.eval().observe(data.inputs(batch), **data.options(batch))
     except (TypeError, RuntimeError, IndexError) as error:
+        if is_out_of_memory(error):
+            raise
         unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))  # Python's words
         if unknown and unknown[1] in config["model"]:
             raise InputError(
@@ -179,6 +200,7 @@ def new_record(config: Config, scorer: Scorer, options: TrainOptions, precision:
         dataset=scorer.data.identity,
         chosen_by=options.chosen_by,
         precision=precision,
+        signs_checkpoints=True,
         devices=scorer.share.world_size,
         versions={"vibrissa": VERSION, "torch": version("torch"), "lightning": version("lightning")},
     )

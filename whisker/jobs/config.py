@@ -4,6 +4,7 @@
 ``conf/<name>/`` are that job's alone, so that ``experiment=paper`` can mean a recipe for each.
 """
 
+import errno
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,13 +29,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from sim.errors import SimulationError
-from whisker.errors import InputError
+from whisker.errors import InputError, is_out_of_memory
 from whisker.jobs.overrides import Compose, check_choices, explain, literal
 from whisker.runs.run import write_config
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 USER_ERRORS = (InputError, SimulationError, OSError)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -142,6 +144,17 @@ def save_config(cfg: DictConfig, folder: Path) -> None:
 
 def users_error(error: BaseException) -> BaseException | None:
     """The complaint about the user's input behind an exception; None if it is a fault of ours."""
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return InputError(
+            f"Cannot write {error.filename or 'the results'}: {error.strerror}. What was saved before is intact. Make "
+            "room and repeat the command, or use another disk with out= and, for the cache, VIBRISSA_CACHE."
+        )
+    if is_out_of_memory(error):
+        return InputError(
+            "There is not enough memory for this job. In training, trainer.accumulate_grad_batches=4 cuts each batch "
+            "in four and leaves the result as it was. Fewer units, neurons or pixels also need less, as do fewer "
+            f"workers= in simulating and a lower max_objects= in evaluating. {error}"
+        )
     if isinstance(error, USER_ERRORS):
         return error
     if isinstance(error, MissingMandatoryValue) and error.full_key:

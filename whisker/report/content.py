@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+REPORT = "report.html"
+
 
 @dataclass(frozen=True)
 class Plot:

@@ -8,10 +8,9 @@ import jinja2
 
 from whisker.files import write_text
 from whisker.release import VERSION
-from whisker.report.content import Plot, Section, written
+from whisker.report.content import REPORT, Plot, Section, written
 from whisker.report.files import path_of, save
 
-REPORT = "report.html"
 MOST_ROWS = 300
 
 

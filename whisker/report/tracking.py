@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from whisker.report.content import Plot, Section
+from whisker.report.content import REPORT, Plot, Section
 from whisker.report.files import path_of
-from whisker.report.page import REPORT
 from whisker.training.tracking import wandb_run
 
 

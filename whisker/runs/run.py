@@ -21,7 +21,7 @@ from __future__ import annotations
 
 import csv
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -65,6 +65,8 @@ class Record:
         Its ``fingerprint`` and ``location``. Two runs saw the same examples exactly if their fingerprints agree.
     chosen_by
         The score that chose the checkpoint, such as ``dev/top1``.
+    signs_checkpoints
+        Whether its checkpoints hold its id. Those of the first release do not.
     """
 
     id: str
@@ -84,6 +86,7 @@ class Record:
     precision: str = "32-true"
     devices: int = 1
     versions: dict[str, str] = field(default_factory=dict)
+    signs_checkpoints: bool = False
 
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD, {"format": FORMAT, "version": VERSION, **asdict(self)})
@@ -232,6 +235,18 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 def read_config(folder: Path) -> dict[str, Any]:
     with reading(file := folder / CONFIG):
         return dict(yaml.safe_load(file.read_bytes()))
+
+
+def flattened(config: Mapping[str, Any], left_out: Collection[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting with its full name, as ``trainer.max_epochs``, but for those at or under ``left_out``."""
+    for key, value in config.items():
+        name = f"{prefix}{key}"
+        if name in left_out:
+            continue
+        if isinstance(value, dict):
+            yield from flattened(value, left_out, f"{name}.")
+        else:
+            yield name, value
 
 
 def read_arrays(path: Path) -> Arrays:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from whisker.training.stops import postponing_signals
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 _REUSING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
 # Once told anything, glibc stops adapting its thresholds. These are the highest that it would have reached by itself.
@@ -45,13 +47,17 @@ def collect_rarely() -> None:
 
 @contextmanager
 def importing_torch() -> Iterator[None]:
-    """Hide what is imported from the collector, whose searches through it take a third of a process's start and end."""
-    if "torch" in sys.modules or not gc.isenabled():  # an earlier job's garbage must not be made permanent
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    """Hide what is imported from the collector, whose searches through it take a third of a process's start and end.
+
+    A signal waits for the import, since an exception inside torch's C++ would abort the process.
+    """
+    hides = "torch" not in sys.modules and gc.isenabled()  # an earlier job's garbage must not be made permanent
+    with postponing_signals():
+        if hides:
+            gc.disable()
+        try:
+            yield
+        finally:
+            if hides:
+                gc.freeze()
+                gc.enable()

@@ -1,4 +1,4 @@
-"""All that a run writes as it goes. Only the first process has a journal."""
+"""All that a run writes as it goes. Only the first process has a writer."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from PIL import Image
 from torch import nn
 
 from whisker.figures.rdm import rdm_image
-from whisker.files import write_text
+from whisker.files import replacing, write_text
 from whisker.progress import say
 from whisker.runs.checkpoints import read_checkpoint, write_checkpoint
 from whisker.runs.run import CURVES, LAST, MODEL, LayerRDMs, Record, read_rdms, write_arrays
@@ -61,13 +61,14 @@ class RunWriter:
             row |= rdm_scores(rdms, read_rdms(before[-1]) if before and before[-1].exists() else None)
             write_arrays(self._epoch_folder(row) / "rdms.npz", asdict(rdms))
             for layer in rdms.layers:
-                Image.fromarray(rdm_image(rdms[layer])).save(self._image(row, layer), compress_level=1)
+                with replacing(self._image(row, layer)) as file:
+                    Image.fromarray(rdm_image(rdms[layer])).save(file, "PNG", compress_level=1)
         score = row.get(self._record.chosen_by)
         if score is not None and score >= self._best:
             self._best = score
             weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
             chosen = {"weights": weights, "score": score, "epoch": row["epoch"]}
-            write_checkpoint(self._folder / MODEL, {**self._rebuild, **chosen})
+            write_checkpoint(self._folder / MODEL, {**self._rebuild, **chosen, "run": self._record.id})
         self._write_curves(history)
         self.tracker.log(history.step, row, self._images(row))
         name = self._record.chosen_by.partition("/")[2]
@@ -75,7 +76,7 @@ class RunWriter:
         say(log, f"Epoch {row['epoch']}: {', '.join(shown)}")
 
     def checkpoint(self, state: Mapping[str, Any]) -> None:
-        write_checkpoint(self._folder / LAST, state)
+        write_checkpoint(self._folder / LAST, {**state, "run": self._record.id})
 
     def restore_chosen(self, network: nn.Module) -> int:
         """Give the network the chosen weights, and return their epoch."""

@@ -1,11 +1,13 @@
 """Weights & Biases: one run for each job, offline unless asked."""
 
+import logging
 import math
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,6 +17,8 @@ import numpy as np
 from whisker.checks import one_of
 from whisker.errors import InputError
 from whisker.runs.run import Record
+
+log = logging.getLogger(__name__)
 
 CONFUSION, CONFUSION_TABLE, BY_LAYER = "confusion", "confusion_table", "rdm_by_layer"
 _NO_REPORTS = {"WANDB_ERROR_REPORTING": "false"}  # W&B reports its own errors home unless told not to
@@ -43,20 +47,32 @@ def check_logger(logger: Mapping[str, Any]) -> None:
 
 
 class Tracker:
-    """What is sent to W&B. With no ``run``, nothing is."""
+    """What is sent to W&B. With no ``run``, nothing is.
+
+    The plain files hold everything too, so a failure of W&B, whose own process a signal may end, never stops a run.
+    """
 
     def __init__(self, run: Any = None) -> None:
         self._run = run
         self._next_step = run.step if run and run.resumed else 0
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.warning("W&B failed (%s), so the run goes on with its plain files alone.", error)
+            self._run = None
 
     def log(self, step: int, values: Mapping[str, float], images: Mapping[str, Path] | None = None) -> None:
         """Steps that a resumed online run already has are passed over."""
         if self._run and step >= self._next_step:
             from wandb import Image
 
-            pictures = {f"rdm/category/{layer}": Image(str(path)) for layer, path in (images or {}).items()}
             defined = {name: value for name, value in values.items() if not math.isnan(value)}
-            self._run.log(defined | pictures, step=step, commit="epoch" in values)
+            with self._sending():
+                pictures = {f"rdm/category/{layer}": Image(str(path)) for layer, path in (images or {}).items()}
+                self._run.log(defined | pictures, step=step, commit="epoch" in values)
 
     def summarise(self, metrics: Mapping[str, Any], layers: Sequence[str], stability: Mapping[str, float]) -> None:
         """The chosen network's scores replace the last epoch's in the summary."""
@@ -68,7 +84,8 @@ class Tracker:
                 for depth, layer in enumerate(layers, 1)
             ]
             by_layer = Table(["depth", "layer", "reliability", "stability"], rows)
-            self._run.summary.update({**metrics, BY_LAYER: by_layer})
+            with self._sending():
+                self._run.summary.update({**metrics, BY_LAYER: by_layer})
 
     def confusion(self, classes: Sequence[str], labels: np.ndarray, logits: np.ndarray) -> None:
         if self._run:
@@ -82,7 +99,10 @@ class Tracker:
             zoom = max(256 // len(classes), 1)
             ink = np.kron(255 * (1 - shares), np.ones((zoom, zoom))).astype(np.uint8)
             picture = Image(fromarray(ink), caption="Rows are true classes and columns guesses; black is all.")
-            self._run.summary.update({CONFUSION: picture, CONFUSION_TABLE: Table(["true", "guess", "examples"], rows)})
+            with self._sending():
+                self._run.summary.update(
+                    {CONFUSION: picture, CONFUSION_TABLE: Table(["true", "guess", "examples"], rows)}
+                )
 
 
 @contextmanager
@@ -131,8 +151,11 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
             yield run
             status = 0
         finally:
-            run.finish(exit_code=status)
-            wandb.teardown()
+            for close in (partial(run.finish, exit_code=status), wandb.teardown):
+                try:
+                    close()
+                except Exception as error:
+                    log.warning("W&B could not close its log: %s", error)
 
 
 @contextmanager

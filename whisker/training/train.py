@@ -15,11 +15,12 @@ from lightning.pytorch import Trainer
 
 from whisker.errors import InputError
 from whisker.files import PARTIAL, replacing
-from whisker.runs.checkpoints import read_checkpoint
-from whisker.runs.run import LAST, METRICS, MODEL, RECORD, Record, Run, write_config
+from whisker.runs.checkpoints import read_checkpoint, write_checkpoint
+from whisker.runs.run import LAST, METRICS, MODEL, RECORD, Record, Run, read_config, write_config
 from whisker.training.data import Data
 from whisker.training.learner import Learner, TrainOptions
 from whisker.training.rdms import rdm_scores
+from whisker.training.run_length import History, RunLength
 from whisker.training.run_writer import RunWriter
 from whisker.training.scoring import Scorer
 from whisker.training.stops import Stops
@@ -61,7 +62,7 @@ def train(
         Whether the test splits are scored too.
     """
     record = _continued(folder)
-    learner = _learner(scorer, options, stops, folder.source / LAST)
+    learner = _learner(scorer, options, stops, folder.source)
     if torch.distributed.is_initialized():
         torch.distributed.barrier()  # no process may still be reading the folder when the first one changes it
     with _explained(), ExitStack() as stack:
@@ -105,15 +106,31 @@ def _continued(folder: RunFolder) -> Record:
     return replace(record, id=earlier.id) if folder.source == folder.path else record
 
 
-def _learner(scorer: Scorer, options: TrainOptions, stops: Stops, checkpoint: Path) -> Learner:
-    if not checkpoint.exists():
+def _learner(scorer: Scorer, options: TrainOptions, stops: Stops, source: Path) -> Learner:
+    if (source / MODEL).exists():
+        read_checkpoint(source / MODEL)  # a damaged one is refused now, while the folder is as it was
+    if not (source / LAST).exists():
         scorer.data.adapt(scorer.network)
         return Learner(scorer, options, stops, None, 0.0)
-    state = read_checkpoint(checkpoint)
+    state = read_checkpoint(source / LAST)
     try:
-        return Learner(scorer, options, stops, state, 0.0)
+        learner = Learner(scorer, options, stops, state, 0.0)
     except (RuntimeError, KeyError, TypeError) as error:
-        raise InputError(f"{checkpoint} does not belong to the network in its config: {error}") from error
+        raise InputError(f"{source / LAST} does not belong to the network in its config: {error}") from error
+    _check_length(learner.length, learner.history, source)
+    return learner
+
+
+def _check_length(length: RunLength, history: History, source: Path) -> None:
+    """Training cannot be taken back, and the stored config must describe the results beside it."""
+    earlier_minutes = read_config(source)["trainer"].get("cpu_minutes")
+    is_cut = length.budget is not None and (earlier_minutes is None or length.budget < 60 * earlier_minutes)
+    if history.step > length.steps or (is_cut and length.is_over(history.step, history.cpu_seconds)):
+        raise InputError(
+            f"The run in {source} has already trained for {length.epoch_of(history.step)} epochs ({history.step:,} "
+            f"steps, {history.cpu_seconds / 60:.2g} CPU minutes), which is beyond the limit that you give. Nothing in "
+            "it was changed. For a shorter run, leave resume= off."
+        )
 
 
 def _start_folder(folder: RunFolder, record: Record, data: Data) -> None:
@@ -123,10 +140,13 @@ def _start_folder(folder: RunFolder, record: Record, data: Data) -> None:
         leftover.unlink()
     (out / METRICS).unlink(missing_ok=True)
     write_config(out, folder.config)
-    if source != out:
-        for path in filter(Path.exists, [*source.glob("rdms/epoch*/*"), source / MODEL, source / LAST]):
-            with path.open("rb") as original, replacing(out / path.relative_to(source)) as copy:
-                shutil.copyfileobj(original, copy)
+    for image_or_rdm in source.glob("rdms/epoch*/*") if source != out else ():
+        with image_or_rdm.open("rb") as original, replacing(out / image_or_rdm.relative_to(source)) as copy:
+            shutil.copyfileobj(original, copy)
+    is_signed = source == out and (out / RECORD).exists() and Run.open(out).record.signs_checkpoints
+    for name in (MODEL, LAST):
+        if not is_signed and (source / name).exists():
+            write_checkpoint(out / name, read_checkpoint(source / name) | {"run": record.id})
     data.keep(out)
     record.write(out)
 

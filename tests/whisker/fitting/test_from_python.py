@@ -113,11 +113,10 @@ def test_ones_own_module_classifies_sweeps():
     assert result.score == "top1" and result.metrics["val/top1"] > 0.6
     report = whisker.evaluate(result, out="report", options={"logger": "none"})
     assert report.metrics["performance/Sequential/top1"] > 0.6
-    with pytest.raises(whisker.InputError, match="given in Python"):
+    with pytest.raises(whisker.InputError, match="as a module"):
         whisker.load_model(result)
 
 
-@pytest.mark.skipif(signal.getsignal(signal.SIGINT) is signal.SIG_IGN, reason="Ctrl-C is ignored in this process")
 def test_an_interrupted_fit_is_saved_and_carries_on_to_the_same_result():
     whole = whisker.fit(Filters(), EXPERIMENT, options=QUICK)
     with pytest.raises(KeyboardInterrupt):

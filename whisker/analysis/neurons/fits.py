@@ -14,10 +14,12 @@ import numpy as np
 
 from neuro.recordings.segments import Summary
 from neuro.rsa.moments import defined_mean
-from whisker.analysis.models import Models, NamedRun
+from whisker.analysis.models import Models, NamedRun, NotApplicable
+from whisker.report.content import listed
 from whisker.runs.run import DATASET, Run
 from whisker.runs.spikes import NeuronResponse, traces_of
 from whisker.shards.segments import RecordingManifest
+from whisker.training.allocator import importing_torch
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -63,7 +65,10 @@ class FittedRun:
 
     @cached_property
     def network(self) -> Any:
-        from whisker.runs.load import load_model  # every evaluation imports this file, and not all need torch
+        if "_target_" not in self.run.config["model"]:
+            raise NotApplicable(f"The network of {self.run.path} was given as a module, so it cannot be rebuilt.")
+        with importing_torch():  # every evaluation imports this file, and not all need torch
+            from whisker.runs.load import load_model
 
         return load_model(self.run.path, self.trust)
 
@@ -86,8 +91,7 @@ def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[FittedRun]]:
             source = {key: value for key, value in manifest.recipe.items() if key not in ("lags", "bins", "vibrissa")}
             key = json.dumps(source or manifest.fingerprint, sort_keys=True)
             if key not in recordings:
-                path = seed.run.config["dataset"].get("path")
-                name = PurePath(path).stem if path else f"built-in {source.get('builtin', '')}".strip()
+                name = _recording_name(seed.run, source)
                 recordings[key] = f"{name} ({len(recordings) + 1})" if name in recordings.values() else name
             fits.setdefault(model, []).append(FittedRun(seed, manifest.summary, recordings[key], trust))
     # Some neurons are far easier to predict than others, so only the recordings that every model has may rank them.
@@ -97,6 +101,13 @@ def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[FittedRun]]:
         return float(np.mean([fit.validation for fit in own if fit.recording in shared or not shared]))
 
     return dict(sorted(fits.items(), key=lambda pair: -score(pair[1])))
+
+
+def _recording_name(run: Run, source: dict[str, Any]) -> str:
+    if "experiments" in source:  # they were given in memory
+        return listed(name for name, _ in source["experiments"])
+    path = run.config["dataset"].get("path")
+    return PurePath(path).stem if path else f"built-in {source.get('builtin', '')}".strip()
 
 
 def best_of_each_recording(fits: Sequence[FittedRun]) -> list[FittedRun]:
