@@ -1,2 +1,2 @@
 _target_: whisker.training.losses.CrossEntropy
-label_smoothing: 0.0
+label_smoothing: ${oc.select:network.label_smoothing,0.0}

@@ -4,6 +4,7 @@ network:
   name: best
   label: Surface
   family: surface
+  label_smoothing: 0.1  # the default of loss.label_smoothing, if the loss is cross-entropy
 
 model:
   _target_: whisker.networks.surface.network.SurfaceNetwork
@@ -19,5 +20,3 @@ model:
 optimizer:  # chosen for AdamW
   lr: 3e-3
   weight_decay: 0.1
-loss:
-  label_smoothing: 0.1

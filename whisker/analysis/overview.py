@@ -1,5 +1,6 @@
 """What was trained on what, for any kind of run: its learning curves and scores, and a sweep if it had sweeps."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ def analyse(evaluation: Evaluation) -> Section:
         section.notes.append("The learning curves of these runs are drawn by analysis=neurons.")
     else:
         if not (on_sweeps and scores == ["top1"]):
-            section.findings += [_score_finding(evaluation, score) for score in scores]
+            section.findings += [_score_finding(seeds) for seeds in _comparable(evaluation)]
         section.items.append(_learning_curves(evaluation, scores, on_sweeps))
         if any(column.startswith("rdm/reliability/") for column in best.run.curves):
             section.items.append(_rdm_curves(best))
@@ -84,6 +85,7 @@ def _learning_curves(evaluation: Evaluation, scores: list[str], on_sweeps: bool)
     losses = {seed.run.config.get("loss", {}).get("_target_") for seed in evaluation.seeds}
     titles = {"loss": "Cross-entropy (nats)" if losses == {CROSS_ENTROPY} else "Loss"}
     titles |= {score: "Top-1 accuracy" if score == "top1" else score for score in scores}
+    titles.pop("negative_loss", None)  # it would only mirror the loss
     caption = "One line for each run. A dot marks the epoch that was kept."
     sweeps, chance = None, None
     if on_sweeps:
@@ -143,9 +145,19 @@ def _curves_table(evaluation: Evaluation) -> Table:
     return Table("learning_curves", "The learning curves", "", ["run", *keys], rows, "file")
 
 
-def _score_finding(evaluation: Evaluation, score: str) -> str:
-    """The result of the best among the runs that chose their checkpoints by this score."""
-    seeds = [seed for seed in evaluation.seeds if _score_name(seed.run) == score]
+def _comparable(evaluation: Evaluation) -> list[list[NamedRun]]:
+    """The runs in groups whose scores mean the same, because they have the same loss and the same data."""
+    groups: dict[str, list[NamedRun]] = {}
+    for seed in evaluation.seeds:
+        run = seed.run
+        task = [run.record.chosen_by, run.config.get("loss"), run.record.dataset["fingerprint"]]
+        groups.setdefault(json.dumps(task, sort_keys=True), []).append(seed)
+    return list(groups.values())
+
+
+def _score_finding(seeds: list[NamedRun]) -> str:
+    """The result of the best of some runs that can be compared."""
+    score = _score_name(seeds[0].run)
     best = max(seeds, key=lambda seed: seed.run.score)
     values = [f"{written(best.run.metrics.get(f'{split}/{score}'), '.4g')} on {split}" for split in best.run.splits]
     chooser = best.run.record.chosen_by.partition("/")[0]

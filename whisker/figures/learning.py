@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from whisker.figures.style import INK, colours, legend_below, mark_chance, panels, percent, short, styled
+from whisker.figures.style import INK, PAGE_WIDTH, colours, legend_below, mark_chance, panels, percent, short, styled
 
 Curves = Mapping[str, np.ndarray]
 SPLITS: dict[str, tuple[Any, str]] = {"train": (":", "training"), "val": ("-", "validation"), "dev": ("--", "dev")}
@@ -35,7 +35,7 @@ def learning_figure(
     chance
         The top-1 accuracy of guessing, if it is known.
     """
-    figure, (axes,) = panels(1, len(titles), 2.5, sharex=True)
+    figure, (axes,) = panels(1, len(titles), 2.5, min(4.5 * len(titles), PAGE_WIDTH), sharex=True)
     colour, drawn = colours(curves), set()
     width = 1.2 if sum(map(len, curves.values())) <= 3 else 0.7
     for model, runs in curves.items():

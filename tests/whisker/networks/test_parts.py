@@ -138,6 +138,12 @@ def test_the_head_has_as_many_outputs_as_the_targets_need(name):
     assert model.layer_shapes["output"] == (11,) and torch.equal(activations["output"], output)
 
 
+def test_best_smooths_the_labels_of_cross_entropy_and_leaves_another_loss_alone():
+    assert building.config("best").loss.label_smoothing == 0.1
+    assert building.config("best", "loss.label_smoothing=0.2").loss.label_smoothing == 0.2
+    assert "label_smoothing" not in building.config("best", "loss=poisson").loss
+
+
 def test_a_network_without_targets_has_the_classifiers_trunk_and_no_head():
     trunk, classifier, x = network("rnn", classes=0).eval(), network("rnn").eval(), signals(rat_layout())
     assert trunk.layer_names == classifier.trunk_layers == tuple(trunk.activations(x))
