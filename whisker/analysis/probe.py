@@ -9,7 +9,7 @@ import torch
 
 from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.baselines import within
-from whisker.analysis.evaluation import NotApplicable
+from whisker.analysis.models import NotApplicable
 from whisker.analysis.responses import BATCH
 from whisker.analysis.stimuli import signals_of
 from whisker.errors import InputError
