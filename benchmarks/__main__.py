@@ -6,7 +6,10 @@ import os
 import subprocess
 import sys
 
-TOPICS = ("features", "beams", "rod", "engines", "whisking", "dataset", "loader", "networks", "contacts", "v1", "rsa")
+TOPICS = (
+    *("features", "beams", "rod", "engines", "whisking", "dataset", "loader", "networks", "contacts", "v1", "rsa"),
+    "nulls",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("topic", choices=(*TOPICS, "all"))

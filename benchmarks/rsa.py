@@ -20,6 +20,7 @@ Case = tuple[str, Callable[[], Any], Callable[[], Any]]
 
 def rdm_cases(rng: np.random.Generator) -> Iterator[Case]:
     from rsatoolbox.data import Dataset
+    from rsatoolbox.data.noise import prec_from_measurements
     from rsatoolbox.rdm import calc_rdm
 
     for stimuli, units in (12, 50), (92, 300), (2000, 4000):
@@ -51,6 +52,17 @@ def rdm_cases(rng: np.random.Generator) -> Iterator[Case]:
             lambda x=x, s=labels, p=precision: calc_rdm(
                 Dataset(x, obs_descriptors={"s": s}), "crossnobis", "s", noise=p
             ).dissimilarities[0],
+        )
+
+        def with_estimated_noise(x: np.ndarray = x, labels: np.ndarray = labels) -> None:
+            data = Dataset(x, obs_descriptors={"s": labels})
+            calc_rdm(data, "crossnobis", "s", noise=prec_from_measurements(data, "s"))
+
+        # The two estimates of the noise differ by design, so the distances are not compared.
+        yield (
+            f"RDM, crossnobis with estimated noise, {stimuli} x {repeats} x {units}",
+            lambda x=x, s=labels: (neuro.Responses(x, s).rdm("crossnobis"), None)[1],
+            with_estimated_noise,
         )
 
 

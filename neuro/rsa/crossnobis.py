@@ -1,14 +1,20 @@
 """The cross-validated Mahalanobis distance (Walther et al. 2016, NeuroImage 137, 188)."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.compare import rows_with_same_gaps
+from neuro.rsa.moments import defined_mean
+from neuro.rsa.whitening import times_estimated_precision, times_precision
 
 NOISE = ("shrinkage", "diagonal", "identity")
+PARTS = 4  # of the trials: any two of them are compared, under the noise of the other two
+FEWEST_FREEDOM = 2  # degrees of freedom from which the noise is estimated at all
 
 
 def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -48,8 +54,8 @@ def crossnobis(
 ) -> np.ndarray:
     """The mean over folds f ≠ g of (x_if − x_jf)ᵀ P (x_ig − x_jg), per unit, for trials ``values`` (trials, units).
 
-    Noise is independent between folds, so for a given P it adds nothing to the expected value, and a distance may be
-    negative. A P that is estimated from these same trials raises every distance, the more so the fewer they are.
+    Noise is independent between folds, so it adds nothing to the expected value, and a distance may be negative. That
+    holds only if the precision P is independent of those trials too, so it is always estimated from others.
     Units that were recorded on different trials have no covariance, so each such set is whitened on its own.
     """
     if isinstance(noise, str) and noise not in NOISE:
@@ -69,57 +75,108 @@ def crossnobis(
         seen = ~missing[:, units[0]]
         if not seen.any():
             continue
-        trials, shown = values[np.ix_(seen, units)] if missing.any() else values, stimulus[seen]
-        fold = repeat_numbers(shown) if folds is None else np.unique(np.asarray(folds)[seen], return_inverse=True)[1]
-        precision = _precision(trials, shown, stimuli, noise) if isinstance(noise, str) else noise[np.ix_(units, units)]
-        distances = _distances(trials, shown, stimuli, fold, precision)
+        trials = values[np.ix_(seen, units)] if missing.any() else values
+        shown = stimulus[seen]
+        fold = _default_folds(shown) if folds is None else np.unique(np.asarray(folds)[seen], return_inverse=True)[1]
+        if not isinstance(noise, str):
+            precision = noise[np.ix_(units, units)] if missing.any() else noise
+            distances = _distances(trials, shown, stimuli, fold, partial(times_precision, precision=precision))
+        elif noise == "identity":
+            distances = _distances(trials, shown, stimuli, fold)
+        else:
+            distances = _cross_fitted(trials, shown, stimuli, fold, correlated=noise == "shrinkage")
         total += np.nan_to_num(distances)
         weight += np.isfinite(distances) * len(units)
     return total / np.where(weight > 0, weight, np.nan)
 
 
-def _precision(trials: np.ndarray, shown: np.ndarray, stimuli: int, noise: str) -> np.ndarray:
-    """The inverse noise covariance, or its diagonal as a vector, from the scatter about each stimulus's mean."""
-    freedom = len(trials) - len(np.unique(shown))
-    if noise == "identity" or freedom == 0:
-        return np.ones(trials.shape[1])
-    residuals = trials - group_means(trials, shown, stimuli)[shown]
-    deviation = np.sqrt(np.square(residuals).sum(axis=0) / freedom)
-    # A unit that never varies has no scale on which to measure a difference.
-    scale = 1 / np.where(deviation > 1e-12 * np.abs(trials).max(axis=0), deviation, np.inf)
-    if noise == "diagonal" or np.count_nonzero(scale) < 2:
-        return scale**2
-    from sklearn.covariance import ledoit_wolf_shrinkage  # slow to import, and only needed here
+def _default_folds(shown: np.ndarray) -> np.ndarray | None:
+    """Each stimulus's nth trial is in fold n if all have as many trials. Otherwise None: each trial is its own fold.
 
-    standard = residuals * scale
-    shrinkage = max(ledoit_wolf_shrinkage(standard[:, scale > 0], assume_centered=True), 1 / freedom)
-    correlation = (1 - shrinkage) * standard.T @ standard / freedom + shrinkage * np.eye(len(scale))
-    return np.linalg.inv(correlation) * np.outer(scale, scale)
+    With unequal repeats the nth trials of two stimuli lie far apart in time. If they shared a fold, drifting rates
+    would bias each distance by an amount that depends on its numbers of trials.
+    """
+    repeats = np.bincount(shown)
+    return repeat_numbers(shown) if repeats[repeats > 0].min() == repeats.max() else None
+
+
+def _parts(shown: np.ndarray, fold: np.ndarray | None) -> np.ndarray:
+    """Each trial's part, such that any two parts hold either several trials of a stimulus or none.
+
+    A stimulus with enough trials deals them out in turn. Each of the others goes into one part whole.
+    """
+    order = np.arange(len(shown)) if fold is None else np.argsort(fold, kind="stable")
+    turn = np.empty(len(shown), np.intp)
+    turn[order] = repeat_numbers(shown[order])
+    repeats = np.bincount(shown)
+    is_rare = (repeats > 1) & (repeats < PARTS)
+    return np.where(is_rare[shown], np.cumsum(is_rare)[shown], turn) % PARTS
+
+
+def _cross_fitted(
+    trials: np.ndarray, shown: np.ndarray, stimuli: int, fold: np.ndarray | None, correlated: bool
+) -> np.ndarray:
+    """The mean of the distances in every two parts of the trials, each under the noise of the remaining parts.
+
+    Noise that was estimated from the compared trials themselves would raise each distance, and the more so the fewer
+    trials it has. If too few trials remain to estimate any noise, all units weigh the same.
+    """
+    part = _parts(shown, fold)
+    choices = [(part == first) | (part == second) for first, second in itertools.combinations(range(PARTS), 2)]
+    freedoms = [np.count_nonzero(~compared) - len(set(shown[~compared].tolist())) for compared in choices]
+    rounding = 1e-12 * np.abs(trials).max(axis=0)
+    # This takes no notice of the stimuli, so it cannot favour the products of one stimulus's trials over others.
+    total_variance = trials.var(axis=0)
+    varies = total_variance > rounding**2
+    if min(freedoms) < FEWEST_FREEDOM or not varies.any():
+        return _distances(trials, shown, stimuli, fold)
+    if not varies.all():
+        trials, rounding, total_variance = trials[:, varies], rounding[varies], total_variance[varies]
+    estimate = partial(times_estimated_precision, total_variance=total_variance, correlated=correlated)
+    each = []
+    for compared, freedom in zip(choices, freedoms, strict=True):
+        residuals, others = trials[~compared], shown[~compared]
+        residuals -= group_means(residuals, others, stimuli)[others]
+        residuals[np.abs(residuals) <= rounding] = 0
+        weigh = partial(estimate, residuals=residuals, freedom=freedom)
+        own_folds = None if fold is None else fold[compared]
+        each.append(_distances(trials[compared], shown[compared], stimuli, own_folds, weigh))
+    return defined_mean(np.array(each), axis=0)
 
 
 def _distances(
-    trials: np.ndarray, shown: np.ndarray, stimuli: int, fold: np.ndarray, precision: np.ndarray
+    trials: np.ndarray,
+    shown: np.ndarray,
+    stimuli: int,
+    fold: np.ndarray | None,
+    weigh: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
-    """Products between different folds are those of the folds' sum, less those within each fold."""
-    folds = int(fold.max()) + 1
-    patterns = group_means(trials, shown * folds + fold, stimuli * folds)
-    present = ~np.isnan(patterns[:, 0])
-    patterns[~present] = 0
-    # A large offset costs digits. The mean shares its noise equally with every pattern, so removing it biases no pair.
-    patterns -= patterns.sum(axis=0) / present.sum()
-    patterns[~present] = 0
-    if precision.ndim == 1:
-        weighed = patterns * precision
-    else:
-        from scipy.linalg.blas import dtrmm
+    """The distances summed over units. ``weigh`` multiplies patterns by the precision.
 
-        # Only products + productsᵀ is used, so one triangle of the precision does the work at half the cost.
-        triangle = precision + precision.T
-        np.fill_diagonal(triangle, precision.diagonal())
-        weighed = dtrmm(1.0, triangle.T, patterns.T).T
-    summed, weighed_sum = (each.reshape(stimuli, folds, -1).sum(axis=1) for each in (patterns, weighed))
-    products = summed @ weighed_sum.T - patterns.reshape(stimuli, -1) @ weighed.reshape(stimuli, -1).T
-    has = present.reshape(stimuli, folds).astype(float)
-    terms = np.outer(has.sum(axis=1), has.sum(axis=1)) - has @ has.T
-    products /= np.where(terms > 0, terms, np.nan)
+    Products between different folds are those of the folds' sum, less those within each fold.
+    """
+    if fold is None:
+        # A large offset costs digits. Removing any one pattern from all of them changes no distance.
+        patterns = trials - trials.mean(axis=0)
+        weighed = weigh(patterns)
+        counts = np.bincount(shown, minlength=stimuli)
+        summed, weighed_sum = (group_means(each, shown, stimuli) * counts[:, None] for each in (patterns, weighed))
+        within = np.diag(np.bincount(shown, np.vecdot(patterns, weighed), minlength=stimuli))
+        terms_within = np.diag(counts)
+    else:
+        fold = np.cumsum(np.bincount(fold) > 0)[fold] - 1  # numbered without gaps
+        folds = int(fold.max()) + 1
+        patterns = group_means(trials, shown * folds + fold, stimuli * folds)
+        present = ~np.isnan(patterns[:, 0])
+        patterns[~present] = 0
+        patterns -= patterns.sum(axis=0) / present.sum()
+        patterns[~present] = 0
+        weighed = weigh(patterns)
+        has = present.reshape(stimuli, folds).astype(float)
+        counts = has.sum(axis=1)
+        summed, weighed_sum = (each.reshape(stimuli, folds, -1).sum(axis=1) for each in (patterns, weighed))
+        within = patterns.reshape(stimuli, -1) @ weighed.reshape(stimuli, -1).T
+        terms_within = has @ has.T
+    terms = counts[:, None] * counts - terms_within
+    products = (summed @ weighed_sum.T - within) / np.where(terms > 0, terms, np.nan)
     return np.add.outer(products.diagonal(), products.diagonal()) - (products + products.T)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -26,6 +26,10 @@ class GroupTest:
         For ``between − within``, by the jackknife over runs. NaN unless both groups have three runs or more.
     p_value
         One-sided, from regrouping whole runs. It can be no smaller than ``smallest_p``.
+    control
+        The same test of the control's distances, if there are any.
+    p_beyond_control
+        The p-value of the groups differing, and by more than their controls do. NaN without a control.
     """
 
     between: float
@@ -33,6 +37,8 @@ class GroupTest:
     interval: tuple[float, float]
     p_value: float
     smallest_p: float
+    control: "GroupTest | None" = None
+    p_beyond_control: float = math.nan
 
     @property
     def difference(self) -> float:
@@ -46,6 +52,7 @@ def compare_groups(
     level: float = 0.05,
     permutations: int = 20000,
     seed: int = 0,
+    control: np.ndarray | None = None,
 ) -> GroupTest:
     """Test whether two groups of runs lie further from each other than the runs within each group do.
 
@@ -63,12 +70,16 @@ def compare_groups(
         Every regrouping is tried if there are at most this many, and otherwise this many at random.
     seed
         Of the random regroupings.
+    control
+        (runs, runs): the distances between the same networks untrained. Two architectures differ even then, so only
+        what exceeds this control is due to training. The excess of between over within must grow both as a
+        difference and as a ratio: all distances growing or shrinking together is no evidence.
 
     Returns
     -------
     GroupTest
         The mean distances ``between`` and ``within`` the groups, their ``difference`` with its ``interval``, and the
-        ``p_value``.
+        ``p_value``. With a control, also its own test as ``control``, and ``p_beyond_control``.
 
     Examples
     --------
@@ -84,7 +95,25 @@ def compare_groups(
     refuse_masked(runs, "row numbers")
     if not len(first) or not len(second) or len(set(runs)) < len(runs):
         raise InputError("Each group needs at least one run, and no run may appear twice.")
-    among = float_array(distances)[np.ix_(runs, runs)]
+    if control is None:
+        return _regrouped(float_array(distances), first, second, level, permutations, seed)
+    distances, control = float_array(distances), float_array(control)
+    if control.shape != distances.shape:
+        raise InputError(f"The distances have shape {distances.shape}, but their control has {control.shape}.")
+    log_ratio = np.log(np.maximum(distances, SAME) / np.maximum(control, SAME))
+    plain, controlled, as_difference, as_ratio = (
+        _regrouped(each, first, second, level, permutations, seed)
+        for each in (distances, control, distances - control, log_ratio)
+    )
+    p_value = np.max([plain.p_value, as_difference.p_value, as_ratio.p_value])
+    return replace(plain, control=controlled, p_beyond_control=float(p_value))
+
+
+def _regrouped(
+    distances: np.ndarray, first: Sequence[int], second: Sequence[int], level: float, permutations: int, seed: int
+) -> GroupTest:
+    runs = [*first, *second]
+    among = distances[np.ix_(runs, runs)]
     if np.isnan(among[~np.eye(len(runs), dtype=bool)]).any():
         return GroupTest(math.nan, math.nan, (math.nan, math.nan), math.nan, math.nan)
     np.fill_diagonal(among, 0)

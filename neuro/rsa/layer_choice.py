@@ -16,6 +16,11 @@ SPLITS = 10  # of one animal's trials or stimuli, into a half that chooses and a
 Recording = Responses | LabelledRDM
 
 
+def rdm_of(recording: Recording, metric: str) -> LabelledRDM:
+    """A recording's RDM. That of trials is corrected for their unequal numbers."""
+    return recording.rdm(metric, equalise=True, warn=False) if isinstance(recording, Responses) else recording
+
+
 def held_out_parts(
     recordings: Mapping[str, Recording],
     rdms: Mapping[str, np.ndarray],

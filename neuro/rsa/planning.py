@@ -1,8 +1,9 @@
 """How large an experiment must be to pick the true model, and which stimuli it should use."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
@@ -15,6 +16,8 @@ from neuro.rsa.distances import rdm
 from neuro.rsa.layer_choice import FEWEST_STIMULI
 from neuro.rsa.moments import Moments, defined_mean
 from neuro.rsa.resampling import SAME
+
+MOST_HELD_OUT = 5  # seeds of each model on which a choice of stimuli is judged
 
 
 @dataclass(frozen=True)
@@ -127,12 +130,13 @@ class Planner:
         self.pool = np.flatnonzero(ground.stimuli)
         if len(self.pool) < FEWEST_STIMULI:
             raise InputError(f"Planning needs {FEWEST_STIMULI} stimuli that all models define, not {len(self.pool)}.")
+        candidates = {name: _without_layers(each, ground.dropped.get(name, ())) for name, each in candidates.items()}
+        self._candidates = candidates
         self._tuning = [[_tuning(name, seed[self.pool]) for seed in c.populations] for name, c in candidates.items()]
         layers = [
             (owner, np.array([matrix[np.ix_(self.pool, self.pool)] for matrix in rdms], dtype=np.float32))
-            for owner, (name, candidate) in enumerate(candidates.items())
-            for layer, rdms in candidate.layers.items()
-            if layer not in ground.dropped.get(name, ())
+            for owner, candidate in enumerate(candidates.values())
+            for rdms in candidate.layers.values()
         ]
         self._owner = np.array([owner for owner, _ in layers])
         silent = [name for owner, name in enumerate(self.names) if owner not in self._owner]
@@ -140,7 +144,7 @@ class Planner:
             raise InputError(f"Every layer of {silent[0]} is silent or constant on these stimuli.")
         # (seed left out, layer, stimulus, stimulus). Every model loses a seed, so that none has a smoother average.
         seeds = range(max(map(len, self._tuning)))
-        self._predictions = np.array([[_mean_without(rdms, seed) for _, rdms in layers] for seed in seeds])
+        self._predictions = np.array([[np.mean(_others(rdms, seed), axis=0) for _, rdms in layers] for seed in seeds])
 
     def chances(
         self,
@@ -150,10 +154,12 @@ class Planner:
         experiments: int = 200,
         seed: int | Sequence[int] = 0,
         order: Sequence[int] | None = None,
+        recorded_seed: int | None = None,
     ) -> np.ndarray:
         """(true model, neurons, stimuli, repeats): the share of that model's ``experiments`` which pick it.
 
         Each experiment draws its stimuli at random, or takes the first of ``order``, as `best_stimuli` gives it.
+        The seeds of the true model are recorded in turn, unless ``recorded_seed`` numbers one of them.
         """
         refuse_masked([neurons, stimuli, repeats, order], "sizes and row numbers")
         if min(*neurons, *repeats, experiments) < 1 or min(stimuli) < FEWEST_STIMULI or max(stimuli) > len(self.pool):
@@ -163,7 +169,7 @@ class Planner:
         wins = np.zeros((len(self.names), len(neurons), len(stimuli), len(repeats)))
         for truth, number in itertools.product(range(len(self.names)), range(experiments)):
             shown = (rng.permutation(len(self.pool)) if fixed is None else fixed)[: max(stimuli)]
-            left_out = number % len(self._predictions)
+            left_out = (number if recorded_seed is None else recorded_seed) % len(self._predictions)
             tuning = self._sample(truth, left_out, shown, max(neurons), rng)
             # Smaller experiments are parts of the largest, which makes the curves smooth at no cost in truth.
             recorded = [self.noise.mean_of_trials(tuning, count, rng) for count in repeats]
@@ -195,7 +201,8 @@ class Planner:
         """Row numbers of the stimuli that separate the candidates best. Any first few are a good set of that size.
 
         Stimuli are added one at a time to widen the true model's lead in simulated recordings, so that those whose
-        differences would drown in noise are passed over. Judge the result by `chances` with another seed.
+        differences would drown in noise are passed over. They also fit what is peculiar to these seeds of the
+        models, so judge the choice by `chosen_against_random`.
         """
         if not FEWEST_STIMULI <= count <= len(self.pool):
             raise InputError(f"Choose from {FEWEST_STIMULI} to {len(self.pool)} stimuli, not {count}.")
@@ -235,6 +242,25 @@ class Planner:
             added = added.plus(sums(pick, everything))
         return self.pool[chosen]
 
+    def chosen_against_random(
+        self, neurons: int, stimuli: Sequence[int], repeats: int, experiments: int = 200, seed: int = 0
+    ) -> np.ndarray:
+        """(chosen|random, recorded seed, true model, stimuli): the `chances` with `best_stimuli` and with random ones.
+
+        Each seed is recorded with stimuli that were chosen without it, unless it is its model's only one. Otherwise the
+        choice would seem to separate even two sets of seeds of one model. The seeds share the ``experiments``.
+        """
+        seeds = min(len(self._predictions), MOST_HELD_OUT)
+        design = [neurons], stimuli, [repeats], math.ceil(experiments / seeds)
+        found = np.empty((2, seeds, len(self.names), len(stimuli)))
+        for recorded in range(seeds):
+            others = {name: _without_seed(each, recorded, self.pool) for name, each in self._candidates.items()}
+            chooser = Planner(others, self.noise)
+            rows = chooser.best_stimuli(max(stimuli), neurons, repeats, max(60 // seeds, 20), (seed, 1, recorded))
+            for kind, order in enumerate((self.pool[rows].tolist(), None)):
+                found[kind, recorded] = self.chances(*design, (seed, 2, recorded), order, recorded)[:, 0, :, 0]
+        return found
+
     def _sample(self, truth: int, seed: int, stimuli: np.ndarray, neurons: int, rng: np.random.Generator) -> np.ndarray:
         tuning = self._tuning[truth][seed % len(self._tuning[truth])]
         return tuning[np.ix_(stimuli, rng.choice(tuning.shape[1], neurons, replace=neurons > tuning.shape[1]))]
@@ -245,9 +271,23 @@ class Planner:
         return np.nan_to_num(np.fmax.reduceat(fits, starts, axis=-1), nan=-2)
 
 
-def _mean_without(rdms: np.ndarray, seed: int) -> np.ndarray:
-    """The mean of (seeds, stimuli, stimuli) without one seed, unless that is the only one."""
-    return np.delete(rdms, seed % len(rdms), axis=0).mean(axis=0) if len(rdms) > 1 else rdms[0]
+def _without_layers(candidate: Candidate, dropped: Sequence[str]) -> Candidate:
+    return replace(candidate, layers={name: rdms for name, rdms in candidate.layers.items() if name not in dropped})
+
+
+def _others(seeds: Iterable[np.ndarray], left_out: int) -> list[np.ndarray]:
+    """All the seeds but one, unless that is the only one."""
+    others = list(seeds)
+    if len(others) > 1:
+        del others[left_out % len(others)]
+    return others
+
+
+def _without_seed(candidate: Candidate, seed: int, stimuli: np.ndarray) -> Candidate:
+    """A candidate's `_others`, on the given stimuli."""
+    pairs = np.ix_(stimuli, stimuli)
+    layers = {name: [each[pairs] for each in _others(rdms, seed)] for name, rdms in candidate.layers.items()}
+    return Candidate([each[stimuli] for each in _others(candidate.populations, seed)], layers)
 
 
 def _tuning(name: str, responses: np.ndarray) -> np.ndarray:

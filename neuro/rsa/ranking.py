@@ -8,10 +8,12 @@ import numpy as np
 
 from neuro.errors import InputError, some
 from neuro.rsa.candidates import common_ground
+from neuro.rsa.chance import p_of_uneven_noise
 from neuro.rsa.compare import condensed, known_method, scores
 from neuro.rsa.distances import undefined_stimuli
+from neuro.rsa.duplicates import duplicate_stimuli, pooled
 from neuro.rsa.labelled import LabelledRDM, in_order
-from neuro.rsa.layer_choice import FEWEST_STIMULI, ModelLayers, Recording, held_out_parts
+from neuro.rsa.layer_choice import FEWEST_STIMULI, ModelLayers, Recording, held_out_parts, rdm_of
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.reliability import CorrectedScore, ceiling_scores, split_half_correlations
 from neuro.rsa.resampling import holm, pair_weights, relabelled
@@ -34,9 +36,12 @@ class Score:
     seeds
         How many were averaged.
     p_chance
-        Against relabelled stimuli, with the layer chosen afresh each time; corrected for the number of models.
+        Against relabelled stimuli, with the layer chosen afresh each time, and against noise that is larger for some
+        stimuli. It is the larger of the two p-values, corrected for the number of models.
     p_ceiling
         One-sided, that the model falls short of the noise ceiling's lower bound.
+    shortfall
+        The confidence interval of that bound less the score.
     by_layer
         Every layer's mean score. The best of these flatters the model; ``score`` does not.
     by_animal
@@ -51,6 +56,7 @@ class Score:
     seeds: int
     p_chance: float
     p_ceiling: float
+    shortfall: tuple[float, float]
     by_layer: dict[str, float]
     by_animal: dict[str, CorrectedScore]
 
@@ -85,6 +91,8 @@ class Ranking:
         The stimuli, models' layers and animals that were left out because their distances do not exist.
     dropped_draws
         Bootstrap draws in which some score did not exist.
+    duplicates
+        Labels whose stimuli are the same to every model, each with the label under which it was pooled.
     """
 
     scores: list[Score]
@@ -98,10 +106,16 @@ class Ranking:
     dropped_layers: dict[str, list[str]]
     dropped_animals: tuple[str, ...]
     dropped_draws: int
+    duplicates: dict[str, str]
 
     def beats(self, better: str, worse: str) -> bool:
         """Whether the corrected test puts one model above another."""
         return any((d.better, d.worse) == (better, worse) and d.corrected <= self.level for d in self.differences)
+
+    def reaches_ceiling(self, model: str) -> bool:
+        """Whether a model beats chance, and lies significantly above the lower bound of the noise ceiling."""
+        (score,) = (score for score in self.scores if score.model == model)
+        return score.p_chance <= self.level and 1 - score.p_ceiling <= self.level
 
 
 def rank_models(
@@ -113,12 +127,13 @@ def rank_models(
     metric: str = "correlation",
     level: float = 0.05,
     draws: int = 1000,
+    splits: int = 100,
     seed: int = 0,
 ) -> Ranking:
     """Score each model against each animal, with the layer that suits the other animals best.
 
     With one animal, half of its trials choose the layer and the other half score it; without repeated trials, half of
-    the stimuli do.
+    the stimuli do. The RDMs of trials are corrected for unequal numbers of trials, as by ``rdm(equalise=True)``.
 
     Parameters
     ----------
@@ -138,6 +153,8 @@ def rank_models(
         Of every test. Intervals cover 1 − ``level``.
     draws
         How many times the stimuli are resampled.
+    splits
+        How many times each animal's trials are split in half for the noise correction.
     seed
         Of the resampling, the permutations and the splits of trials.
 
@@ -167,9 +184,15 @@ def rank_models(
     for name, each in recordings.items():
         if metric == "crossnobis" and isinstance(each, Responses) and each.repeats.max() < 2:
             raise InputError(f"crossnobis needs repeated trials, and {name!r} has none. Choose another metric.")
-    whole = {n: r.rdm(metric, warn=False) if isinstance(r, Responses) else r for n, r in recordings.items()}
-    labels = in_order(label for rdm in whole.values() for label in rdm.labels)
+    labels = in_order(label for recording in recordings.values() for label in set(recording.labels))
     layers = {name: _on_labels(name, model, labels) for name, model in models.items()}
+    every_rdm = (rdm for model in layers.values() for seeds in model.values() for rdm in seeds)
+    duplicates = duplicate_stimuli(every_rdm, labels)
+    if duplicates:
+        labels = tuple(label for label in labels if label not in duplicates)
+        layers = {name: _on_labels(name, model, labels) for name, model in models.items()}
+        recordings = {name: pooled(recording, duplicates) for name, recording in recordings.items()}
+    whole = {name: rdm_of(recording, metric) for name, recording in recordings.items()}
     ground = common_ground(layers)
     kept = ground.stimuli & ~np.all([undefined_stimuli(rdm.on(labels)) for rdm in whole.values()], axis=0)
     stimuli, undefined = (tuple(itertools.compress(labels, mask)) for mask in (kept, ~kept))
@@ -198,8 +221,10 @@ def rank_models(
     chance = relabelled(
         entries.vectors, data, method, lambda s: defined_mean(entries.held_out(s)), max(draws, 720), rng
     )
-    p_chance = holm(chance.p_values)
-    halves = {name: _split_half(recordings[name], stimuli, method, metric, seed) for name in rdms}
+    scored = [recordings[name] for name in rdms]
+    p_noise = p_of_uneven_noise(entries, scored, observed[:-1], stimuli, method, metric, rng)
+    p_chance = holm(np.maximum(chance.p_values, p_noise))
+    halves = {name: _split_half(recordings[name], stimuli, method, metric, splits, seed) for name in rdms}
     results = []
     for number, name in enumerate(entries.layers):
         by_layer = entries.by_layer(table, name)[0]
@@ -209,7 +234,7 @@ def rank_models(
             on_all = entries.by_layer(scores(entries.vectors, condensed(*rdms.values())[None], method), name)
             raw = defined_mean(on_all[0, choices], axis=0)
         score, interval, _ = spread.of(number)
-        shortfall, _, p_value = spread.of(-1, number)
+        shortfall, shortfall_interval, p_value = spread.of(-1, number)
         results.append(
             Score(
                 name,
@@ -220,6 +245,7 @@ def rank_models(
                 len(by_seed[number]),
                 float(p_chance[number]),
                 p_value / 2 if shortfall > 0 else 1 - p_value / 2,
+                shortfall_interval,
                 dict(zip(entries.layers[name], defined_mean(by_layer).tolist(), strict=True)),
                 {animal: CorrectedScore.of(float(r), halves[animal]) for animal, r in zip(rdms, raw, strict=True)},
             )
@@ -241,6 +267,7 @@ def rank_models(
         dropped,
         tuple(name for name in recordings if name not in rdms),
         int(np.isnan(defined_mean(samples)[:, order]).any(axis=1).sum()),
+        duplicates,
     )
 
 
@@ -279,10 +306,12 @@ def _varies(matrix: np.ndarray) -> bool:
     return bool(np.isfinite(scores(vector, vector, "pearson").item()))
 
 
-def _split_half(recording: Recording, stimuli: Sequence[str], method: str, metric: str, seed: int) -> np.ndarray:
+def _split_half(
+    recording: Recording, stimuli: Sequence[str], method: str, metric: str, splits: int, seed: int
+) -> np.ndarray:
     """Split-half correlations on the scored stimuli. The Spearman–Brown step holds for correlations only."""
     if isinstance(recording, LabelledRDM) or recording.repeats.max() < 2 or method not in ("pearson", "spearman"):
         return np.array([np.nan])
     shown = np.isin(recording.labels, stimuli)
     trials = Responses(recording.values[shown], tuple(itertools.compress(recording.labels, shown)))
-    return split_half_correlations(trials, method, metric, splits=100, seed=seed)
+    return split_half_correlations(trials, method, metric, splits, seed)

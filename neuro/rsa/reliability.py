@@ -180,8 +180,8 @@ def corrected_score(
     >>> score.raw < score.corrected, score.valid
     (True, 1.0)
     """
-    source = model.rdm(metric) if isinstance(model, Responses) else model
-    x, y = stacked([source], [data.rdm(metric)])
+    source = model.rdm(metric, equalise=True) if isinstance(model, Responses) else model
+    x, y = stacked([source], [data.rdm(metric, equalise=True)])
     data_halves = split_half_correlations(data, method, metric, splits, seed)
     model_halves: Any = 1.0
     if isinstance(model, Responses):

@@ -29,25 +29,40 @@ class Bootstrap:
         (models,), from the data as they are.
     samples
         (draws, models). Draws in which a model that has a score got none are left out, and counted in ``dropped``.
+    size
+        How many stimuli or subjects were resampled: the fewer, if both were.
     """
 
     scores: np.ndarray
     samples: np.ndarray
     dropped: int
+    size: int
 
     def interval(self, confidence: float = 0.95) -> np.ndarray:
-        """(models, low|high): percentiles of the draws."""
-        if not len(self.samples):
-            return np.full((len(self.scores), 2), np.nan)
-        return np.quantile(self.samples, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0).T
+        """(models, low|high): Student's t interval, from the spread of the draws.
+
+        Percentiles of the draws would be too narrow: with four subjects they miss the truth a quarter of the time.
+        """
+        from scipy.special import stdtrit  # slow to import
+
+        margin = stdtrit(self.size - 1, (1 + confidence) / 2) * self._standard_error(self.samples)
+        return np.clip(np.column_stack([self.scores - margin, self.scores + margin]), -1, 1)
 
     def p_value(self, model: int = 0, other: int | None = None) -> float:
         """One-sided, that a model's score is above zero; or two-sided and paired, that it differs from another's."""
-        values = self.samples[:, model] - (0 if other is None else self.samples[:, other])
-        if not len(values) or np.isnan(values).any():
-            return math.nan
-        below, above = ((np.count_nonzero(sign * values <= SAME) + 1) / (len(values) + 1) for sign in (1, -1))
-        return float(below if other is None else min(2 * below, 2 * above, 1))
+        from scipy.special import stdtr
+
+        score, samples = self.scores[model], self.samples[:, model]
+        if other is not None:
+            score, samples = score - self.scores[other], samples - self.samples[:, other]
+        t = score / np.maximum(self._standard_error(samples), SAME)
+        return float(stdtr(self.size - 1, -t) if other is None else 2 * stdtr(self.size - 1, -abs(t)))
+
+    def _standard_error(self, samples: np.ndarray) -> np.ndarray:
+        """The spread of the draws, which a bootstrap underestimates by the root of (size − 1) / size."""
+        if len(samples) < 2 or self.size < 2:
+            return np.full(samples.shape[1:], np.nan)
+        return samples.std(axis=0, ddof=1) * math.sqrt(self.size / (self.size - 1))
 
 
 def bootstrap(
@@ -99,7 +114,9 @@ def bootstrap(
     subjects = np.ones((draws, len(y))) if over == "stimuli" else _counts(len(y), draws, rng)
     samples, means = defined_mean(each, weights=subjects[:, None]), defined_mean(observed[0])
     kept = (np.isfinite(samples) | np.isnan(means)).all(axis=1) & np.isfinite(samples).any(axis=1)
-    return Bootstrap(means, samples[kept], int(draws - kept.sum()))
+    sizes = {"stimuli": stimuli_of(x.shape[1]), "subjects": len(y)}
+    sizes["both"] = min(sizes.values()) if len(y) > 1 else sizes["stimuli"]
+    return Bootstrap(means, samples[kept], int(draws - kept.sum()), sizes[over])
 
 
 def pair_weights(pairs: int, draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError, some
 from neuro.rsa.crossnobis import crossnobis, group_means, repeat_numbers
 from neuro.rsa.distances import METRICS, rdm, warn_of_undefined
+from neuro.rsa.equalise import equalised
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
 
 TRIAL_METRICS = (*METRICS, "crossnobis")
@@ -84,6 +85,7 @@ class Responses:
         *,
         folds: Sequence | None = None,
         noise: str | np.ndarray = "shrinkage",
+        equalise: bool = False,
         warn: bool = True,
     ) -> LabelledRDM:
         """The RDM of the stimuli, by any metric of `neuro.rdm` on the means, or by ``"crossnobis"`` on the trials.
@@ -91,18 +93,26 @@ class Responses:
         Parameters
         ----------
         folds
-            For ``"crossnobis"``: each trial's session or block. By default a stimulus's nth trial is in fold n.
+            For ``"crossnobis"``: each trial's session or block. By default a stimulus's nth trial is in fold n if all
+            stimuli have as many trials, and otherwise each trial is a fold of its own.
         noise
             For ``"crossnobis"``: a (units, units) precision matrix, or how to estimate one from the trials' scatter:
-            ``"shrinkage"`` (Ledoit and Wolf's, towards the diagonal), ``"diagonal"`` or ``"identity"``.
+            ``"shrinkage"`` (Ledoit and Wolf's, towards the diagonal), ``"diagonal"`` or ``"identity"``. It is never
+            estimated from the trials that it weighs, so the distances are unbiased whatever their numbers of trials.
+        equalise
+            For the other metrics: correct the distances to what they would be if every stimulus had the median number
+            of trials. Otherwise, stimuli with few trials seem unlike all others. Rankings, split halves and corrected
+            scores always do this.
+        warn
+            Whether to warn of undefined stimuli.
         """
-        matrix = self._matrix(slice(None), metric, folds, noise)
+        matrix = self._matrix(slice(None), metric, folds, noise, equalise)
         if warn:
             warn_of_undefined(matrix, self.stimuli)
         return LabelledRDM(matrix, self.stimuli)
 
     def half_rdms(self, rng: np.random.Generator, metric: str = "correlation") -> tuple[np.ndarray, np.ndarray]:
-        """Two RDMs in the order of `stimuli`, from a random split of each stimulus's trials into halves."""
+        """Two equalised RDMs in the order of `stimuli`, from a random split of each stimulus's trials into halves."""
         trials = rng.permutation(self._recorded)
         stimulus = self._stimulus[trials]
         # A coin for each stimulus decides which half gets its odd trial.
@@ -110,11 +120,18 @@ class Responses:
         return self._matrix(trials[first], metric), self._matrix(trials[~first], metric)
 
     def _matrix(
-        self, trials: Any, metric: str, folds: Sequence | None = None, noise: str | np.ndarray = "shrinkage"
+        self,
+        trials: Any,
+        metric: str,
+        folds: Sequence | None = None,
+        noise: str | np.ndarray = "shrinkage",
+        equalise: bool = True,
     ) -> np.ndarray:
         if metric not in TRIAL_METRICS:
             raise InputError(f"Unknown metric {metric!r}. Choose from {', '.join(TRIAL_METRICS)}.")
         values, stimulus = self.values[trials], self._stimulus[trials]
         if metric == "crossnobis":
             return crossnobis(values, stimulus, len(self.stimuli), folds, noise)
-        return rdm(group_means(values, stimulus, len(self.stimuli)), metric, warn=False)
+        means = group_means(values, stimulus, len(self.stimuli))
+        distances = rdm(means, metric, warn=False)
+        return equalised(distances, metric, values, stimulus, means) if equalise else distances

@@ -2,21 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 import neuro
 from neuro.rsa.layer_choice import FEWEST_STIMULI
 from neuro.rsa.planning import Candidate, Noise, Planner
+from neuro.rsa.uncertainty import variance_of_mean
 from whisker.analysis.accuracy import Estimate, wilson
 from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
 from whisker.figures.planning import chances_figure, selection_figure
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, written
+
+Design = tuple[int, ...]
+"""The neurons, stimuli and repeats of an experiment."""
 
 
 @dataclass
@@ -47,7 +52,8 @@ class Planning:
     def __call__(self, evaluation: Evaluation) -> Section:
         if len(evaluation.models) < 2:
             raise NotApplicable("Planning an experiment needs runs of at least two models to tell apart.")
-        names, candidates, areas = evaluation.ranked[: self.models], {}, []
+        names = evaluation.ranked[: self.models]
+        candidates, areas = {}, []
         for name in names:
             surveys = list(evaluation.surveys(evaluation.models[name]).values())
             layers = [layer for layer in surveys[0] if all(layer in each for each in surveys)]
@@ -77,14 +83,20 @@ class Planning:
             f"neurons and {middle[1]} stimuli. If yours agree less, lower analysis.planning.mean_count until the two "
             "match: repeats will then matter more."
         )
-        # Three streams of random numbers: one plans, one chooses stimuli, and a fresh one judges the choice.
         sizes = list(self.neurons), stimuli, list(self.repeats)
         chances = planner.chances(*sizes, self.experiments, (evaluation.seed, 0))
         design = _sizes_needed(section, chances, names, sizes, self.experiments, self.target, evaluation.level)
-        if single := [name for name in names if len(evaluation.models[name]) == 1]:
+        needed = neuro.seeds_needed(evaluation.level)
+        single = [name for name in names if len(evaluation.models[name]) == 1]
+        few = [name for name in names if len(evaluation.models[name]) < needed]
+        if single:
             section.findings.append(
                 f"That is optimistic: with one seed of {listed(single)}, the simulated brain is the very network that "
-                "predicts it."
+                "predicts it. Even two seeds of one model would be told apart."
+            )
+        elif few:
+            section.findings.append(
+                f"That holds for these very networks. To speak of their models takes {needed} seeds of {listed(few)}."
             )
         _selection(section, evaluation, planner, design, stimuli, 2 * self.experiments)
         return section
@@ -95,6 +107,41 @@ def _sizes(option: str, values: Any, least: int) -> list[int]:
     if not given or not all(type(value) is int and least <= value <= 100_000 for value in given):
         raise InputError(f"analysis.planning.{option}={values} must be whole numbers from {least} to 100000.")
     return sorted(set(given))
+
+
+def design_chances(
+    chances: np.ndarray, sizes: Sequence[Sequence[int]], experiments: int, level: float
+) -> dict[Design, Estimate]:
+    """Each design's chance of picking the true model, from `Planner.chances` with so many experiments of each."""
+    means = chances.mean(axis=0).ravel().tolist()
+    designs = itertools.product(*sizes)
+    return {
+        design: wilson(mean, experiments * len(chances), level) for design, mean in zip(designs, means, strict=True)
+    }
+
+
+def smallest_design(estimates: Mapping[Design, Estimate], target: float) -> Design | None:
+    """The design with the fewest responses that reaches the target, if any does.
+
+    It is judged by the interval's lower end, or the design that was luckiest in this simulation would be recommended.
+    """
+    enough = [design for design, estimate in estimates.items() if estimate.low >= target]
+    return min(enough, key=lambda design: (math.prod(design), design[0]), default=None)
+
+
+def choosing_helps(chances: np.ndarray, experiments: int, level: float) -> bool:
+    """Whether chosen stimuli beat random ones, in chances (chosen|random, recorded seed, true model).
+
+    The gain must exceed the luck of the simulated experiments and, if there are several seeds, that of the seeds.
+    """
+    chosen, random = (wilson(float(each.mean()), experiments * chances.shape[2], level) for each in chances)
+    if chosen.low <= random.high:
+        return False
+    if chances.shape[1] == 1:
+        return True
+    gains = (chances[0] - chances[1]).mean(axis=1)
+    ((variance, freedom),) = variance_of_mean(gains)
+    return bool(gains.mean() > stdtrit(freedom, 1 - level / 2) * variance**0.5)
 
 
 def _sizes_needed(
@@ -109,10 +156,9 @@ def _sizes_needed(
     """Add the curves, and return the neurons and repeats at which a good choice of stimuli has most to gain."""
     mean, trials = chances.mean(axis=0), experiments * len(names)
     designs = dict(zip(itertools.product(*sizes), np.ndindex(mean.shape), strict=True))
-    estimates = {design: wilson(float(mean[place]), trials, level) for design, place in designs.items()}
-    # Judged by the interval's lower end, or the design that was luckiest in this simulation would be recommended.
-    enough = [design for design, estimate in estimates.items() if estimate.low >= target]
-    design = min(enough, key=lambda d: (math.prod(d), d[0])) if enough else max(designs)
+    estimates = design_chances(chances, sizes, experiments, level)
+    enough = smallest_design(estimates, target)
+    design = enough or max(estimates)
     told = f"{design[0]} neurons, {design[1]} random stimuli and {counted(design[2], 'repeat')}"
     chance = (
         f"{estimates[design].value:.0%} of simulated experiments ({interval_text(estimates[design][1:], level, '.0%')})"
@@ -155,23 +201,25 @@ def _selection(
 ) -> None:
     (neurons, repeats), level = design, evaluation.level
     order = planner.best_stimuli(max(sizes), neurons, repeats, seed=(evaluation.seed, 1))
-    curves: dict[str, list[Estimate]] = {}
-    for kind, given in ("chosen", order.tolist()), ("random", None):
-        chances = planner.chances([neurons], sizes, [repeats], experiments, (evaluation.seed, 2), given)
-        curves[kind] = [
-            wilson(chance, experiments * len(planner.names), level) for chance in chances.mean(axis=0).ravel().tolist()
-        ]
+    chances = planner.chosen_against_random(neurons, sizes, repeats, experiments, evaluation.seed)
+    trials = experiments * len(planner.names)
+    curves = {
+        kind: [wilson(chance, trials, level) for chance in each.mean(axis=(0, 1)).tolist()]
+        for kind, each in zip(("chosen", "random"), chances, strict=True)
+    }
     place = min(1, len(sizes) - 1)  # fixed beforehand: the largest gain would be picked for its luck
     chosen, random = curves["chosen"][place], curves["random"][place]
+    helps = choosing_helps(chances[..., place], experiments, level)
     section.findings.append(
         f"With {neurons} neurons and {counted(repeats, 'repeat')}, the {sizes[place]} stimuli chosen to separate the "
         f"models pick the true one in {chosen.value:.0%} of fresh simulated experiments, against {random.value:.0%} "
-        f"for random stimuli{'' if chosen.low > random.high else ': no clear gain'}."
+        f"for random stimuli{'' if helps else ': no clear gain'}."
     )
     section.metrics |= {"planning/chance_chosen_stimuli": chosen.value, "planning/chance_random_stimuli": random.value}
     caption = (
         f"With {neurons} neurons and {counted(repeats, 'repeat')}, on recordings simulated after the stimuli were "
-        "chosen."
+        "chosen. A model with several seeds is recorded in one that had no part in the choice. The bands cover the "
+        "luck of the simulation, and not that of the seeds."
     )
     figure = selection_figure(sizes, curves, 1 / len(planner.names))
     section.items.append(Plot("planning_stimuli", "Chosen against random stimuli", caption, figure))
@@ -182,7 +230,7 @@ def _selection(
         [rank, evaluation.surveyed.labels[n], evaluation.dataset.classes[evaluation.surveyed_classes[n]]]
         for rank, n in enumerate(evaluation.pool[order], 1)
     ]
-    caption = "For an experiment with n stimuli, take the first n."
+    caption = "For an experiment with n stimuli, take the first n. These were chosen with all the seeds."
     section.items.append(
         Table("chosen_stimuli", "The chosen stimuli", caption, {"rank": "d", "object": "", "class": ""}, rows, "folded")
     )

@@ -1,13 +1,13 @@
 """A ranking as sentences, metrics, figures and tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from neuro.rsa.layer_choice import Recording
 from neuro.rsa.moments import defined_mean
-from neuro.rsa.ranking import Ranking
+from neuro.rsa.ranking import Ranking, Score
 from neuro.rsa.responses import Responses
 from whisker.figures.ranking import layer_figure, ranking_figure
 from whisker.figures.rdm import rdm_grid
@@ -29,49 +29,19 @@ def _findings(ranking: Ranking, models: Sequence[str]) -> list[str]:
             "No trained model has a layer whose responses to these stimuli vary, so none could be scored. Check that "
             "the whiskers touch the stimuli, and do so within window=."
         ]
-    best, level = trained[0], ranking.level
+    best = trained[0]
+    scores = "scores highest of the models, at" if len(trained) > 1 else "scores"
+    against_chance = "above" if best.p_chance <= ranking.level else "not distinguishable from"
     findings = [
-        f"{best.model}{' scores highest of the models, at' if len(trained) > 1 else ' scores'} "
-        f"{written(best.score, '.2f')} ({interval_text(best.interval, level)}) with its layer {best.layer}, against "
-        f"{counted(len(ranking.rdms), 'animal')} on {len(ranking.stimuli)} stimuli. That is "
-        f"{'above' if best.p_chance <= level else 'not distinguishable from'} chance ({p_text(best.p_chance)})."
+        f"{best.model} {scores} {written(best.score, '.2f')} ({interval_text(best.interval, ranking.level)}) with its "
+        f"layer {best.layer}, against {counted(len(ranking.rdms), 'animal')} on {len(ranking.stimuli)} stimuli. That "
+        f"is {against_chance} chance ({p_text(best.p_chance)}).",
+        *_against_others(ranking, trained, models),
+        _against_ceiling(ranking, best),
     ]
-    if beaten := [score.model for score in trained[1:] if ranking.beats(best.model, score.model)]:
-        findings.append(f"It fits significantly better than {listed(beaten)}.")
-    if tied := [score.model for score in trained[1:] if score.model not in beaten]:
-        findings.append(f"These data cannot tell it apart from {listed(tied)}.")
-    if beaten and (single := [s.model for s in trained if s.seeds == 1 and s.model in (best.model, *beaten)]):
-        findings.append(f"With one seed of {listed(single)}, that compares trained networks, not architectures.")
-    others = [f"{model} (untrained)" for model in models if model != best.model]
-    rivals = [s for s in ranking.scores if s.baseline and (s.model not in others or s.score > best.score)]
-    if unbeaten := [f"{s.model} ({written(s.score, '.2f')})" for s in rivals if not ranking.beats(best.model, s.model)]:
-        findings.append(
-            f"It is not significantly better than the baseline{'s' * (len(unbeaten) > 1)} {listed(unbeaten)}."
-        )
-    elif rivals:
-        findings.append(f"It beats the baselines: {listed(score.model for score in rivals)}.")
-    if above := [score.model for score in rivals if ranking.beats(score.model, best.model)]:
-        findings.append(f"It is significantly worse than {listed(above)}.")
-    if (tied or unbeaten) and 1 < len(ranking.rdms) <= FEW_ANIMALS:
-        findings.append(
-            f"The tests ask what would hold in other animals, so with only {len(ranking.rdms)} a lead must be very "
-            "large to be significant. One animal's recording, given alone, is tested for that animal."
-        )
-    lower, upper = ranking.ceiling
-    if np.isfinite(lower):
-        ceiling = f"the noise ceiling ({written(lower, '.2f')} to {written(upper, '.2f')})"
-        if lower <= 0.1:
-            findings.append(f"The recordings hardly agree among themselves, so no model could do well: see {ceiling}.")
-        elif best.p_ceiling <= level:
-            findings.append(f"It falls short of {ceiling}: the recordings have structure that it misses.")
-        elif best.score < lower:
-            findings.append(f"It lies below {ceiling}, but these data cannot show that the gap is real.")
-        elif best.p_chance <= level:
-            findings.append(f"It reaches {ceiling}.")
-        else:
-            findings.append(f"These data are too few to place it between chance and {ceiling}.")
-    else:
-        findings.append("There is no noise ceiling: that takes repeated trials, or animals that share stimuli.")
+    if ranking.duplicates:
+        pairs = listed(f"{label} with {first}" for label, first in ranking.duplicates.items())
+        findings.append(f"These stimuli are the same to every model and baseline, and were pooled: {pairs}.")
     if ranking.undefined:
         findings.append(
             f"Left out for all models, as silent, constant or missing in some: {listed(ranking.undefined)}."
@@ -81,10 +51,65 @@ def _findings(ranking: Ranking, models: Sequence[str]) -> list[str]:
     return findings
 
 
+def _against_others(ranking: Ranking, trained: Sequence[Score], models: Sequence[str]) -> Iterator[str]:
+    """How the best of the trained models stands against the rest, and against the baselines."""
+    best, *rest = trained
+    beaten = [score.model for score in rest if ranking.beats(best.model, score.model)]
+    tied = [score.model for score in rest if score.model not in beaten]
+    single = [score.model for score in trained if score.seeds == 1 and score.model in (best.model, *beaten)]
+    if beaten:
+        yield f"It fits significantly better than {listed(beaten)}."
+    if tied:
+        yield f"These data cannot tell it apart from {listed(tied)}."
+    if beaten and single:
+        yield f"With one seed of {listed(single)}, that compares trained networks, not architectures."
+
+    others_untrained = [f"{model} (untrained)" for model in models if model != best.model]
+    baselines = [score for score in ranking.scores if score.baseline]
+    rivals = [score for score in baselines if score.model not in others_untrained or score.score > best.score]
+    unbeaten = [score for score in rivals if not ranking.beats(best.model, score.model)]
+    above = [score.model for score in rivals if ranking.beats(score.model, best.model)]
+    if unbeaten:
+        noun = "baseline" if len(unbeaten) == 1 else "baselines"
+        named = listed(f"{score.model} ({written(score.score, '.2f')})" for score in unbeaten)
+        yield f"It is not significantly better than the {noun} {named}."
+    elif rivals:
+        yield f"It beats the baselines: {listed(score.model for score in rivals)}."
+    if above:
+        yield f"It is significantly worse than {listed(above)}."
+    if (tied or unbeaten) and 1 < len(ranking.rdms) <= FEW_ANIMALS:
+        yield (
+            f"The tests ask what would hold in other animals, so with only {len(ranking.rdms)} a lead must be very "
+            "large to be significant. One animal's recording, given alone, is tested for that animal."
+        )
+
+
+def _against_ceiling(ranking: Ranking, best: Score) -> str:
+    lower, upper = ranking.ceiling
+    if not np.isfinite(lower):
+        return "There is no noise ceiling: that takes repeated trials, or animals that share stimuli."
+    ceiling = f"the noise ceiling ({written(lower, '.2f')} to {written(upper, '.2f')})"
+    if lower <= 0.1:
+        return f"The recordings hardly agree among themselves, so no model could do well: see {ceiling}."
+    if best.p_ceiling <= ranking.level:
+        return f"It falls short of {ceiling}: the recordings have structure that it misses."
+    if ranking.reaches_ceiling(best.model):
+        return f"It reaches {ceiling}: it lies significantly above the lower bound."
+    if best.score < lower:
+        return f"It lies below {ceiling}, but these data cannot show that the gap is real."
+    if best.p_chance <= ranking.level:
+        return (
+            f"These data cannot tell it from {ceiling}, though it could fall short of the lower bound by as much as "
+            f"{written(best.shortfall[1], '.2f')}."
+        )
+    return f"These data are too few to place it between chance and {ceiling}."
+
+
 def _metrics(ranking: Ranking) -> dict[str, Any]:
     metrics: dict[str, Any] = {"ceiling_low": ranking.ceiling[0], "ceiling_high": ranking.ceiling[1]}
     metrics |= {"animals": len(ranking.rdms), "stimuli": len(ranking.stimuli), "held_out": ranking.held_out}
-    if trained := [score.model for score in ranking.scores if not score.baseline]:
+    trained = [score.model for score in ranking.scores if not score.baseline]
+    if trained:
         metrics |= {
             "best": trained[0],
             "models_tied_with_best": sum(not ranking.beats(trained[0], m) for m in trained[1:]),
@@ -97,8 +122,12 @@ def _metrics(ranking: Ranking) -> dict[str, Any]:
 
 def _items(ranking: Ranking, recordings: Mapping[str, Recording], models: Sequence[str]) -> list[Plot | Table]:
     confidence = f"{100 * (1 - ranking.level):g}%"
-    several_seeds = any(score.seeds > 1 for score in ranking.scores)
-    over = listed(["stimuli", *["animals"] * (ranking.held_out == "animals"), *["seeds"] * several_seeds])
+    sampled = ["stimuli"]
+    if ranking.held_out == "animals":
+        sampled.append("animals")
+    if any(score.seeds > 1 for score in ranking.scores):
+        sampled.append("seeds")
+    over = listed(sampled)
     items: list[Plot | Table] = []
     caption = (
         f"Held-out scores with {confidence} intervals over {over}; small dots are animals, and baselines are grey. "
@@ -172,7 +201,10 @@ def _items(ranking: Ranking, recordings: Mapping[str, Recording], models: Sequen
     ]
     items.append(Table("ranking_animals", "Scores by animal", "", columns, rows, "folded"))
     figure = rdm_grid(dict(list(ranking.rdms.items())[:18]), ranking.stimuli)
-    items.append(Plot("recorded_rdms", "The recorded RDMs", "One for each animal, up to 18; grey is missing.", figure))
+    caption = (
+        "One for each animal, up to 18; grey is missing. Those of trials are corrected for unequal numbers of them."
+    )
+    items.append(Plot("recorded_rdms", "The recorded RDMs", caption, figure))
     rows = [
         [name, len(each.stimuli), *each.values.shape]
         if isinstance(each, Responses)

@@ -27,17 +27,22 @@ def mean_responses(
         with progress_bar(title, len(stimuli.labels), passing=True) as bar:
             for means in _each_stimulus(respond, stimuli, grouped):
                 if not layers:
-                    on_disk = 4 * len(stimuli.labels) * sum(row.size for row in means.values()) > IN_MEMORY_BYTES
-                    for number, (name, row) in enumerate(means.items()):
-                        layers[name] = _Rows(
-                            len(stimuli.labels), row.size, Path(folder, str(number)) if on_disk else None
-                        )
+                    layers = _empty_layers(means, len(stimuli.labels), Path(folder))
                 for name, row in means.items():
                     layers[name].append(row)
                 bar.update()
         arrays = {name: rows.array() for name, rows in layers.items()}
         yield arrays
         arrays.clear()  # Windows cannot delete a file that is still mapped
+
+
+def _empty_layers(first: Mapping[str, np.ndarray], stimuli: int, folder: Path) -> dict[str, "_Rows"]:
+    """Room for every stimulus, given the responses to the first: in memory if it all fits, and otherwise in files."""
+    on_disk = 4 * stimuli * sum(row.size for row in first.values()) > IN_MEMORY_BYTES
+    return {
+        name: _Rows(stimuli, row.size, folder / str(number) if on_disk else None)
+        for number, (name, row) in enumerate(first.items())
+    }
 
 
 def _each_stimulus(respond: Respond, stimuli: Stimuli, grouped: bool) -> Iterator[dict[str, np.ndarray]]:

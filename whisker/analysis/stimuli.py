@@ -14,9 +14,16 @@ from whisker.errors import InputError
 from whisker.shards.manifest import Manifest, ObjectRecord
 from whisker.shards.reader import Sweeps
 
+
+def _object_names(manifest: Manifest, record: ObjectRecord) -> Iterable[str]:
+    """Its id, and then that without its folders, its suffix or both."""
+    path = PurePosixPath(record.id)
+    return record.id, path.name, path.stem, str(path.with_suffix(""))
+
+
 # Each way of naming stimuli gives the names that an object's examples answer to.
 MATCHES: dict[str, Callable[[Manifest, ObjectRecord], Iterable[str]]] = {
-    "object": lambda _, record: (record.id, *((p := PurePosixPath(record.id)).name, p.stem, str(p.with_suffix("")))),
+    "object": _object_names,
     "class": lambda manifest, record: (manifest.classes[record.label],),
 }
 
@@ -107,7 +114,8 @@ def matched(manifest: Manifest, labels: Iterable[str], match: str = "auto") -> S
         }
         if len(names) > 1:
             raise InputError(f"The label {label!r} could be any of {some(sorted(names))}. Write it in full.")
-        if (other := labels[objects.index(own)]) != label:
+        other = labels[objects.index(own)]
+        if other != label:
             raise InputError(
                 f"The labels {other!r} and {label!r} both name the {kind} {min(names)!r}. Use one of them."
             )
@@ -116,12 +124,14 @@ def matched(manifest: Manifest, labels: Iterable[str], match: str = "auto") -> S
 
 def _look_up(manifest: Manifest, swept: Sequence[int], labels: Sequence[str], kind: str) -> tuple[tuple[int, ...], ...]:
     """Each label's objects: by a full name, or else by a short one, or else by either in another letter case."""
-    tiers: list[dict[str, set[int]]] = [{}, {}, {}]
+    full: dict[str, set[int]] = {}
+    short: dict[str, set[int]] = {}
+    any_case: dict[str, set[int]] = {}
     for number in swept:
         for place, name in enumerate(map(as_label, MATCHES[kind](manifest, manifest.objects[number]))):
-            tiers[place > 0].setdefault(name, set()).add(number)
-            tiers[2].setdefault(name.casefold(), set()).add(number)
+            exact = short if place else full
+            exact.setdefault(name, set()).add(number)
+            any_case.setdefault(name.casefold(), set()).add(number)
     return tuple(
-        tuple(sorted(tiers[0].get(label) or tiers[1].get(label) or tiers[2].get(label.casefold(), set())))
-        for label in labels
+        tuple(sorted(full.get(label) or short.get(label) or any_case.get(label.casefold(), set()))) for label in labels
     )

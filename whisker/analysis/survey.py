@@ -62,11 +62,13 @@ def survey(probe: Probe, objects: Stimuli, pool: np.ndarray, folder: Path, seed:
             by_class, population, keys = [], np.empty((len(pool), 0), np.float32), np.empty(0)
             for block in unit_blocks(means):
                 by_class.append(members @ block)
-                # Each responsive unit draws a lot, and the lowest lots so far are kept.
-                lots = np.where(block[pool].any(axis=0), rng.random(block.shape[1]), np.inf)
-                entering = np.flatnonzero(lots < (keys[-1] if len(keys) == POPULATION_UNITS else np.inf))
-                keys = np.concatenate([keys, lots[entering]])
+                # Each responsive unit draws a random key, and the units with the lowest keys so far are kept.
+                drawn = np.where(block[pool].any(axis=0), rng.random(block.shape[1]), np.inf)
+                highest = keys[-1] if len(keys) == POPULATION_UNITS else np.inf
+                entering = np.flatnonzero(drawn < highest)
+                keys = np.concatenate([keys, drawn[entering]])
                 kept = np.argsort(keys)[:POPULATION_UNITS]
-                population, keys = np.hstack([population, block[np.ix_(pool, entering)]])[:, kept], keys[kept]
+                population = np.hstack([population, block[np.ix_(pool, entering)]])[:, kept]
+                keys = keys[kept]
             layers[name] = LayerSurvey(path, neuro.rdm(np.hstack(by_class), warn=False), population)
     return layers

@@ -54,7 +54,8 @@ def layer_figure(ranking: Ranking, models: Sequence[str] = (), most: int = 4) ->
     keys: list[Any] = [Line2D([], [], color=GREY, linestyle="--", label="untrained")]
     for panel, (model, ink) in zip(axes, colour.items(), strict=True):
         layers = list(scores[model].by_layer)
-        if untrained := scores.get(f"{model} (untrained)"):
+        untrained = scores.get(f"{model} (untrained)")
+        if untrained:
             panel.plot([untrained.by_layer.get(layer, np.nan) for layer in layers], "o--", color=GREY, markersize=2.5)
         panel.plot(list(scores[model].by_layer.values()), "o-", color=ink, markersize=3)
         panel.axhline(0, color=INK, linewidth=0.6)
@@ -63,5 +64,7 @@ def layer_figure(ranking: Ranking, models: Sequence[str] = (), most: int = 4) ->
         name_layers(panel, layers)
         panel.set_title(short(model))
     axes[0].set_ylabel("Similarity of RDMs")
-    legend_below(figure, {}, keys + [CEILING] * bool(np.isfinite(ranking.ceiling[0])))
+    if np.isfinite(ranking.ceiling[0]):
+        keys.append(CEILING)
+    legend_below(figure, {}, keys)
     return figure

@@ -80,8 +80,8 @@ def distance_figure(distances: np.ndarray, layers: Sequence[tuple[str, str]]) ->
         axes.axhline(edge, color="w", linewidth=1.2)
         axes.axvline(edge, color="w", linewidth=1.2)
     top = axes.secondary_xaxis("top")
-    turned = len(sizes) > 3
-    top.set_xticks((edges[:-1] + edges[1:]) / 2, [short(model, 24) for model in sizes], rotation=90 * turned)
+    rotation = 90 if len(sizes) > 3 else 0
+    top.set_xticks((edges[:-1] + edges[1:]) / 2, [short(model, 24) for model in sizes], rotation=rotation)
     top.tick_params(length=0)
     top.spines[:].set_visible(False)
     return figure

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import neuro
@@ -109,3 +110,24 @@ def test_how_many_seeds_are_needed():
 def test_mds_recovers_a_plane():
     distances = pdist(np.random.default_rng(0).random((9, 2)))
     np.testing.assert_allclose(pdist(classical_mds(squareform(distances))), distances)
+
+
+def test_a_bootstrap_of_few_subjects_gives_the_t_interval():
+    rng = np.random.default_rng(0)
+    model, data = rng.random(66), rng.random((4, 66))
+    expected = stats.ttest_1samp([np.corrcoef(model, subject)[0, 1] for subject in data], 0)
+    result = neuro.bootstrap(model, data, "pearson", over="subjects", draws=20000)
+    assert result.interval()[0] == pytest.approx(expected.confidence_interval(), abs=0.005)
+    assert result.p_value() == pytest.approx(stats.t.sf(expected.statistic, 3), abs=0.01)
+    assert np.isnan(neuro.bootstrap(model, data[0], over="subjects").interval()).all()
+
+
+def test_only_what_exceeds_the_control_as_a_difference_and_as_a_ratio_counts():
+    rng = np.random.default_rng(0)
+    untrained, *groups = runs(rng, 5, 5, shift=8)
+    trained, *_ = runs(rng, 5, 5, shift=30)
+    test = neuro.compare_groups(trained, *groups, control=untrained)
+    assert test.p_beyond_control == test.control.p_value == 2 / 252
+    for unimproved in untrained, 3 * untrained, untrained - 1:
+        test = neuro.compare_groups(unimproved, *groups, control=untrained)
+        assert (test.p_value, test.p_beyond_control) == (2 / 252, 1)

@@ -177,3 +177,11 @@ def test_the_chosen_stimuli_are_those_on_which_the_models_differ():
     assert len({7, 20, 41} & set(order)) >= 2 and len(set(order) - {0}) == 8
     chosen, random = (planner.chances([30], [8], [2], seed=2, order=given).mean() for given in (order, None))
     assert chosen > 0.9 and random < 0.75
+
+
+def test_chosen_stimuli_are_judged_on_seeds_that_did_not_choose_them():
+    """The seeds have nothing in common, so stimuli that suit some of them say nothing of another."""
+    rng = np.random.default_rng(0)
+    planner = neuro.Planner({name: candidate(*(rates(rng) for _ in range(5))) for name in "abc"})
+    flattered = planner.chances([100], [12], [8], 50, order=planner.best_stimuli(12, 100, 8)).mean()
+    assert flattered > 0.8 and planner.chosen_against_random(100, [12], 8, 50)[0].mean() < 0.6
