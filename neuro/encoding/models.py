@@ -106,9 +106,11 @@ class EncodingModel(nn.Module, ABC):
 
     def forward(self, stimulus: Tensor, neurons: slice = ALL, warm_up: int = 0) -> Tensor:
         """The rates of some ``neurons``, from frame ``warm_up`` on. Leaving either out saves computing it."""
+        stimulus = self.front(stimulus)
         return self._output(self.respond(self.scaled(stimulus, warm_up), neurons)[0], len(stimulus))
 
     def observe(self, stimulus: Tensor, neurons: slice = ALL, warm_up: int = 0) -> tuple[Tensor, dict[str, Tensor]]:
+        stimulus = self.front(stimulus)
         drive, levels = self.respond(self.scaled(stimulus, warm_up), neurons)
         rates = self._output(drive, len(stimulus))
         signed = [(level * self.signs).unflatten(0, (len(stimulus), -1)) for level in levels]

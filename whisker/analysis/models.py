@@ -15,6 +15,7 @@ from whisker.runs.run import Run, find_runs, flattened, latest_run
 _INCIDENTAL = (
     *("out", "seed", "resume", "trust", "test", "logger", "checkpoint_minutes", "rdm", "choices", "search"),
     *(f"dataset.{key}" for key in ("path", "spikes", "shards", "memory_mb", "workers", "stream", "storage_options")),
+    *("dataset.angles", "network.label_smoothing"),  # other settings repeat these, and older runs lack them
     *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "log_every_n_steps")),
 )
 

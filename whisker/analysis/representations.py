@@ -51,6 +51,9 @@ class Space:
 def analyse(evaluation: Evaluation, drawn: int = 4) -> Section:
     """``drawn`` is how many models, best first, have their RDMs drawn. All of them are compared."""
     whole_number("analysis.representations.drawn", drawn, 0)
+    for seed in evaluation.seeds:
+        if not seed.run.rdms(seed.run.splits[0]).layers:
+            raise NotApplicable(f"The dataset of {seed.name} names no conditions, so the run has no RDMs.")
     section = Section("Representations")
     try:
         surveys = evaluation.surveys(evaluation.seeds)

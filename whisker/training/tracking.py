@@ -80,7 +80,7 @@ class Tracker:
             from wandb import Table
 
             rows = [
-                [depth, layer, metrics[f"rdm/reliability/{layer}"], stability.get(f"rdm/stability/{layer}")]
+                [depth, layer, metrics.get(f"rdm/reliability/{layer}"), stability.get(f"rdm/stability/{layer}")]
                 for depth, layer in enumerate(layers, 1)
             ]
             by_layer = Table(["depth", "layer", "reliability", "stability"], rows)

@@ -77,9 +77,11 @@ def test_a_readout_takes_bouts_as_trials(name, bin_samples):
             model(whisked(duration=0.2))
 
 
-def test_the_film_of_a_v1_model_is_made_from_a_bout():
-    front = model_of("ln", layout=layout("follicle")).front
-    assert_near(front(whisked()), front(whisked("follicle").signals[None]))
+def test_a_v1_model_of_the_pad_takes_a_bout():
+    model = model_of("ln", layout=layout("follicle"))
+    rates = model(whisked("follicle").signals[None])
+    assert_near(model(whisked()), rates)
+    assert_near(model.activations(whisked())["predicted"], rates)
 
 
 @torch.no_grad()

@@ -59,6 +59,8 @@ def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     )
     figure = responses_figure(_responses(best_of_each_recording(own), scores[best], split))
     section.items.append(Plot("responses", "Predicted against observed responses", caption, figure))
+    if not all(fit.run.record.chosen_by.endswith("/bits_per_spike") for fit in fits):
+        return section  # analysis=overview draws the curves of any other score
     caption = (
         "One line for each run. Right: Pearson r between the recorded population's RDM over validation segments and "
         f"those of the levels and predictions of {best}."
