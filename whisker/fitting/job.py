@@ -108,6 +108,10 @@ def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
         config = resumed(config, hydra.overrides.task)
     elif module_name is None:
         _check_model(config, hydra.overrides.task)
+    elif unused := sorted(set(config["model"]) - {"lags"}):
+        raise InputError(
+            f"A module given in Python is used as it is, so it takes no {unused[0]}. Leave that option off."
+        )
     else:
         config["network"] |= {"name": module_name, "family": "own"}
     if in_sweep() and config["logger"]["group"] is None:

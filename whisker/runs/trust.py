@@ -16,6 +16,8 @@ _BASES = (
 )
 # A dataset can open a URL, so it may stand only under ``dataset``, whose stored ``stream`` is never obeyed.
 _DATASET_BASES = ("whisker.training.data.Data",)
+# These are only ever used as text, so a folder may have any name.
+_PATHS = (("out",), ("resume",), ("dataset", "path"), ("dataset", "spikes"), ("dataset", "shards"))
 
 
 def check_stored(config: Any, source: Path, trust: str | Sequence[str] = ()) -> None:
@@ -45,7 +47,7 @@ def _check(config: Any, place: tuple[Any, ...], source: Path, trust: Sequence[st
     elif isinstance(config, list | tuple):
         for number, value in enumerate(config):
             _check(value, (*place, number), source, trust)
-    elif isinstance(config, str) and "${" in config:
+    elif isinstance(config, str) and "${" in config and place not in _PATHS:
         raise InputError(f"{source} holds the expression {config!r} where a plain value belongs, so it was not loaded.")
     elif not isinstance(config, str | int | float | None):
         raise InputError(f"{source} holds a {type(config).__name__} where a plain value belongs, so it was not loaded.")

@@ -72,13 +72,9 @@ class Learner(LightningModule):
     ----------
     state
         The contents of last.ckpt, to carry on from.
-    cpu_before
-        CPU time of this process that belongs to other jobs.
     """
 
-    def __init__(
-        self, scorer: Scorer, options: TrainOptions, stops: Stops, state: Mapping[str, Any] | None, cpu_before: float
-    ) -> None:
+    def __init__(self, scorer: Scorer, options: TrainOptions, stops: Stops, state: Mapping[str, Any] | None) -> None:
         super().__init__()
         self.network, self.loss = scorer.network, scorer.loss
         self.scorer, self.data, self.share = scorer, scorer.data, scorer.share
@@ -86,7 +82,7 @@ class Learner(LightningModule):
         self.writer: RunWriter | None = None
         self.history = History(**state["history"]) if state else History()
         self._stops, self._state = stops, state
-        self._cpu_before, self._cpu_earlier = cpu_before, self.history.cpu_seconds
+        self._cpu_earlier = self.history.cpu_seconds
         if state:
             self.load_state_dict(state["weights"])
         if self.history.epochs and self.history.epochs[-1]["step"] % self.length.steps_per_epoch and not self.is_done:
@@ -102,10 +98,7 @@ class Learner(LightningModule):
 
     def cpu_seconds(self) -> float:
         """Of all processes, and from before the run was resumed. Every process must call this."""
-        return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
-
-    def _own_cpu_seconds(self) -> float:
-        return cpu_seconds() - self._cpu_before
+        return self._cpu_earlier + self._over_processes([cpu_seconds()], "SUM")[0]
 
     def _expected_steps(self) -> int:
         return self.length.expected_steps(self.history.step, self.history.cpu_seconds)
@@ -175,7 +168,7 @@ class Learner(LightningModule):
         # One exchange a step, so that all processes stop, save or fail together.
         due = time.monotonic() - self._saved_at >= self.options.checkpoint_seconds
         loss, due_anywhere, stopping, spent = self._over_processes(
-            [self._step_loss.item(), due, bool(self._stops.pending), self._own_cpu_seconds()], "SUM"
+            [self._step_loss.item(), due, bool(self._stops.pending), cpu_seconds()], "SUM"
         )
         history.cpu_seconds = self._cpu_earlier + spent
         if not math.isfinite(loss):

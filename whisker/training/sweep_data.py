@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
 
 from sim.whiskers.mechanics import Mechanics
 from whisker.checks import one_of, whole_number
@@ -19,6 +18,7 @@ from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
 from whisker.training.data import Batch, Batches, Conditions, Data, Rank
+from whisker.training.loader import SteadyLoader
 from whisker.workers import worker_count
 
 SCALING_EXAMPLES = 512
@@ -124,7 +124,7 @@ class SweepData(Data):
             world_size=share.world_size,
             **plan,
         )
-        return DataLoader(batches, batch_size=None, num_workers=workers, pin_memory=share.device.type == "cuda")
+        return SteadyLoader(batches, workers, pin_memory=share.device.type == "cuda")
 
 
 def independent_halves(columns: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -111,10 +111,10 @@ def _learner(scorer: Scorer, options: TrainOptions, stops: Stops, source: Path) 
         read_checkpoint(source / MODEL)  # a damaged one is refused now, while the folder is as it was
     if not (source / LAST).exists():
         scorer.data.adapt(scorer.network)
-        return Learner(scorer, options, stops, None, 0.0)
+        return Learner(scorer, options, stops, None)
     state = read_checkpoint(source / LAST)
     try:
-        learner = Learner(scorer, options, stops, state, 0.0)
+        learner = Learner(scorer, options, stops, state)
     except (RuntimeError, KeyError, TypeError) as error:
         raise InputError(f"{source / LAST} does not belong to the network in its config: {error}") from error
     _check_length(learner.length, learner.history, source)

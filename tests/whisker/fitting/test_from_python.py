@@ -141,6 +141,7 @@ def test_an_interrupted_fit_is_saved_and_carries_on_to_the_same_result():
         (Filters, EXPERIMENT, {}, "torch.nn.Module"),
         (Filters(3), EXPERIMENT, {}, r"must return a tensor of shape \(2, 63, 2\)"),
         (Filters(), EXPERIMENT, {"trainer.devices": 2, "trainer.accelerator": "cpu"}, "one device"),
+        (Filters(), EXPERIMENT, {"sensor": "ideal"}, "takes no sensor"),
         (Filters(), None, {}, "needs data"),
         (torch.nn.ReLU(), EXPERIMENT, {}, "no trainable parameters"),
     ],
