@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -23,6 +23,8 @@ from whisker.checks import whole_number
 
 MAX_WORKERS = 1024
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_WORKER_ENVIRONMENT = dict.fromkeys((*_THREAD_VARIABLES, "PYTHONSAFEPATH"), "1")
+"""One thread for libraries that load later; and a ``random.py`` in the working folder does not pass for Python's."""
 
 Call = tuple[Any, ...]
 """A picklable function, then its arguments. It is called with the pool's context in front of them."""
@@ -76,6 +78,7 @@ class Workers:
         self._cleanup.__exit__(*failure)
 
     def _start(self, is_forked: bool, stack: ExitStack) -> None:
+        stack.enter_context(_environment(_WORKER_ENVIRONMENT))
         method: Any
         if is_forked:
             method, context = multiprocessing.get_context("fork"), self.context
@@ -119,6 +122,19 @@ class Workers:
             ) from error
 
 
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    """Set environment variables for the processes that start meanwhile."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(_context, *arguments)
 
@@ -136,6 +152,5 @@ def _start_worker(context: Any, is_forked: bool, listening: Connection, lifeline
             os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # for the libraries that are not yet loaded
     threadpool_limits(1)
     _context = context if is_forked else pickle.loads(context)

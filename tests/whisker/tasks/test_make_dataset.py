@@ -89,14 +89,15 @@ def test_bad_arguments_are_refused_and_leave_nothing(tmp_path, monkeypatch, obje
 
 
 def test_a_script_with_torch_and_no_guard_runs_once_and_its_workers_have_no_torch(lab, tmp_path):
-    (tmp_path / "script.py").write_text(f"""
+    (tmp_path / "random.py").write_text("raise SystemExit('This is a script of the lab, and no library.')")
+    (lab / "script.py").write_text(f"""
 import torch, whisker
 print("The script begins.")
 torch.set_num_threads(2)
 whisker.make_dataset({str(lab / "my meshes")!r}, "set", options={OPTIONS | {"workers": 2}!r})
 assert torch.get_num_threads() == 2
 """)
-    output = finish(python(["script.py"], tmp_path, {"PYTHONPROFILEIMPORTTIME": "1"}))
+    output = finish(python([lab / "script.py"], tmp_path, {"PYTHONPROFILEIMPORTTIME": "1"}))
     imported = [line.rpartition("|")[2].strip() for line in output.splitlines() if line.startswith("import time")]
     assert output.count("The script begins.") == 1
     assert imported.count("torch") == 1 and imported.count("whisker.generation.plan") > 1
