@@ -54,14 +54,16 @@ def rdm_cases(rng: np.random.Generator) -> Iterator[Case]:
             ).dissimilarities[0],
         )
 
-        def with_estimated_noise(x: np.ndarray = x, labels: np.ndarray = labels) -> None:
+        correlated = x + rng.standard_normal((len(x), 1))
+
+        def with_estimated_noise(x: np.ndarray = correlated, labels: np.ndarray = labels) -> None:
             data = Dataset(x, obs_descriptors={"s": labels})
             calc_rdm(data, "crossnobis", "s", noise=prec_from_measurements(data, "s"))
 
         # The two estimates of the noise differ by design, so the distances are not compared.
         yield (
             f"RDM, crossnobis with estimated noise, {stimuli} x {repeats} x {units}",
-            lambda x=x, s=labels: (neuro.Responses(x, s).rdm("crossnobis"), None)[1],
+            lambda x=correlated, s=labels: (neuro.Responses(x, s).rdm("crossnobis"), None)[1],
             with_estimated_noise,
         )
 

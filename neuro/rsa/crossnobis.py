@@ -19,10 +19,13 @@ FEWEST_FREEDOM = 2  # degrees of freedom from which the noise is estimated at al
 
 def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The mean of each group's rows, (count, units), over the values that are not NaN."""
-    order = np.argsort(groups, kind="stable")
-    found, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    order = groups.argsort(kind="stable")
+    sizes = np.bincount(groups)
+    (found,) = sizes.nonzero()
     if len(values) == len(found) == count:
         return values[order]
+    sizes = sizes[found]
+    starts = sizes.cumsum() - sizes
     if values.size > 2**16 and len(found) == count:
         from scipy.sparse import csr_array  # it reads each row once, where sorting the rows would copy them all
 
@@ -35,9 +38,9 @@ def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarra
     if missing.any():
         rows[missing] = 0
         sizes = np.add.reduceat(~missing, starts, dtype=np.intp)
+        sizes = np.where(sizes > 0, sizes, np.nan)
     means = np.full((count, values.shape[1]), np.nan)
-    with np.errstate(invalid="ignore"):
-        means[found] = np.add.reduceat(rows, starts) / sizes
+    means[found] = np.add.reduceat(rows, starts) / sizes
     return means
 
 
@@ -76,6 +79,8 @@ def crossnobis(
         if not seen.any():
             continue
         trials = values[np.ix_(seen, units)] if missing.any() else values
+        # A large offset costs digits. The mean shares its noise equally with all trials, so it biases no pair.
+        trials = trials - trials.mean(axis=0)
         shown = stimulus[seen]
         fold = _default_folds(shown) if folds is None else np.unique(np.asarray(folds)[seen], return_inverse=True)[1]
         if not isinstance(noise, str):
@@ -116,28 +121,28 @@ def _parts(shown: np.ndarray, fold: np.ndarray | None) -> np.ndarray:
 def _cross_fitted(
     trials: np.ndarray, shown: np.ndarray, stimuli: int, fold: np.ndarray | None, correlated: bool
 ) -> np.ndarray:
-    """The mean of the distances in every two parts of the trials, each under the noise of the remaining parts.
+    """The mean of the distances in every two parts of the centred trials, each under the noise of the remaining parts.
 
     Noise that was estimated from the compared trials themselves would raise each distance, and the more so the fewer
     trials it has. If too few trials remain to estimate any noise, all units weigh the same.
     """
     part = _parts(shown, fold)
-    choices = [(part == first) | (part == second) for first, second in itertools.combinations(range(PARTS), 2)]
-    freedoms = [np.count_nonzero(~compared) - len(set(shown[~compared].tolist())) for compared in choices]
-    rounding = 1e-12 * np.abs(trials).max(axis=0)
+    pairs = itertools.combinations(range(PARTS), 2)
+    choices = [((part == first) | (part == second)).nonzero()[0] for first, second in pairs]
+    remainders = choices[::-1]
+    freedoms = [len(others) - len(set(shown[others].tolist())) for others in remainders]
     # This takes no notice of the stimuli, so it cannot favour the products of one stimulus's trials over others.
-    total_variance = trials.var(axis=0)
-    varies = total_variance > rounding**2
+    total_variance = np.einsum("tu,tu->u", trials, trials) / len(trials)
+    varies = (trials != trials[0]).any(axis=0)
     if min(freedoms) < FEWEST_FREEDOM or not varies.any():
         return _distances(trials, shown, stimuli, fold)
     if not varies.all():
-        trials, rounding, total_variance = trials[:, varies], rounding[varies], total_variance[varies]
+        trials, total_variance = trials[:, varies], total_variance[varies]
     estimate = partial(times_estimated_precision, total_variance=total_variance, correlated=correlated)
     each = []
-    for compared, freedom in zip(choices, freedoms, strict=True):
-        residuals, others = trials[~compared], shown[~compared]
-        residuals -= group_means(residuals, others, stimuli)[others]
-        residuals[np.abs(residuals) <= rounding] = 0
+    for compared, others, freedom in zip(choices, remainders, freedoms, strict=True):
+        residuals, their_stimuli = trials[others], shown[others]
+        residuals -= group_means(residuals, their_stimuli, stimuli)[their_stimuli]
         weigh = partial(estimate, residuals=residuals, freedom=freedom)
         own_folds = None if fold is None else fold[compared]
         each.append(_distances(trials[compared], shown[compared], stimuli, own_folds, weigh))
@@ -156,20 +161,18 @@ def _distances(
     Products between different folds are those of the folds' sum, less those within each fold.
     """
     if fold is None:
-        # A large offset costs digits. Removing any one pattern from all of them changes no distance.
-        patterns = trials - trials.mean(axis=0)
+        patterns = trials
         weighed = weigh(patterns)
         counts = np.bincount(shown, minlength=stimuli)
         summed, weighed_sum = (group_means(each, shown, stimuli) * counts[:, None] for each in (patterns, weighed))
         within = np.diag(np.bincount(shown, np.vecdot(patterns, weighed), minlength=stimuli))
         terms_within = np.diag(counts)
     else:
-        fold = np.cumsum(np.bincount(fold) > 0)[fold] - 1  # numbered without gaps
-        folds = int(fold.max()) + 1
+        numbers = (np.bincount(fold) > 0).cumsum()  # of the folds that occur, without gaps
+        fold = numbers[fold] - 1
+        folds = int(numbers[-1])
         patterns = group_means(trials, shown * folds + fold, stimuli * folds)
         present = ~np.isnan(patterns[:, 0])
-        patterns[~present] = 0
-        patterns -= patterns.sum(axis=0) / present.sum()
         patterns[~present] = 0
         weighed = weigh(patterns)
         has = present.reshape(stimuli, folds).astype(float)

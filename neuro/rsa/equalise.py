@@ -28,6 +28,7 @@ def equalised(
     counts = _trial_counts(values, stimulus, len(means))
     if not (np.fmax.reduce(counts) > np.fmin.reduce(counts)).any():
         return distances
+    counts = np.broadcast_to(counts, means.shape)
     recorded = np.isfinite(counts).any(axis=0)
     values, means, counts = values[:, recorded], means[:, recorded], counts[:, recorded]
     residuals = np.nan_to_num(values - means[stimulus])
@@ -36,7 +37,7 @@ def equalised(
         residuals = _felt_by_correlation(residuals, means[stimulus])
     variance = np.square(residuals).sum(axis=0) / np.maximum(np.nansum(counts - 1, axis=0), 1)
     noise = variance / counts
-    usual = np.nanmedian(noise, axis=0)
+    usual = np.nanmedian(noise, axis=0) if np.isnan(noise).any() else np.median(noise, axis=0)  # the first is slow
     change = defined_mean(usual - noise)  # of each mean's squared length, per unit
     if metric == "correlation":
         squares = defined_mean(np.square(means))
@@ -53,12 +54,12 @@ def equalised(
 
 
 def _trial_counts(values: np.ndarray, stimulus: np.ndarray, stimuli: int) -> np.ndarray:
-    """(stimuli, units): the trials behind each mean, and NaN where there are none."""
+    """(stimuli, units), or one column if it serves all: the trials behind each mean, and NaN where there are none."""
     counts = np.bincount(stimulus, minlength=stimuli)[:, None]
     missing = np.isnan(values)
     if missing.any():
         counts = np.rint(counts * (1 - group_means(missing.astype(float), stimulus, stimuli)))
-    return np.broadcast_to(np.where(counts > 0, counts, np.nan), (stimuli, values.shape[1]))
+    return np.where(counts > 0, counts, np.nan)
 
 
 def _felt_by_correlation(residuals: np.ndarray, patterns: np.ndarray) -> np.ndarray:

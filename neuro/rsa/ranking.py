@@ -194,8 +194,10 @@ def rank_models(
         recordings = {name: pooled(recording, duplicates) for name, recording in recordings.items()}
     whole = {name: rdm_of(recording, metric) for name, recording in recordings.items()}
     ground = common_ground(layers)
-    kept = ground.stimuli & ~np.all([undefined_stimuli(rdm.on(labels)) for rdm in whole.values()], axis=0)
-    stimuli, undefined = (tuple(itertools.compress(labels, mask)) for mask in (kept, ~kept))
+    in_no_animal = np.all([undefined_stimuli(rdm.on(labels)) for rdm in whole.values()], axis=0)
+    kept = ground.stimuli & ~in_no_animal
+    stimuli = tuple(itertools.compress(labels, kept))
+    undefined = tuple(itertools.compress(labels, ~kept))
     rdms = {name: rdm.on(stimuli) for name, rdm in whole.items()}
     rdms = {name: matrix for name, matrix in rdms.items() if _varies(matrix)}
     if len(stimuli) < FEWEST_STIMULI or not rdms:
@@ -254,7 +256,10 @@ def rank_models(
         (n for n, result in enumerate(results) if np.isfinite(result.score)), key=lambda n: -results[n].score
     )
     dropped = ground.dropped | {r.model: list(layers[r.model]) for r in results if np.isnan(r.score)}
-    lower, upper = defined_mean(ceiling_scores(data, peers, method)[0]) if held_out != "stimuli" else (np.nan, np.nan)
+    lower = upper = np.nan
+    if held_out != "stimuli":
+        lower, upper = defined_mean(ceiling_scores(data, peers, method)[0])
+    draws_without_score = np.isnan(defined_mean(samples)[:, order]).any(axis=1)
     return Ranking(
         [results[number] for number in order],
         _differences(results, order, spread),
@@ -266,7 +271,7 @@ def rank_models(
         undefined,
         dropped,
         tuple(name for name in recordings if name not in rdms),
-        int(np.isnan(defined_mean(samples)[:, order]).any(axis=1).sum()),
+        int(draws_without_score.sum()),
         duplicates,
     )
 

@@ -63,7 +63,8 @@ class Uncertainty:
             variance = max(variance + over_animals - noise, variance, over_animals)
             freedom = min(freedom, animals - 1)
         variance, degrees = combined([(variance, freedom), *over_seeds])
-        error, limit = max(variance**0.5, SAME), 1.0 if other is None else 2.0
+        error = max(variance**0.5, SAME)
+        limit = 1.0 if other is None else 2.0  # of a score, or of a difference of two
         margin = float(stdtrit(degrees, 1 - self.level / 2) * error)
         interval = max(mean - margin, -limit), min(mean + margin, limit)
         return mean, interval, float(2 * stdtr(degrees, -abs(mean) / error))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from neuro.rsa.moments import ROUNDING
+
 PRIOR_TRIALS = 2
 """How many trials' worth of a typical variance are added to each unit's own.
 
@@ -40,11 +42,12 @@ def times_estimated_precision(
         Whether to estimate the correlations between units too, or only their variances.
     """
     squares = np.einsum("tu,tu->u", residuals, residuals)
+    shares = squares / total_variance
+    varying = int(np.count_nonzero(shares > ROUNDING))
     # A selective unit can be all but silent in those trials, and would then outweigh the others. So each variance is
     # drawn towards the share of the total variance that is noise in the average unit.
-    noise_share = (squares / total_variance).mean() / freedom or 1.0
+    noise_share = shares.sum() / len(shares) / freedom if varying else 1.0
     variance = (squares + PRIOR_TRIALS * noise_share * total_variance) / freedom
-    varying = np.count_nonzero(squares)
     if not correlated or varying < 2:
         return patterns / variance
     scale = variance**-0.5
@@ -61,6 +64,8 @@ def _times_inverse_correlation(patterns: np.ndarray, residuals: np.ndarray, free
     few_trials = len(residuals) < residuals.shape[1]
     products = residuals @ residuals.T if few_trials else residuals.T @ residuals
     shrinkage = max(_shrinkage(residuals, products, freedom, varying), 1 / freedom)
+    if shrinkage == 1:
+        return patterns
     products *= (1 - shrinkage) / freedom
     products.flat[:: len(products) + 1] += shrinkage
     if few_trials:
@@ -81,7 +86,7 @@ def _shrinkage(residuals: np.ndarray, products: np.ndarray, freedom: int, varyin
     the rows or of the columns, since both have the same sum of squares.
     """
     trials = len(residuals)
-    lengths = np.einsum("tu,tu->t", residuals, residuals)
+    lengths = np.vecdot(residuals, residuals)
     squares = np.vdot(products, products)
     # Their formula is for independent rows. Residuals about means are worth only their degrees of freedom.
     error = (lengths @ lengths - squares / trials) * trials / freedom
