@@ -18,9 +18,9 @@ import numpy as np
 
 from sim.bout import Bout
 from sim.objects import Item, ObjectSet
+from sim.objects.mesh_files import mesh_digest
 from sim.protocols.trial_table import NOTHING, Trial
 from sim.protocols.trials import TrialProtocol, TrialRunner
-from sim.stored import file_digest
 from whisker.errors import InputError
 from whisker.generation.plan import Chunk, DatasetPlan, HeldOut, Nouns, T
 from whisker.generation.recipe import Group, Recipe
@@ -45,7 +45,7 @@ class Stimulus(Item):
     @cached_property
     def _digest(self) -> str:
         names = (name for trial in self.trials for name in (trial.placement.mesh, dict(trial.whisking).get("angles")))
-        parts = (file_digest(name) if Path(name).is_absolute() else name for name in dict.fromkeys(names) if name)
+        parts = (mesh_digest(name) if Path(name).is_absolute() else name for name in dict.fromkeys(names) if name)
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     @classmethod

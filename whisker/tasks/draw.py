@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from omegaconf import DictConfig
 
-from sim.objects.folders import existing_folder
+from sim.objects.listing import existing_folder
 from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
