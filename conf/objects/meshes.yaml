@@ -9,3 +9,4 @@ hold_out: true  # false trains on every object, as the paper does
 test_share: 0.2  # of each class, where no split is given
 dev_share: 0.1  # of each class's other objects
 split_seed: 0
+exact_shares: false  # true gives each class exactly these shares, but adding objects then moves others

@@ -39,8 +39,12 @@ def shapes(per_class: int = 40, shape_seed: int = 0, **selection: Any) -> Object
     """
     whole_number("objects.per_class", per_class, 1, MAX_PER_CLASS)
     whole_number("objects.shape_seed", shape_seed, 0)
-    seeds = range(shape_seed * MAX_PER_CLASS, shape_seed * MAX_PER_CLASS + per_class)
-    found = [ListedObject(f"{kind}/{seed:04d}", kind, kind, seed=seed) for kind in GENERATORS for seed in seeds]
+    first = shape_seed * MAX_PER_CLASS
+    found = [
+        ListedObject(f"{kind}/{seed:04d}", kind, kind, seed=seed, draw_name=str(seed - first))
+        for kind in GENERATORS
+        for seed in range(first, first + per_class)
+    ]
     return Selection(**selection).apply(list(GENERATORS), found)
 
 

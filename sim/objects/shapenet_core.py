@@ -111,7 +111,7 @@ def shapenet(
         places = filter(None, (root / synset / model, elsewhere.get(model)))
         path = next(filter(Path.is_file, (place / name for place in places for name in MODEL_FILES)), None)
         if path:
-            found.append(ListedObject(f"{synset}/{model}", category, str(path)))
+            found.append(ListedObject(f"{synset}/{model}", category, str(path), draw_name=model))
         else:
             missing.append(Skipped(f"{synset}/{model}", f"it has no mesh in {root}"))
     if not found:

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from sim.checks import whole_number
 from sim.errors import InputError
+from sim.objects.draws import split_draw
 from sim.objects.items import SPLITS, Item, ObjectSet, Skipped
 from sim.objects.mesh_files import mesh_digest
+from sim.tables.names import some_names
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +26,25 @@ MAX_CLASSES = 2000
 
 @dataclass(frozen=True)
 class ListedObject:
-    """An object as it was found: an `Item` with its class by name, and with a split only if the user gave one."""
+    """An object as it was found: an `Item` with its class by name, and with a split only if the user gave one.
+
+    ``draw_name`` decides its split in place of its id, where a part of the id should not.
+    """
 
     id: str
     category: str
     source: str
     split: str | None = None
     seed: int | None = None
+    draw_name: str | None = None
 
 
 @dataclass(frozen=True)
 class Selection:
     """Which objects to use, and which of them to hold out.
+
+    An object's split follows from its own name, so adding objects or classes does not move it. The exception is a
+    class whose names leave it nothing to test on, or to train on: one object is moved there while that lasts.
 
     Attributes
     ----------
@@ -51,6 +60,8 @@ class Selection:
         The share of each class's remaining objects to choose checkpoints by, unless it was given some for that.
     split_seed
         Decides the draws. It is apart from a command's seed, so that new sweeps hold out the same objects.
+    exact_shares
+        True holds out exactly these shares of each class, to the nearest object. Adding objects then moves others.
 
     Examples
     --------
@@ -68,6 +79,7 @@ class Selection:
     test_share: float = 0.2
     dev_share: float = 0.1
     split_seed: int = 0
+    exact_shares: bool = False
 
     def __post_init__(self) -> None:
         for name in ("test_share", "dev_share"):
@@ -76,8 +88,9 @@ class Selection:
                 raise InputError(f"objects.{name} is {share!r}; it must be at least 0 and below 1.")
         if self.per_class is not None:
             whole_number("objects.per_class", self.per_class)
-        if not isinstance(self.hold_out, bool):
-            raise InputError(f"objects.hold_out is {self.hold_out!r}; it must be true or false.")
+        for name in ("hold_out", "exact_shares"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"objects.{name} is {getattr(self, name)!r}; it must be true or false.")
         if self.classes is not None and (isinstance(self.classes, str | Real) or not self.classes):
             raise InputError(f"objects.classes is {self.classes!r}; it must be a list, such as [chair,table].")
 
@@ -133,12 +146,68 @@ class Selection:
         for candidate in (candidate for group in members.values() for candidate in group if candidate.split):
             root = family[candidate.id]
             given[root] = max(given.get(root, "train"), candidate.split or "train", key=SPLITS.index)
+        if self.exact_shares:
+            return self._by_rank(members, family, given)
+        return self._by_name(members, family, given)
+
+    def _by_name(
+        self, members: dict[str, list[ListedObject]], family: dict[str, str], given: dict[str, str]
+    ) -> dict[str, str]:
+        """Each family's split by a draw of its own, and then any move that a class needs to be tested and trained."""
+        draws = self._draws(members, family)
+        given_dev = {name for name, group in members.items() if any(each.split == "dev" for each in group)}
+        without_draws_for_dev = {family[each.id] for name in given_dev for each in members[name]}
+        split_of = {}
+        for root, draw in draws.items():
+            # Of the draws that follow those for test, the first are for dev. With a given split, all draws are left.
+            left = 1 if root in given else 1 - self.test_share
+            is_dev = (draw - self.test_share) % 1 < self.dev_share * left and root not in without_draws_for_dev
+            if given.get(root, "train") != "train":
+                split_of[root] = given[root]
+            elif root not in given and draw < self.test_share:
+                split_of[root] = "test"
+            else:
+                split_of[root] = "dev" if is_dev else "train"
+
+        moved = []
+        for name, group in members.items():
+            roots = sorted({family[each.id] for each in group}, key=lambda root: (draws[root], root))
+            trainable = [root for root in roots if given.get(root, "train") == "train"]
+            if trainable and all(split_of[root] != "train" for root in roots):
+                split_of[trainable[-1]] = "train"
+                moved.append(name)
+            trained = [root for root in roots if split_of[root] == "train"]
+            spare = [root for root in roots if root not in given and [root] != trained]
+            if spare and self.test_share > 0 and all(split_of[root] != "test" for root in roots):
+                split_of[spare[0]] = "test"
+                moved.append(name)
+        if moved:
+            log.warning(
+                "In the classes %s, an object was moved so that there is one to train on and, if possible, one to test "
+                "on. It may move back when objects are added. To prevent that, give the splits in folders or an index.",
+                some_names(dict.fromkeys(moved)),
+            )
+        return split_of
+
+    def _draws(self, members: dict[str, list[ListedObject]], family: dict[str, str]) -> dict[str, float]:
+        """Each family's draw, by its shortest name, since a copy's name tends to be longer than the original's."""
+        everything = [each for group in members.values() for each in group]
+        draws: dict[str, float] = {}
+        for each in sorted(everything, key=_shortest_name_first):
+            if family[each.id] not in draws:
+                draws[family[each.id]] = split_draw(each.draw_name or each.id, each.category, self.split_seed)
+        return draws
+
+    def _by_rank(
+        self, members: dict[str, list[ListedObject]], family: dict[str, str], given: dict[str, str]
+    ) -> dict[str, str]:
+        """Each family's split by its rank in its class, which gives exact shares."""
         split_of = {root: split for root, split in given.items() if split != "train"}
         for group in members.values():
             roots = sorted({family[candidate.id] for candidate in group}, key=self._rank)
-            _draw(split_of, [root for root in roots if root not in given], "test", self.test_share)
+            _fill(split_of, [root for root in roots if root not in given], "test", self.test_share)
             if not any(candidate.split == "dev" for candidate in group):
-                _draw(split_of, [root for root in roots if split_of.get(root) != "test"], "dev", self.dev_share)
+                _fill(split_of, [root for root in roots if split_of.get(root) != "test"], "dev", self.dev_share)
             for root in roots:
                 split_of.setdefault(root, "train")
         return split_of
@@ -155,7 +224,12 @@ class Selection:
         return [item for item in items if item.id in kept]
 
 
-def _draw(split_of: dict[str, str], pool: list[str], split: str, share: float) -> None:
+def _shortest_name_first(listed: ListedObject) -> tuple[int, str]:
+    file_name = listed.id.rpartition("/")[2]
+    return len(file_name.rsplit(".", 1)[0]), listed.id
+
+
+def _fill(split_of: dict[str, str], pool: list[str], split: str, share: float) -> None:
     """Bring a split up to its share of the pool, leaving one object to train on. Tiny classes get a test but no dev."""
     wanted = min(max(int(share * len(pool) + 0.5), split == "test" and share > 0), len(pool) - 1)
     wanted -= sum(split_of.get(root) == split for root in pool)
