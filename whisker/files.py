@@ -1,5 +1,6 @@
 """Writing a file so that a reader, or a job killed halfway, never meets half of it."""
 
+import errno
 import json
 import os
 import uuid
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 PARTIAL = ".partial"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager

@@ -16,7 +16,9 @@ from whisker.cli import evaluate, simulate, train
 FEW = "objects.classes=[ball,box,mug] objects.per_class=1 objects.hold_out=false groups={train:1,val:1}"
 DATASETS = {
     "sweeps": "objects.classes=[ball,box,mug,ring] objects.per_class=4 groups={train:1,val:1,dev:1,test:1} "
-    "protocol=upright",
+    "protocol=upright objects.exact_shares=true",
+    "split_by_name": "objects.classes=[ball,box] objects.per_class=6 groups={train:1,val:0,dev:1,test:1} "
+    "array.whiskers=[C2] protocol.turns=1",
     "paper_mechanics": f"{FEW} mechanics=paper array.whiskers=[B1,C2,D3] seed=1",
     "mouse": f"{FEW} array=mouse array.whiskers=[B1,C2,D3] protocol.frame=follicle",
     "whisking": f"{FEW} protocol=whisk array.whiskers=[C1,C2] protocol.heights_mm=[0]",

@@ -22,7 +22,7 @@ from whisker.generation import recordings
 from whisker.runs.run import Run
 from whisker.training.recording_data import RecordingData
 
-RELEASE = "71d7dd9"
+RELEASE = "a4d4425"
 SPLIT = [TOY[0], "parts=2", "workers=1"]
 JOBS = {
     "sweeps": [*SPLIT, TOY[1], "objects.per_class=3", "objects.classes=[mug,ring]", "groups.train=1"],
@@ -32,6 +32,7 @@ TARGETS = """
     neuro.encoding.models.DeepCNN neuro.encoding.models.LN neuro.encoding.models.NIM neuro.encoding.models.Scaffold
     whisker.networks.feedforward.SpatialTemporal whisker.networks.feedforward.Spatiotemporal
     whisker.networks.feedforward.TemporalSpatial whisker.networks.recurrent.Recurrent
+    whisker.networks.surface.network.SurfaceNetwork sim.sweeps.SweepProtocol
     whisker.training.sweep_data.SweepData whisker.training.recording_data.RecordingData
     whisker.training.trial_data.TrialData whisker.training.losses.CrossEntropy whisker.training.poisson.Poisson
     whisker.training.schedules.Schedule whisker.training.schedules.Cosine whisker.training.schedules.Plateau
@@ -93,19 +94,25 @@ def test_a_recording_is_cut_into_the_same_shards(there):
 
 def test_every_network_loads_and_gives_what_it_gave(written):
     paths = sorted(written.glob("networks/*.pt"))
-    assert len(paths) == 29
+    assert len(paths) == 30
     for path in paths:
         x, expected = torch.load(path.with_suffix(".example"))
         torch.testing.assert_close(whisker.load_model(path)(x), expected, rtol=1e-3, atol=1e-5, msg=path.stem)
 
 
 @pytest.mark.parametrize(
-    ("kind", "analyses"), [("classes", "[performance,representations]"), ("spikes", "neurons"), ("readout", "neurons")]
+    ("kind", "analyses"),
+    [
+        ("classes", "[performance,representations]"),
+        ("best", "performance"),
+        ("spikes", "neurons"),
+        ("readout", "neurons"),
+    ],
 )
 def test_a_run_is_evaluated_and_resumed(there, monkeypatch, kind, analyses):
     whole = Run.open(f"{kind}2")
     report = evaluate(Path(f"{kind}_report"), whole.path, f"analysis={analyses}")
-    score = "top1" if kind == "classes" else "bits_per_spike"
+    score = "top1" if kind in ("classes", "best") else "bits_per_spike"
     (reported,) = (value for name, value in report.metrics.items() if name.endswith(f"/{score}"))
     assert reported == pytest.approx(whole.metrics[f"test/{score}"], abs=1e-5)
 

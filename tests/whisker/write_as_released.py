@@ -1,4 +1,4 @@
-"""Run by the first release, in an empty folder: write one of everything that it can store.
+"""Run by the release, in an empty folder: write one of everything that it can store.
 
 So this imports that release's modules and test helpers, whatever they are called today.
 """
@@ -36,9 +36,13 @@ def runs():
     Path("spikes.csv").write_text(f"trial,unit,time_s\n{spikes}")
     data = tiny_dataset(Path("planted"))
     recording = saved(Path("recording"), simulated_population(experiments=2, neurons=3, trials=10, repeats=0)[0])
+    shapes = ["objects.classes=[ball,box]", "objects.per_class=3", "groups={train:1,val:1,test:1}", "protocol=upright"]
+    simulate.COMMAND.main([*shapes, "workers=1", "out=shapes"])
     for epochs in 1, 2:
         common = ["schedule=constant", f"trainer.max_epochs={epochs}", "trainer.precision=32-true"]
         tiny_run(Path(f"classes{epochs}"), data, *NARROW, *common)
+        best = ["model=best", "model.width=32", "dataset.path=shapes", "batch_size=8", "logger=none"]
+        train.COMMAND.main([*best, *common, f"out=best{epochs}"])
         spike_run(Path(f"spikes{epochs}"), recording, "model=scaffold", "model.units=4", "model.widths=[3,3]", *common)
         trials = ["model=rnn", "loss=poisson", "dataset.spikes=spikes.csv", "dataset.least_epoch=1"]
         tiny_run(Path(f"readout{epochs}"), "trials", *trials, *NARROW, *common)
@@ -49,6 +53,8 @@ def networks():
     Path("networks").mkdir()
     for name in (path.stem for path in (CONF / "model").glob("*.yaml")):
         config = plain(train.COMMAND.compose([f"model={name}"]))
+        if name == "best":  # it needs a dataset's mechanics, and so is among the runs
+            continue
         if config["network"]["family"] == "encoding":
             cells = {"frame": [8], "spatial_axes": 1, "neurons": ["a", "b"], "spikes": [50, 90], "bins": [400, 400]}
             inputs, x = {"population": cells}, torch.randn(1, 20, 8)

@@ -60,6 +60,13 @@ class GenerationResult:
     other_seconds: float = 0.0
 
 
+def was_begun_as(plan: DatasetPlan, folder: Path) -> bool:
+    """Whether the folder holds this very dataset, whole or in part."""
+    with suppress(FileNotFoundError):
+        return not plan.differences(json.loads((folder / UNFINISHED / PLAN).read_bytes()))
+    return (folder / MANIFEST).exists() and not plan.differences(Manifest.read(folder))
+
+
 def make_dataset(plan: DatasetPlan, folder: Path, workers: int = 1, part: int = 0, parts: int = 1) -> GenerationResult:
     """Simulate whatever the folder still lacks of this part. The part that finishes last writes the manifest."""
     folder.mkdir(parents=True, exist_ok=True)

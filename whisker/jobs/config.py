@@ -4,7 +4,6 @@
 ``conf/<name>/`` are that job's alone, so that ``experiment=paper`` can mean a recipe for each.
 """
 
-import errno
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,13 +29,13 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from sim.errors import SimulationError
 from whisker.errors import InputError, is_out_of_memory
+from whisker.files import NO_ROOM
 from whisker.jobs.overrides import Compose, check_choices, explain, literal
 from whisker.runs.run import write_config
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 USER_ERRORS = (InputError, SimulationError, OSError)
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -128,11 +127,13 @@ def plain(cfg: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True))
 
 
-def maker(config: Mapping[str, Any]) -> partial[Any]:
+def maker(config: Mapping[Any, Any]) -> partial[Any]:
     """The ``_target_`` of a resolved config, with its settings as keywords.
 
     Settings that hold ``${`` go past Hydra, which would take them for expressions once more.
     """
+    if isinstance(config, DictConfig):
+        config = plain(config)
     bypassed = {key: value for key, value in config.items() if literal(value) != value}
     others = {key: value for key, value in config.items() if key not in bypassed}
     return partial(instantiate(others, _partial_=True, _convert_="all"), **bypassed)
@@ -144,10 +145,10 @@ def save_config(cfg: DictConfig, folder: Path) -> None:
 
 def users_error(error: BaseException) -> BaseException | None:
     """The complaint about the user's input behind an exception; None if it is a fault of ours."""
-    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
         return InputError(
-            f"Cannot write {error.filename or 'the results'}: {error.strerror}. What was saved before is intact. Make "
-            "room and repeat the command, or use another disk with out= and, for the cache, VIBRISSA_CACHE."
+            f"There is no room left to write {error.filename or 'the results'} ({error.strerror}). Make room and "
+            "repeat the command, and it carries on. For another disk, give out= or set VIBRISSA_CACHE."
         )
     if is_out_of_memory(error):
         return InputError(

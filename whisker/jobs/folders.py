@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from whisker.errors import InputError
-from whisker.files import PARTIAL
+from whisker.files import NO_ROOM, PARTIAL
 from whisker.report.content import listed
 
 LOCK = ".lock"
@@ -74,7 +74,9 @@ def claimed(wanted: Path | None, command: str, continues: Callable[[Path], bool]
     try:
         refuse_other_work(folder, continues)
         yield folder
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM and error.filename is None:
+            error.filename = str(folder.absolute())  # a write that fails does not know its file
         if fresh and contents(folder) <= {own}:
             (folder / own).unlink(missing_ok=True)
         raise

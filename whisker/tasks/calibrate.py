@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from hydra.core.hydra_config import HydraConfig
-from hydra.utils import instantiate
 from matplotlib.figure import Figure
 from omegaconf import DictConfig
 
@@ -24,7 +23,7 @@ from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.figures.calibration import by_whisker_figure, plucks_figure, recoveries_figure
 from whisker.files import write_json
-from whisker.jobs.config import plain
+from whisker.jobs.config import maker, plain
 from whisker.jobs.job import Outcome, invocation
 from whisker.progress import progress_bar
 from whisker.report.content import Plot, Table
@@ -44,14 +43,14 @@ class Calibration(NamedTuple):
 
 
 def run(cfg: DictConfig, out: Path) -> Outcome:
-    array, options = instantiate(cfg.array, _convert_="all"), plain(cfg)["task"]
+    array, options = maker(cfg.array)(), plain(cfg)["task"]
     if not cfg.simulator._target_.endswith("RodEngine"):
         raise InputError("task=calibrate runs on simulator=rod. The mechanics that it writes serve either engine.")
     if options["measurements"] is None:
         whole_number("task.trials", options["trials"], 1, MAX_TRIALS)
         found = _by_recovery(array, options["bounds"], options["trials"], cfg.seed, worker_count(cfg.workers))
     else:
-        found = _by_ringing(instantiate(cfg.mechanics, array, _convert_="all"), str(options["measurements"]))
+        found = _by_ringing(maker(cfg.mechanics)(array), str(options["measurements"]))
 
     write_json(out / FILE_NAME, mechanics_document(found.mechanics, array))
     items: list[Plot | Table] = [Table("fit", "", "", found.columns, found.rows)]

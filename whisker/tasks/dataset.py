@@ -136,7 +136,8 @@ def builtin_dataset(workers: int | None = None) -> Path:
             f"The built-in dataset cannot be kept in {folder} ({error.strerror}). Set VIBRISSA_CACHE to move it."
         ) from error
     log.info("The built-in dataset is simulated once, in a few minutes, and kept in %s", folder)
-    options = [*BUILTIN, f"workers={worker_count(workers)}", f"out={quoted(folder)}"]
+    # The runs that were trained on it need the same splits in every release.
+    options = [*BUILTIN, "objects.exact_shares=true", f"workers={worker_count(workers)}", f"out={quoted(folder)}"]
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / METRICS).exists():
             with clock_from_zero(), composed(SIMULATE.name, options) as cfg:

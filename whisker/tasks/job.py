@@ -1,6 +1,5 @@
 """The job of simulating. Its ``task`` names a function of the config and the folder that returns an `Outcome`."""
 
-import errno
 import json
 import logging
 from contextlib import suppress
@@ -32,17 +31,9 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     target = cfg.task._target_
     if not _is_part(cfg):
         _remove_partial_files(out, (CONFIG, METRICS) if target == DATASET else ("*",))
-    try:
-        if (out / METRICS).exists() and target not in (DATASET, BUILTIN_TASK):
-            return _confirm_results(cfg, out)
-        return get_method(target)(cfg, out)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise InputError(
-            f"There is no room left to write {error.filename or f'in {out.absolute()}'} ({error.strerror}). "
-            "Make room and repeat the command, and it carries on."
-        ) from error
+    if (out / METRICS).exists() and target not in (DATASET, BUILTIN_TASK):
+        return _confirm_results(cfg, out)
+    return get_method(target)(cfg, out)
 
 
 def _remove_partial_files(folder: Path, names: tuple[str, ...]) -> None:

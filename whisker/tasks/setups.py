@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from threadpoolctl import threadpool_limits
 
 from neuro.errors import some
 from sim.objects import ObjectSet
 from whisker.errors import InputError
+from whisker.generation.job import was_begun_as
 from whisker.generation.plan import DatasetPlan
 from whisker.generation.recipe import Recipe
 from whisker.generation.sweeps import SweepPlan
 from whisker.generation.trials import TrialPlan
-from whisker.jobs.config import plain
+from whisker.jobs.config import maker, plain
 from whisker.jobs.folders import contents
 from whisker.jobs.job import Outcome, invocation
 from whisker.jobs.overrides import key_of
@@ -36,10 +36,10 @@ log = logging.getLogger(__name__)
 def recipe_from(cfg: DictConfig) -> Recipe:
     """The array, mechanics, protocol and engine that a config chooses."""
     with threadpool_limits(1):  # the last bits of the damping would otherwise depend on the number of cores
-        array = instantiate(cfg.array, _convert_="all")
-        mechanics = instantiate(cfg.mechanics, array, _convert_="all")
-    protocol = instantiate(cfg.protocol, array, _convert_="all")
-    return Recipe(array, mechanics, protocol, instantiate(cfg.simulator, _convert_="all"))
+        array = maker(cfg.array)()
+        mechanics = maker(cfg.mechanics)(array)
+    protocol = maker(cfg.protocol)(array)
+    return Recipe(array, mechanics, protocol, maker(cfg.simulator)())
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,18 @@ class SweepSetup(Setup):
     def plan(self) -> SweepPlan:
         cfg = self.cfg
         recipe = recipe_from(cfg)
-        plan = SweepPlan(instantiate(cfg.objects, _convert_="all"), recipe, plain(cfg)["groups"], cfg.seed)
+        plan = SweepPlan(maker(cfg.objects)(), recipe, plain(cfg)["groups"], cfg.seed)
         if plan.groups["dev"]:
             _warn_of_a_partial_dev(plan.objects)
+        return plan
+
+    def checked_plan(self, out: Path) -> SweepPlan:
+        plan = self.plan()
+        if "exact_shares" in self.cfg.objects and holds_dataset(out) and not was_begun_as(plan, out):
+            # Release 0.1 split objects by rank, and a dataset that it began keeps those splits.
+            ranked = replace(plan, objects=maker(self.cfg.objects)(exact_shares=True))
+            if was_begun_as(ranked, out):
+                return ranked
         return plan
 
 

@@ -3,4 +3,6 @@
 defaults:
   - override /objects: meshes
 
+objects:
+  exact_shares: true  # as when the study was run
 groups: {train: 10, val: 1, dev: 8, test: 3}

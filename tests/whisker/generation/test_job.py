@@ -44,7 +44,7 @@ def small_chunks(monkeypatch):
 
 
 def plan_of(root, **engine):
-    return SweepPlan(meshes(root), replace(TOY, engine=ToyEngine(**engine)), GROUPS)
+    return SweepPlan(meshes(root, exact_shares=True), replace(TOY, engine=ToyEngine(**engine)), GROUPS)
 
 
 def examples_of(folder):

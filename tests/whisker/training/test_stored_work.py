@@ -130,7 +130,7 @@ def test_a_write_that_fails_names_its_file_and_the_same_command_then_finishes(da
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
-        with pytest.raises(SystemExit, match=r"Cannot write \S*last\.ckpt: File too large.*Make room"):
+        with pytest.raises(SystemExit, match=r"no room left to write \S*last\.ckpt .*Make room"):
             tiny_run(tmp_path / "run", data)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
