@@ -1,8 +1,9 @@
 from .bout import Bout as Bout
 from .bullet.engine import BulletEngine as BulletEngine
 from .engine import Engine as Engine
-from .engine import Trace as Trace
+from .engine import State as State
 from .errors import InputError as InputError
+from .errors import OverlapError as OverlapError
 from .errors import SimulationError as SimulationError
 from .motion import Motion as Motion
 from .objects.apparatus import concave as concave
@@ -19,6 +20,7 @@ from .rod.engine import RodEngine as RodEngine
 from .simulation import simulate as simulate
 from .simulation import whisk as whisk
 from .sweeps import SweepProtocol as SweepProtocol
+from .trace import Trace as Trace
 from .whiskers.array import WhiskerArray as WhiskerArray
 from .whiskers.array import rat_array as rat_array
 from .whiskers.array_table import array_from_table as array_from_table

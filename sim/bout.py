@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.checks import one_of
-from sim.engine import Trace
+from sim.trace import Trace
 from sim.whiskers.array import Floats, WhiskerArray, follicle_frames
 
 if TYPE_CHECKING:
@@ -65,9 +65,7 @@ class Bout(Trace):
     array: WhiskerArray
 
     def __repr__(self) -> str:
-        count, touched = len(self.array), self.touching.any(axis=0).sum()
-        whiskers = "1 whisker" if count == 1 else f"{count} whiskers"
-        return f"<Bout: {self.duration:g} s at {self.rate:g} Hz, {whiskers} ({touched} touched), {self.frame} frame>"
+        return f"<Bout: {self.duration:g} s at {self.rate:g} Hz, {self._whiskers_in_words()}, {self.frame} frame>"
 
     @property
     def whiskers(self) -> tuple[str, ...]:

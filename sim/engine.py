@@ -1,70 +1,143 @@
-"""What every engine takes and gives."""
+"""What every engine does: prepare a mesh, start a simulation, and advance it."""
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.checks import number, whole_number
 from sim.errors import InputError
-from sim.motion import Motion
+from sim.motion import STILL, Motion
 from sim.objects.mesh import Mesh
+from sim.trace import SENSED_LINKS as SENSED_LINKS
+from sim.trace import Trace as Trace
 from sim.whiskers.array import Floats
 from sim.whiskers.mechanics import Mechanics
-
-SENSED_LINKS = 3
-"""Signals are read at the joints of this many links, from the base."""
 
 MAX_REFINE = 4096
 MAX_STEPS = 10**8
 
+MAX_JUMP = 1e-6
+"""How far a motion may begin from where the last one ended, in mm and in each number of a quaternion."""
+
 Body = TypeVar("Body")
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """What happened in one simulation. Everything is in the head frame.
+class State:
+    """A simulation in progress. `Engine.start` makes one, and `Engine.advance` changes it.
+
+    It holds each whisker's shape, velocity, contacts and choice of steps, and the motion so far, since a whisker that
+    cannot be solved starts over. The body and the mechanics are constants that any number of states may share.
 
     Attributes
     ----------
-    signals
-        ``(time, whisker, link, force|moment, axis)`` in mN and mN·mm: the load that the whisker beyond puts on the
-        joint at each link's proximal end, averaged over each sample's interval.
-    touching
-        ``(time, whisker)``: did the object push on the whisker during the sample?
-    nodes
-        ``(time, whisker, node, 3)`` joints and tips at the end of each sample, in mm; NaN past a whisker's tip. Only
-        with ``shapes=True``.
-    contacts
-        ``(time, whisker, 3)`` where the object pushed hardest at the end of each sample, in mm; NaN if it did not. Only
-        with ``shapes=True``.
+    engine, body, mechanics
+        What it was started with.
+    plan
+        The ``poses`` that it was started with, whose speeds decide the steps.
+    time
+        The simulated time so far, in s.
+    samples
+        How many samples have been recorded so far.
+    object_pose, follicle_poses
+        ``(7,)`` and ``(whisker, 7)`` as in `sim.Motion`: where the next motion must begin.
+    closed
+        True after `close` or a failed `Engine.advance`. A closed state cannot be advanced.
+
+    Examples
+    --------
+    >>> import sim
+    >>> engine, mechanics = sim.RodEngine(), sim.measured_mechanics(sim.rat_array(whiskers=["C1", "C2"]))
+    >>> body = engine.prepare(sim.pole().placed((20, 5, 0)))
+    >>> motion = sim.Motion.linear((0, -100, 0), duration=0.5)
+    >>> state = engine.start(body, mechanics, motion)
+    >>> traces = [engine.advance(state, motion.between(k / 100, (k + 1) / 100), samples=1) for k in range(50)]
+    >>> state
+    <State: 2 whiskers after 0.5 s>
+    >>> sim.Trace.join(traces)
+    <Trace: 50 samples, 2 whiskers (2 touched)>
     """
 
-    signals: NDArray[np.float32]
-    touching: NDArray[np.bool_]
-    nodes: Floats | None = None
-    contacts: Floats | None = None
+    def __init__(self, engine: Engine[Any], body: Any, mechanics: Mechanics, plan: Motion) -> None:
+        self.engine = engine
+        self.body = body
+        self.mechanics = mechanics
+        self.plan = plan
+        self.time = 0.0
+        self.samples = 0
+        self.closed = False
+        self._failure = ""
+        self._still = np.array([STILL]).repeat(len(mechanics), axis=0)
+        self._history: list[Motion] = []
+        self._move_to(plan, key=0)
 
-    @classmethod
-    def blank(cls, mechanics: Mechanics, samples: int, shapes: bool) -> Trace:
-        """A trace for an engine to fill in."""
-        size = (samples, len(mechanics))
-        nodes = max(map(len, mechanics.chains)) + 1
-        return cls(
-            np.zeros((*size, SENSED_LINKS, 2, 3), np.float32),
-            np.zeros(size, np.bool_),
-            np.full((*size, nodes, 3), np.nan) if shapes else None,
-            np.full((*size, 3), np.nan) if shapes else None,
-        )
+    def __repr__(self) -> str:
+        whiskers = "1 whisker" if len(self.mechanics) == 1 else f"{len(self.mechanics)} whiskers"
+        closed = ", closed" if self.closed else ""
+        return f"<State: {whiskers} after {self.time:g} s{closed}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free what the engine holds for this state. A ``with`` block does so too, as does dropping the state."""
+        self.closed = True
+        self._history.clear()
+
+    def motion_through(self, motion: Motion) -> Motion:
+        """For engines: all the motion from time 0 to the end of this one, which is being advanced through."""
+        return Motion.join([*self._history, motion]) if self._history else motion
+
+    def _follicles_at(self, motion: Motion, key: int) -> Floats:
+        return self._still if motion.follicle_poses is None else motion.follicle_poses[key]
+
+    def _move_to(self, motion: Motion, key: int) -> None:
+        self._object_pose = motion.object_poses[key].copy()
+        self._follicle_poses = self._follicles_at(motion, key).copy()
+
+    @property
+    def object_pose(self) -> Floats:
+        return self._object_pose.copy()
+
+    @property
+    def follicle_poses(self) -> Floats:
+        return self._follicle_poses.copy()
+
+    def _check_continued_by(self, motion: Motion, samples: int) -> None:
+        if self.closed:
+            reason = f"its last advance failed ({self._failure})" if self._failure else "it has been closed"
+            raise InputError(f"This state cannot go on, because {reason}. Start a new one.")
+        _check_motion("motion", motion, self.mechanics)
+        if not isinstance(samples, int | np.integer) or isinstance(samples, bool):
+            raise InputError(f"samples={samples!r} must be a whole number.")
+        if samples < 1:
+            raise InputError(f"A simulation needs at least one sample, not {samples}: raise the duration or the rate.")
+        if motion.scale != self.plan.scale:
+            raise InputError(f"The motion has scale={motion.scale:g}, but the object began at {self.plan.scale:g}.")
+        interval = motion.duration / samples
+        if self.samples and not math.isclose(interval, self.time / self.samples, rel_tol=1e-6):
+            raise InputError(
+                f"These samples would last {interval:.9g} s each, and the earlier ones lasted "
+                f"{self.time / self.samples:.9g} s. A state keeps one rate."
+            )
+        if _jumps(self._object_pose, motion.object_poses[0]):
+            raise InputError("The object cannot jump. Begin the motion's object_poses with state.object_pose.")
+        if _jumps(self._follicle_poses, self._follicles_at(motion, 0)):
+            raise InputError("A follicle cannot jump. Begin the motion's follicle_poses with state.follicle_poses.")
 
 
 @dataclass(frozen=True)
 class Engine(ABC, Generic[Body]):
-    """A way to compute whisker loads. It keeps nothing from one run to the next that could change a result.
+    """A way to compute whisker loads. It holds only options: all that changes in a simulation is in a `State`.
+
+    An engine of your own defines `prepare`, and then either `run`, or `_start` and `_advance` if it can be continued.
 
     Attributes
     ----------
@@ -72,6 +145,18 @@ class Engine(ABC, Generic[Body]):
         Take steps this many times finer than the engine's default.
     friction
         Coulomb coefficient between whisker and object.
+
+    Examples
+    --------
+    >>> import sim
+    >>> class Numb(sim.Engine):
+    ...     def prepare(self, mesh):
+    ...         return mesh
+    ...
+    ...     def run(self, body, mechanics, motion, samples, shapes=False):
+    ...         return sim.Trace.blank(mechanics, samples, shapes)
+    >>> sim.whisk(duration=0.1, engine=Numb())
+    <Bout: 0.1 s at 110 Hz, 31 whiskers (0 touched), head frame>
     """
 
     refine: int = 1
@@ -83,11 +168,107 @@ class Engine(ABC, Generic[Body]):
 
     @abstractmethod
     def prepare(self, mesh: Mesh) -> Body:
-        """The mesh in the form that `run` takes. One body serves every pose and scale."""
+        """Put a mesh in the form that `start` and `run` take.
 
-    @abstractmethod
+        Parameters
+        ----------
+        mesh
+            The object, in any unit. A motion's ``scale`` turns that into mm.
+
+        Returns
+        -------
+        The body. It never changes, and one body serves every pose, scale and state.
+        """
+
+    def start(self, body: Body, mechanics: Mechanics, poses: Motion) -> State:
+        """Begin a simulation, with the whiskers at rest.
+
+        Parameters
+        ----------
+        body
+            From this engine's `prepare`.
+        mechanics
+            The whiskers.
+        poses
+            A motion whose first poses are where the object and the follicles start. The rest of it need not be
+            followed. It tells the engine how fast things will move, and each whisker's steps are chosen for that as in
+            `run`. So give the motion that you expect, or one as fast. A later motion that is faster gets finer steps.
+
+        Returns
+        -------
+        A `sim.State` at time 0, which has an example.
+        """
+        if not isinstance(mechanics, Mechanics):
+            raise InputError(f"mechanics is a {type(mechanics).__name__}; give sim.measured_mechanics(array).")
+        _check_motion("poses", poses, mechanics)
+        return self._start(body, mechanics, poses)
+
+    def advance(self, state: State, motion: Motion, samples: int, shapes: bool = False, *, last: bool = False) -> Trace:
+        """Continue a simulation through one more stretch of motion.
+
+        Parameters
+        ----------
+        state
+            From this engine's `start`. It is changed in place.
+        motion
+            Its times count from 0 again, and its first poses are those at which the state stands.
+        samples
+            How many equal samples to cut the motion into. They must last as long in every call.
+        shapes
+            Also record the whiskers' ``nodes`` and the points of their ``contacts``.
+        last
+            Close the state afterwards. The engine then saves the time and memory of keeping it.
+
+        Returns
+        -------
+        A `sim.Trace` of these samples alone. `sim.State` has an example.
+
+        Raises
+        ------
+        InputError
+            If the motion does not continue the state, which is then unchanged and can still be used.
+        OverlapError
+            If the object starts through a whisker or runs into a follicle. The state is closed.
+        SimulationError
+            If a step cannot be solved. The state is closed.
+        """
+        if not isinstance(state, State) or (state.engine is not self and state.engine != self):
+            raise InputError(f"state must come from the start of this engine, {self}.")
+        state._check_continued_by(motion, samples)
+        try:
+            trace = self._advance(state, motion, int(samples), shapes, last)
+        except BaseException as error:  # also an interrupt: some whiskers have moved on, and others have not
+            state._failure = str(error) or type(error).__name__
+            state.close()
+            raise
+        state.time += motion.duration
+        state.samples += int(samples)
+        state._move_to(motion, key=-1)
+        if last:
+            state.close()
+        else:
+            state._history.append(motion.copy())
+        return trace
+
     def run(self, body: Body, mechanics: Mechanics, motion: Motion, samples: int, shapes: bool = False) -> Trace:
-        """Simulate a motion, cut into equal samples.
+        """Simulate a whole motion from rest: `start`, and then `advance` once.
+
+        Parameters
+        ----------
+        body
+            From this engine's `prepare`.
+        mechanics
+            The whiskers.
+        motion
+            What the object and the follicles do.
+        samples
+            How many equal samples to cut the motion into.
+        shapes
+            Also record the whiskers' ``nodes`` and the points of their ``contacts``.
+
+        Returns
+        -------
+        A `sim.Trace`, which has an example.
 
         Raises
         ------
@@ -96,13 +277,34 @@ class Engine(ABC, Generic[Body]):
         SimulationError
             If a step cannot be solved.
         """
+        return self.advance(self.start(body, mechanics, motion), motion, samples, shapes, last=True)
+
+    def _start(self, body: Body, mechanics: Mechanics, poses: Motion) -> State:
+        """This engine's kind of `State`, for arguments that `start` has checked."""
+        raise InputError(f"{type(self).__name__} cannot be advanced in stretches: it has no _start and _advance.")
+
+    def _advance(self, state: Any, motion: Motion, samples: int, shapes: bool, last: bool) -> Trace:
+        """Move the whiskers of a state, for arguments that `advance` has checked. That also keeps the state's clock."""
+        raise NotImplementedError
 
 
-def check_run(mechanics: Mechanics, motion: Motion, samples: int, steps_per_sample: int) -> None:
-    """Refuse a run whose parts do not fit together, or that would never end."""
-    if samples < 1:
-        raise InputError(f"A simulation needs at least one sample, not {samples}: raise the duration or the rate.")
-    if samples * steps_per_sample > MAX_STEPS:
+def check_step_count(steps: float) -> None:
+    """Refuse a simulation that would never end."""
+    if steps > MAX_STEPS:
         raise InputError(f"This simulation takes over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
+
+
+def _check_motion(name: str, motion: Motion, mechanics: Mechanics) -> None:
+    if not isinstance(motion, Motion):
+        raise InputError(f"{name} is a {type(motion).__name__}; it must be a sim.Motion.")
     if motion.follicle_poses is not None and motion.follicle_poses.shape[1] != len(mechanics):
         raise InputError(f"The motion moves {motion.follicle_poses.shape[1]} follicles, not {len(mechanics)}.")
+
+
+def _jumps(before: Floats, after: Floats) -> bool:
+    """Do some poses differ by more than rounding? A quaternion and its negative are the same rotation."""
+    if before.tobytes() == after.tobytes() or np.abs(after - before).max() <= MAX_JUMP:
+        return False
+    negated = after * (1, 1, 1, -1, -1, -1, -1)
+    gaps = np.minimum(np.abs(after - before).max(axis=-1), np.abs(negated - before).max(axis=-1))
+    return bool(gaps.max() > MAX_JUMP)

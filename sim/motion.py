@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,16 @@ class Motion:
     follicle_poses
         ``(key, whisker, 7)``: each follicle's shift from its base point and its rotation about that point. None holds
         the follicles still.
+
+    Examples
+    --------
+    An object moves 20 mm caudally in half a second, and then stays there.
+
+    >>> import sim
+    >>> start, end = (0, 0, 0, 0, 0, 0, 1), (0, -20, 0, 0, 0, 0, 1)
+    >>> motion = sim.Motion(times=[0, 0.5, 1], object_poses=[start, end, end])
+    >>> motion.duration, motion.object_at([0.25])[0, :3].tolist()
+    (1.0, [0.0, -10.0, 0.0])
     """
 
     times: Floats
@@ -41,18 +52,19 @@ class Motion:
 
     def __post_init__(self) -> None:
         times = np.array(self.times, dtype=np.float64)
-        if times.ndim != 1 or len(times) < 2 or times[0] != 0 or not (np.diff(times) > 0).all() or times[-1] == np.inf:
+        rises = times.ndim == 1 and len(times) >= 2 and (times[1:] > times[:-1]).all()
+        if not rises or times[0] != 0 or times[-1] == np.inf:
             raise InputError("A motion's times must be finite and rise from 0, with at least two of them.")
         positive("scale", self.scale)
         object.__setattr__(self, "times", times)
         object.__setattr__(self, "object_poses", _poses("object_poses", self.object_poses, len(times), ndim=2))
         if self.follicle_poses is not None:
-            object.__setattr__(
-                self, "follicle_poses", _poses("follicle_poses", self.follicle_poses, len(times), ndim=3)
-            )
+            follicle_poses = _poses("follicle_poses", self.follicle_poses, len(times), ndim=3)
+            object.__setattr__(self, "follicle_poses", follicle_poses)
 
     @property
     def duration(self) -> float:
+        """In s."""
         return float(self.times[-1])
 
     def object_at(self, times: Floats) -> Floats:
@@ -65,6 +77,74 @@ class Motion:
             poses[:, 3:] = turning(np.clip(times, 0, self.duration)).as_quat()
         return poses
 
+    def between(self, start: float, stop: float) -> Motion:
+        """A stretch of this motion, as `Engine.advance` takes it.
+
+        Parameters
+        ----------
+        start, stop
+            In s, within the motion's duration.
+
+        Returns
+        -------
+        A `Motion` whose times count from 0 at ``start``.
+
+        Examples
+        --------
+        >>> import sim
+        >>> stretch = sim.Motion.linear((0, -100, 0), duration=1.0).between(0.25, 0.5)
+        >>> stretch.times.tolist(), stretch.object_poses[:, 1].tolist()
+        ([0.0, 0.25], [-25.0, -50.0])
+        """
+        rounding = 1e-12 * self.duration
+        if not (0 <= start < stop - 2 * rounding and stop <= self.duration + rounding):
+            raise InputError(f"A stretch from {start} to {stop} s does not lie in a motion of {self.duration:g} s.")
+        first = int(self.times.searchsorted(start + rounding)) - 1
+        last = int(self.times.searchsorted(stop - rounding))
+        keys = self.times[first : last + 1]
+        times = keys - start
+        times[0], times[-1] = 0.0, stop - start
+
+        def cut(all_poses: Floats) -> Floats:
+            poses = all_poses[first : last + 1].copy()
+            if start > keys[0] + rounding:
+                poses[0] = _blend(all_poses[first], all_poses[first + 1], (start - keys[0]) / (keys[1] - keys[0]))
+            if stop < keys[-1] - rounding:
+                poses[-1] = _blend(all_poses[last - 1], all_poses[last], (stop - keys[-2]) / (keys[-1] - keys[-2]))
+            return poses
+
+        follicle_poses = None if self.follicle_poses is None else cut(self.follicle_poses)
+        return self._with_keys(times, cut(self.object_poses), follicle_poses)
+
+    def copy(self) -> Motion:
+        """The same motion, with arrays of its own."""
+        follicle_poses = None if self.follicle_poses is None else self.follicle_poses.copy()
+        return self._with_keys(self.times.copy(), self.object_poses.copy(), follicle_poses)
+
+    def _with_keys(self, times: Floats, object_poses: Floats, follicle_poses: Floats | None) -> Motion:
+        """A motion from keys that are known to be sound. Checking them would cost more than simulating a sample."""
+        motion = object.__new__(Motion)
+        vars(motion).update(times=times, object_poses=object_poses, scale=self.scale, follicle_poses=follicle_poses)
+        return motion
+
+    @staticmethod
+    def join(motions: Iterable[Motion]) -> Motion:
+        """One motion from several that each begin where the one before ends, as `Engine.advance` requires."""
+        first, *rest = parts = list(motions)
+        times = [first.times]
+        for part in rest:
+            times.append(times[-1][-1] + part.times[1:])
+        object_poses = np.concatenate([first.object_poses, *(part.object_poses[1:] for part in rest)])
+        counts = [part.follicle_poses.shape[1] for part in parts if part.follicle_poses is not None]
+        follicle_poses = None
+        if counts:
+            each = [
+                np.tile(STILL, (len(part.times), counts[0], 1)) if part.follicle_poses is None else part.follicle_poses
+                for part in parts
+            ]
+            follicle_poses = np.concatenate([each[0], *(poses[1:] for poses in each[1:])])
+        return first._with_keys(np.concatenate(times), object_poses, follicle_poses)
+
     @classmethod
     def linear(
         cls,
@@ -74,7 +154,29 @@ class Motion:
         rotation: ArrayLike = STILL[3:],
         scale: float = 1.0,
     ) -> Motion:
-        """A passive sweep: the object moves at ``velocity`` (mm/s) without turning, and the follicles stay still."""
+        """A passive sweep: the object moves in a straight line without turning, and the follicles stay still.
+
+        Parameters
+        ----------
+        velocity
+            ``(3,)`` in mm/s, in the head frame.
+        duration
+            In s.
+        start, rotation
+            The object's first pose: a shift ``(3,)`` in mm, and a unit quaternion ``(x, y, z, w)``.
+        scale
+            mm per unit of the mesh.
+
+        Returns
+        -------
+        A `Motion` with two keys.
+
+        Examples
+        --------
+        >>> import sim
+        >>> sim.Motion.linear((0, -100, 0), duration=0.5, start=(20, 10, 0)).object_poses[-1, :3].tolist()
+        [20.0, -40.0, 0.0]
+        """
         velocity = checked_velocity("velocity", velocity)
         positive("duration", duration)
         poses = np.empty((2, 7))
@@ -84,10 +186,27 @@ class Motion:
 
 
 def checked_velocity(name: str, velocity: ArrayLike) -> Floats:
+    """The velocity as three floats, or an error that names it."""
     values = np.asarray(velocity)
     if values.shape != (3,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
         raise InputError(f"{name} is {velocity!r}; it must be three finite numbers, in mm/s.")
     return values.astype(np.float64)
+
+
+def _blend(before: Floats, after: Floats, share: float) -> Floats:
+    """The ``(..., 7)`` poses that lie this share of the way from some poses to others."""
+    poses = before + share * (after - before)
+    first, second = before[..., 3:], after[..., 3:]
+    if first.tobytes() == second.tobytes():
+        return poses
+    second = second * np.copysign(1, (first * second).sum(axis=-1, keepdims=True))  # the short way round
+    angle = 2 * np.arcsin(np.linalg.norm(second - first, axis=-1, keepdims=True) / 2)
+    sinc = np.sinc(angle / np.pi)  # sin(x) / x, which has no trouble at 0
+    turned = (1 - share) * np.sinc((1 - share) * angle / np.pi) * first + share * np.sinc(
+        share * angle / np.pi
+    ) * second
+    poses[..., 3:] = np.where(angle > 0, turned / sinc, first)
+    return poses
 
 
 def _poses(name: str, values: ArrayLike, keys: int, ndim: int) -> Floats:

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from contextlib import closing
+import weakref
 from dataclasses import dataclass
-from functools import cache, partial
-
-import numpy as np
 
 from sim.bullet.pieces import Pieces, cached_pieces
-from sim.bullet.trajectory import Trajectory
-from sim.bullet.whisker import StepPlan, WhiskerRun
+from sim.bullet.planning import Stretch
+from sim.bullet.whisker import WhiskerRun
 from sim.bullet.world import MAX_LINKS, World
-from sim.engine import Engine, Trace, check_run
+from sim.engine import Engine, State, check_step_count
 from sim.errors import InputError, SimulationError
-from sim.motion import STILL, Motion
+from sim.motion import Motion
 from sim.objects.mesh import Mesh
+from sim.trace import Trace
 from sim.whiskers.mechanics import Mechanics
-
-STEPS_PER_SECOND = 3520
-MAX_TRAVEL = 0.1
-"""The most mm that object and resting whisker may move past each other in a step, at ``refine=1``."""
-
-MAX_STEPS = 2 * 10**7
-"""Paths are held in memory, at about 200 bytes a step."""
 
 RETRIES = 4
 """A whisker that fails starts over with half the step, at most this many times."""
@@ -34,58 +24,154 @@ RETRIES = 4
 class BulletEngine(Engine[Pieces]):
     """PyBullet's multibodies, collision detection and contact solver, with explicit springs.
 
-    At ``refine=1`` it takes at least 3,520 steps a second, and more for fast motions.
+    It is slow, and serves as an independent check of `RodEngine`. The methods are those of `Engine`.
+
+    Attributes
+    ----------
+    refine
+        Take steps this many times finer. At 1 there are at least 3,520 steps a second, and more for fast motions.
+    friction
+        Coulomb coefficient between whisker and object.
+
+    Examples
+    --------
+    >>> import sim
+    >>> array = sim.rat_array(whiskers=["C2"])
+    >>> sim.whisk(duration=0.05, rate=200, array=array, engine=sim.BulletEngine())
+    <Bout: 0.05 s at 200 Hz, 1 whisker (0 touched), head frame>
     """
 
     def prepare(self, mesh: Mesh) -> Pieces:
         return cached_pieces(mesh)
 
-    def run(self, body: Pieces, mechanics: Mechanics, motion: Motion, samples: int, shapes: bool = False) -> Trace:
-        check_run(mechanics, motion, samples, self.refine)
+    def _start(self, body: Pieces, mechanics: Mechanics, poses: Motion) -> BulletState:
+        if not isinstance(body, Pieces):
+            raise InputError(f"body is a {type(body).__name__}; it must come from this engine's prepare(mesh).")
         for name, chain in zip(mechanics.names, mechanics.chains, strict=True):
             if len(chain) > MAX_LINKS:
                 raise InputError(
                     f"Whisker {name} has {len(chain)} links, and PyBullet takes at most {MAX_LINKS}. "
                     "Raise the mechanics' link_length, or use the rod engine."
                 )
-        trace = Trace.blank(mechanics, samples, shapes)
-        plans = _Planner(body, mechanics, motion, samples)
-        with closing(World(body, motion.scale, self.friction)) as world:
-            for w, (name, chain) in enumerate(zip(mechanics.names, mechanics.chains, strict=True)):
-                for retry in range(RETRIES + 1):
-                    with closing(WhiskerRun(world, name, chain, plans.schedule(w, self.refine << retry))) as run:
-                        try:
-                            run.record(trace, w)
-                            break
-                        except SimulationError:
-                            if retry == RETRIES:
-                                raise
+        return BulletState(self, body, mechanics, poses)
+
+    def _advance(self, state: BulletState, motion: Motion, samples: int, shapes: bool, last: bool) -> Trace:
+        check_step_count(samples * self.refine)
+        stretch = state.stretch(motion, samples)
+        plan = None if state.samples else state.planned(stretch)
+        trace = Trace.blank(state.mechanics, samples, shapes)
+        for w in range(len(state.mechanics)):
+            if plan is not None:
+                state.choose_steps(w, plan, stretch)
+            if plan is not None or not state.keep_going(w, stretch, trace):
+                state.start_over(w, stretch, trace)
+            if last:
+                state.remove(w)
         return trace
 
 
-class _Planner:
-    """Chooses each whisker's step."""
+@dataclass
+class StepChoice:
+    """One whisker's steps in a sample at ``refine=1``, its retries, and whether its follicle moves."""
 
-    def __init__(self, body: Pieces, mechanics: Mechanics, motion: Motion, samples: int) -> None:
-        self.mechanics, self.motion, self.samples = mechanics, motion, samples
-        self.reach = body.size * motion.scale * math.sqrt(3) / 2
-        centre = np.multiply(body.centre, motion.scale)
-        self.object_path = cache(partial(Trajectory.through, motion.times, motion.object_poses, point=centre))
+    per_sample: int
+    moving: bool
+    retries: int = 0
 
-    def schedule(self, whisker: int, refine: int) -> StepPlan:
-        chain = self.mechanics.chains[whisker]
-        rate = max(STEPS_PER_SECOND, 5 * chain.linear_drag, 5 * chain.angular_drag)  # Bullet's drag is explicit
-        first = self._with_steps(whisker, math.ceil(rate * self.motion.duration / self.samples - 1e-6))
-        per_sample = refine * math.ceil(first.per_sample * max(1, np.diff(first.closing).max() / MAX_TRAVEL))
-        return first if per_sample == first.per_sample else self._with_steps(whisker, per_sample)
 
-    def _with_steps(self, whisker: int, per_sample: int) -> StepPlan:
-        motion, nodes, steps = self.motion, self.mechanics.chains[whisker].nodes, per_sample * self.samples
-        if steps > MAX_STEPS:
-            raise InputError(f"This takes PyBullet over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
-        still = np.tile(STILL, (len(motion.times), 1))
-        poses = still if motion.follicle_poses is None else motion.follicle_poses[:, whisker]
-        follicle = Trajectory.through(motion.times, poses + np.append(nodes[0], np.zeros(4)), steps)
-        path = self.object_path(steps)
-        travel = path.travel(self.reach) + follicle.travel(np.linalg.norm(nodes - nodes[0], axis=1).max())
-        return StepPlan(motion.duration / steps, per_sample, path, follicle, np.append(0, np.cumsum(travel)))
+class BulletState(State):
+    """Each whisker in a PyBullet world of its own, since Bullet steps all that a world holds at once."""
+
+    def __init__(self, engine: BulletEngine, body: Pieces, mechanics: Mechanics, plan: Motion) -> None:
+        super().__init__(engine, body, mechanics, plan)
+        self.choices: dict[int, StepChoice] = {}
+        self.runs: dict[int, WhiskerRun] = {}
+        self._worlds: list[World] = []
+        self._free_worlds: list[World] = []
+        self._close_worlds = weakref.finalize(self, _close_all, self._worlds)
+
+    def close(self) -> None:
+        super().close()
+        self.runs.clear()
+        self._close_worlds()
+
+    def stretch(self, motion: Motion, samples: int) -> Stretch:
+        return Stretch(self.body, self.mechanics, motion, samples)
+
+    def planned(self, first: Stretch) -> Stretch:
+        """The plan, cut into samples that are about as long as those of the first stretch."""
+        if first.motion is self.plan:
+            return first
+        return self.stretch(self.plan, max(1, round(self.plan.duration / first.interval)))
+
+    def choose_steps(self, w: int, plan: Stretch, first: Stretch) -> None:
+        """Choose a whisker's steps, for the plan and for the first stretch."""
+        self.choices[w] = StepChoice(plan.steps_needed(w, first.interval), plan.moves(w))
+        if first is not plan:
+            self._outgrows(self.choices[w], w, first)
+
+    def keep_going(self, w: int, stretch: Stretch, trace: Trace) -> bool:
+        """Continue a whisker with the steps that it has. If that will not do, choose others and return False."""
+        choice = self.choices[w]
+        if self._outgrows(choice, w, stretch):
+            return False
+        try:
+            self.runs[w].record(stretch.schedule(w, self._steps(choice)), trace, w)
+        except SimulationError:
+            if choice.retries == RETRIES:
+                raise
+            choice.retries += 1
+            return False
+        return True
+
+    def _outgrows(self, choice: StepChoice, w: int, stretch: Stretch) -> bool:
+        """Change a choice that will not do for a stretch, and say so. Bullet's whisker must then be built again."""
+        needed = stretch.steps_needed(w, stretch.interval, slack=1e-7)
+        is_faster = needed > choice.per_sample
+        begins_to_move = stretch.moves(w) and not choice.moving
+        if is_faster:  # at least doubling the steps keeps new starts few, however the motion speeds up
+            choice.per_sample = max(needed, 2 * choice.per_sample) if self.samples else needed
+        choice.moving |= begins_to_move
+        return is_faster or begins_to_move
+
+    def start_over(self, w: int, stretch: Stretch, trace: Trace) -> None:
+        """Simulate a whisker from time 0 to the end of this stretch, with finer steps for as long as it fails."""
+        choice, name, chain = self.choices[w], self.mechanics.names[w], self.mechanics.chains[w]
+        whole, recorded = stretch, trace
+        if self.samples:
+            whole = self.stretch(self.motion_through(stretch.motion), self.samples + stretch.samples)
+            recorded = Trace.blank(self.mechanics, whole.samples, trace.nodes is not None)
+        while True:
+            self.remove(w)
+            schedule = whole.schedule(w, self._steps(choice))
+            self.runs[w] = WhiskerRun(self._free_world(), name, chain, schedule.step, choice.moving)
+            try:
+                self.runs[w].record(schedule, recorded, w)
+                break
+            except SimulationError:
+                if choice.retries == RETRIES:
+                    raise
+                choice.retries += 1
+        if self.samples:
+            trace.revise(w, recorded)
+
+    def remove(self, w: int) -> None:
+        """Take a whisker out of its world, if it is in one. The next whisker can then use that world."""
+        run = self.runs.pop(w, None)
+        if run is not None:
+            run.close()
+            self._free_worlds.append(run.world)
+
+    def _steps(self, choice: StepChoice) -> int:
+        return choice.per_sample * self.engine.refine * 2**choice.retries
+
+    def _free_world(self) -> World:
+        if self._free_worlds:
+            return self._free_worlds.pop()
+        self._worlds.append(World(self.body, self.plan.scale, self.engine.friction))
+        return self._worlds[-1]
+
+
+def _close_all(worlds: list[World]) -> None:
+    for world in worlds:
+        world.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,12 +36,19 @@ class Trajectory:
         positions = np.stack([np.interp(grid, times, axis) for axis in poses[:, :3].T], axis=1)
         if (poses[:, 3:] == poses[0, 3:]).all():
             quaternions, turns = np.broadcast_to(poses[0, 3:], (steps + 1, 4)), np.broadcast_to(0.0, (steps, 3))
-            positions += Rotation.from_quat(poses[0, 3:]).apply(point)
+            if np.any(point):
+                positions += Rotation.from_quat(poses[0, 3:]).apply(point)
         else:
             rotations = Slerp(times, Rotation.from_quat(poses[:, 3:]))(grid)
             quaternions, turns = rotations.as_quat(), (rotations[1:] * rotations[:-1].inv()).as_rotvec()
             positions += rotations.apply(point)
         return cls(positions, quaternions, np.diff(positions, axis=0), turns)
+
+    @cached_property
+    def swerves(self) -> list[bool]:
+        """For each step: is it the first, or does the body move otherwise than in the step before?"""
+        changes = np.diff(np.hstack([self.shifts, self.turns]), axis=0)
+        return [True, *(np.abs(changes).max(axis=1) > 1e-12).tolist()]
 
     def travel(self, reach: float) -> Floats:
         """``(step,)`` bounds, in mm, on how far any point within ``reach`` mm of the body's origin moves."""

@@ -130,10 +130,11 @@ class Multibody:
             for radius, length in zip(chain.radius, self.lengths, strict=True)
         ]
         n = len(chain)
+        self.follicle = call("createCollisionShape", pybullet.GEOM_SPHERE, radius=chain.radius[0])
         self.body = call(
             "createMultiBody",
             baseMass=HEAVY * moving,
-            baseCollisionShapeIndex=call("createCollisionShape", pybullet.GEOM_SPHERE, radius=chain.radius[0]),
+            baseCollisionShapeIndex=self.follicle,
             linkMasses=(chain.mass * KILOGRAM).tolist(),
             linkCollisionShapeIndices=capsules,
             linkVisualShapeIndices=[-1] * n,
@@ -218,13 +219,17 @@ class Multibody:
         joints = centres - self.chain.centre[:, None] * links
         return np.vstack([joints, joints[-1] + links[-1]]), centres, velocities * SECOND
 
-    def gap(self, within: float, follicle: bool = False) -> float:
-        """The distance in mm from the object to the links' axes, or to the base point; ``within`` if it is farther."""
-        only = {"linkIndexA": -1} if follicle else {}
-        search = max(within - LOOKOUT, 0)
-        found = self.world.call("getClosestPoints", self.body, self.world.body, search, **only)
+    def gap(self, within: float) -> float:
+        """The distance in mm from the object to the links' axes, or ``within`` if it is farther."""
+        found = self.world.call("getClosestPoints", self.body, self.world.body, max(within - LOOKOUT, 0))
         radii = np.append(self.chain.radius, self.chain.radius[0]) + LOOKOUT
         return min([within, *(point[8] + radii[point[3]] for point in found)])
+
+    def follicle_gap(self, position: Floats, within: float) -> float:
+        """The same for the base point, if it were at this position. The whisker is not disturbed."""
+        probe = {"collisionShapeA": self.follicle, "collisionShapePositionA": position.tolist()}
+        found = self.world.call("getClosestPoints", -1, self.world.body, max(within - LOOKOUT, 0), **probe)
+        return min([within, *(point[8] + self.chain.radius[0] + LOOKOUT for point in found)])
 
 
 def _link_frames(nodes: Floats) -> Floats:

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from sim.bout import Bout
 from sim.checks import whole_number
 from sim.engine import Engine
-from sim.errors import InputError, SimulationError
+from sim.errors import InputError, SimulationError, WhiskerFailure
 from sim.motion import Motion
 from sim.objects.apparatus import APPARATUS
 from sim.objects.mesh import Mesh
@@ -156,9 +156,11 @@ class TrialRunner:
             yield
         except (InputError, SimulationError) as error:
             message = f"{self.protocol.table}, line {trial.line} ({trial.stimulus}): {error}"
-            if "approach=" in message:
+            if not isinstance(error, WhiskerFailure):
+                raise type(error)(message) from None
+            if error.cause == "starts_through" and not (trial.placement.approach or self.protocol.approach):
                 message += " That is a column of the table or, for all its rows, protocol.approach."
-            raise type(error)(message) from None
+            raise error.with_message(message) from None
 
 
 def run_trials(

@@ -1,15 +1,19 @@
-"""How the engine's kernels are compiled and cached."""
+"""How the kernels of the rod engine and of the networks are compiled and cached."""
 
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 from numba.core.caching import IndexDataCacheFile
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,6 +46,25 @@ def entry(function: Function) -> Function:
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         compiled._cache._cache_file.__class__ = _NamedByContent
     return compiled
+
+
+class _CompilingNotice(event.Listener):
+    """Explains the wait, once in a process. Numba sends this event only when the cache does not have the code."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if self.given or not started.data["dispatcher"].py_func.__qualname__.endswith(_SOURCES):
+            return
+        self.given = True
+        # Python shows a warning even when no logging has been set up.
+        log.warning("Vibrissa is compiling its numerical code for this computer. This takes up to a minute, once.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())
 
 
 class _NamedByContent(IndexDataCacheFile):

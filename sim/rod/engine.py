@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.engine import SENSED_LINKS, Engine, Trace, check_run
-from sim.errors import OverlapError, SimulationError
-from sim.motion import STILL, Motion
+from sim.engine import Engine, State, check_step_count
+from sim.errors import InputError, OverlapError, SimulationError
+from sim.motion import Motion
 from sim.objects.mesh import Mesh
-from sim.rod.schedule import approach_speeds
-from sim.rod.state import LINK, link_constants, new_scene
-from sim.rod.timeline import HITS_FOLLICLE, SOLVED, STARTS_THROUGH, UNSOLVED, run_whiskers
+from sim.rod.schedule import raise_top_speeds
+from sim.rod.state import LINK, PROGRESS, UNCHECKED, link_constants, new_scene
+from sim.rod.timeline import HITS_FOLLICLE, SOLVED, STARTS_THROUGH, run_whiskers
 from sim.rod.tree import Tree, build_tree
+from sim.trace import Trace
 from sim.whiskers.array import Floats
-from sim.whiskers.mechanics import Chain, Mechanics
+from sim.whiskers.mechanics import Mechanics
 
 STEP_RATE = 110.0
 """The fewest steps a second, at ``refine=1``."""
@@ -32,83 +32,179 @@ MAX_TURN = 0.05
 RETRIES = (2, 4)
 """A whisker that cannot be solved starts over, with steps this many times finer."""
 
+_ROUNDING = 1e-7
+"""A stretch that is faster than the plan by less than this share is taken to be just as fast."""
+
+_NO_FOLLICLES = np.empty((0, 0, 7))
+_NO_SHAPES = np.empty((0, 0, 0, 3)), np.empty((0, 0, 3))
+
 
 @dataclass(frozen=True)
 class RodEngine(Engine[Tree]):
     """The fast engine: implicit dynamics of linked whiskers against any soup of triangles.
 
-    At ``refine=1`` it takes at least 110 steps a second and one a sample, and more for fast motions and hard moments.
-    Each whisker has steps of its own, so its signals do not depend on the others.
+    Each whisker has steps of its own, so its signals do not depend on the others. The methods are those of `Engine`.
+
+    Attributes
+    ----------
+    refine
+        Take steps this many times finer. At 1 the engine takes at least 110 steps a second and one a sample, and more
+        for fast motions and hard moments.
+    friction
+        Coulomb coefficient between whisker and object.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.simulate(sim.pole().placed((20, 5, 0)), duration=0.5, engine=sim.RodEngine(refine=4, friction=0.1)).shape
+    (55, 31, 3, 2, 3)
     """
 
     def prepare(self, mesh: Mesh) -> Tree:
         return build_tree(mesh.triangles())
 
-    def run(self, body: Tree, mechanics: Mechanics, motion: Motion, samples: int, shapes: bool = False) -> Trace:
-        check_run(mechanics, motion, samples, self.refine)
-        constants, starts, bases, lengths = _constants(mechanics)
-        follicles, moving = np.empty((len(mechanics), 0, 7)), np.zeros(len(mechanics), np.bool_)
-        if motion.follicle_poses is not None:
-            follicles = motion.follicle_poses.transpose(1, 0, 2).copy()
-            moving = (follicles != STILL).any(axis=(1, 2))
-        speeds, spins = np.empty((2, len(mechanics)))
-        approach_speeds(motion.times, motion.object_poses, follicles, bases, lengths, speeds, spins)
-        interval, rates = motion.duration / samples, np.maximum(speeds / MAX_TRAVEL, spins / MAX_TURN).clip(STEP_RATE)
-        counts = self.refine * np.ceil(interval * rates * (1 - 1e-9))
-        check_run(mechanics, motion, samples, counts.max())
-        steps = counts.astype(np.int64)
+    def _start(self, body: Tree, mechanics: Mechanics, poses: Motion) -> RodState:
+        if not isinstance(body, np.ndarray):
+            raise InputError(f"body is a {type(body).__name__}; it must come from this engine's prepare(mesh).")
+        return RodState(self, body, mechanics, poses)
 
-        trace = Trace.blank(mechanics, samples, shapes)
-        nodes, contacts = np.empty((0, 0, 0, 3)), np.empty((0, 0, 3))
-        if trace.nodes is not None and trace.contacts is not None:
-            nodes, contacts = trace.nodes, trace.contacts
-            for w, chain in enumerate(mechanics.chains):
-                _put_at_rest(trace, w, chain)
-        scene, loads = new_scene(motion.scale, self.friction), np.empty((SENSED_LINKS, 2, 3))
-        whiskers = constants, starts, np.empty(np.diff(starts).max(), LINK)
-        keys = motion.times, motion.object_poses, follicles, moving, speeds
-        out = trace.signals, trace.touching, nodes, contacts, loads
-
-        def solve(first: int, stop: int, finer: int = 1) -> tuple[int, int, float]:
-            timing = interval, steps * finer, math.sqrt(self.refine * finer)
-            return run_whiskers(body, scene, whiskers, keys, timing, out, first, stop)
-
-        outcome, w, time = solve(0, len(mechanics))
-        while outcome == UNSOLVED:
-            for finer in RETRIES:
-                _put_at_rest(trace, w, mechanics.chains[w])
-                if solve(w, w + 1, finer)[0] == SOLVED:
-                    break
-            else:
+    def _advance(self, state: RodState, motion: Motion, samples: int, shapes: bool, last: bool) -> Trace:
+        state.choose_steps(motion, samples)
+        if not state.samples:
+            state.make_room(shared=last)
+        trace = _resting_trace(state, samples, shapes)
+        first, count = 0, len(state.mechanics)
+        while first < count:
+            outcome, w, time = state.solve(motion, trace, first, count)
+            if outcome == SOLVED:
                 break
-            outcome, w, time = solve(w + 1, len(mechanics))
-        if outcome == SOLVED:
-            return trace
-        name = mechanics.names[w]
-        if outcome == STARTS_THROUGH:
-            raise OverlapError(f"The object starts through whisker {name}. Start it clear of the array.")
-        if outcome == HITS_FOLLICLE:
-            raise OverlapError(f"The object hits the face, at the follicle of {name}, after {time:.3f} s. Move it out.")
-        raise SimulationError(
-            f"The step at {time:.3f} s could not be solved for whisker {name}, which the object may have trapped. "
-            "Move the object a little, or raise refine."
-        )
+            name = state.mechanics.names[w]
+            if outcome == HITS_FOLLICLE:
+                raise OverlapError.hits_follicle(name, state.time + time)
+            if outcome == STARTS_THROUGH and not state.samples:
+                raise OverlapError.starts_through(name)
+            if not _retry(state, w, motion, trace):
+                raise SimulationError.unsolved(name, state.time + time)
+            first = w + 1
+        return trace
 
 
-def _put_at_rest(trace: Trace, w: int, chain: Chain) -> None:
-    """What a whisker's column holds for as long as it sleeps."""
-    trace.signals[:, w], trace.touching[:, w] = 0, False
-    if trace.nodes is not None and trace.contacts is not None:
-        trace.nodes[:, w, : len(chain) + 1], trace.contacts[:, w] = chain.nodes, np.nan
+class RodState(State):
+    """Each whisker's `PROGRESS` record and its `LINK` records."""
+
+    def __init__(self, engine: RodEngine, body: Tree, mechanics: Mechanics, plan: Motion) -> None:
+        super().__init__(engine, body, mechanics, plan)
+        self.constants = _constants(mechanics)
+        self.scene = new_scene(plan.scale, engine.friction)
+        self.progress = self.constants.progress_at_rest.view(np.uint8).copy().view(PROGRESS)  # bytes copy faster
+        self.links = np.empty(0, LINK)
+        self.most_steps = 0.0
+        self._raise_top_speeds(plan, 0.0)
+
+    def make_room(self, shared: bool) -> None:
+        """Allocate the links. Whiskers that will not be continued can use the same records, one after another."""
+        if shared:
+            self.links = np.empty(self.constants.resting_nodes.shape[1], LINK)
+        else:
+            self.links = np.empty(len(self.constants.links), LINK)
+            self.progress["first_link"] = self.constants.starts[:-1]
+
+    def choose_steps(self, motion: Motion, samples: int) -> None:
+        """Set each whisker's steps in a sample from its top speeds. They stay until a motion is faster than those."""
+        is_first = not self.samples
+        is_plan = is_first and motion is self.plan
+        is_faster = not is_plan and self._raise_top_speeds(motion, _ROUNDING)
+        if is_first or is_faster:
+            rates = np.maximum(self.progress["speed"] / MAX_TRAVEL, self.progress["spin"] / MAX_TURN)
+            counts = np.ceil(motion.duration / samples * np.maximum(rates, STEP_RATE) * (1 - 1e-9))
+            self.most_steps = self.engine.refine * float(counts.max())
+            check_step_count(self.most_steps)
+            self.progress["steps"] = counts
+        check_step_count(samples * self.most_steps)
+
+    def solve(self, motion: Motion, trace: Trace, first: int, stop: int) -> tuple[int, int, float]:
+        """Take a range of whiskers through a motion, as `run_whiskers` does."""
+        whiskers = self.constants.links, self.constants.starts, self.progress, self.links
+        shapes = _NO_SHAPES if trace.nodes is None else (trace.nodes, trace.contacts)
+        out: Any = trace.signals, trace.touching, *shapes
+        return run_whiskers(self.body, self.scene, whiskers, _keys(motion), int(self.engine.refine), out, first, stop)
+
+    def start_over(self, w: int, finer: int) -> None:
+        """Put a whisker back at time 0, with steps that are this many times finer than at first."""
+        progress = self.progress[w]
+        progress["mode"], progress["halvings"], progress["finer"] = UNCHECKED, 0, finer
+        progress["follicle_safe_until"] = np.inf  # the object has already been seen to miss the follicle
+
+    def _raise_top_speeds(self, motion: Motion, slack: float) -> bool:
+        return raise_top_speeds(_keys(motion), self.constants.bases, self.constants.lengths, self.progress, slack)
+
+
+def _retry(state: RodState, w: int, motion: Motion, trace: Trace) -> bool:
+    """Simulate a whisker again from time 0, with finer steps each time. Returns whether that solved it."""
+    whole_motion = state.motion_through(motion)
+    follicle_safe_until = state.progress[w]["follicle_safe_until"] - motion.duration
+    for finer in RETRIES:
+        if finer <= state.progress[w]["finer"]:
+            continue
+        state.start_over(w, finer)
+        whole = _resting_trace(state, state.samples + len(trace.signals), trace.nodes is not None)
+        if state.solve(whole_motion, whole, w, w + 1)[0] == SOLVED:
+            state.progress[w]["follicle_safe_until"] = follicle_safe_until
+            trace.revise(w, whole)
+            return True
+    return False
+
+
+def _keys(motion: Motion) -> tuple[Floats, Floats, Floats]:
+    follicles = _NO_FOLLICLES if motion.follicle_poses is None else motion.follicle_poses
+    return motion.times, motion.object_poses, follicles
+
+
+def _resting_trace(state: RodState, samples: int, shapes: bool) -> Trace:
+    """What a trace holds for as long as the whiskers sleep."""
+    trace = Trace.blank(state.mechanics, samples, shapes)
+    if trace.nodes is not None:
+        trace.nodes[:] = state.constants.resting_nodes
+    return trace
+
+
+class RodConstants(NamedTuple):
+    """A `Mechanics` in the form that the kernels take.
+
+    Attributes
+    ----------
+    links, starts
+        All the whiskers' `CONSTANTS` records end to end, and ``(whisker + 1,)`` where each whisker's begin.
+    bases, lengths
+        ``(whisker, 3)`` and ``(whisker,)``, in mm.
+    resting_nodes
+        ``(whisker, node, 3)`` in mm, with NaN past each tip.
+    progress_at_rest
+        The `PROGRESS` records that every simulation begins with.
+    """
+
+    links: Any
+    starts: Any
+    bases: Floats
+    lengths: Floats
+    resting_nodes: Floats
+    progress_at_rest: Any
 
 
 @lru_cache(maxsize=8)
-def _constants(mechanics: Mechanics) -> tuple[Any, Any, Floats, Floats]:
-    """All the whiskers' constants end to end, where each whisker's begin, and each whisker's base point and length."""
+def _constants(mechanics: Mechanics) -> RodConstants:
     whiskers = [link_constants(chain) for chain in mechanics.chains]
-    return (
-        np.concatenate(whiskers),
-        np.cumsum([0, *map(len, whiskers)]),
-        np.array([chain.nodes[0] for chain in mechanics.chains]),
-        np.array([links["length"].sum() for links in whiskers]),
+    resting_nodes = np.full((len(whiskers), max(map(len, whiskers)), 3), np.nan)
+    for nodes, chain in zip(resting_nodes, mechanics.chains, strict=True):
+        nodes[: len(chain) + 1] = chain.nodes
+    progress = np.zeros(len(whiskers), PROGRESS)
+    progress["mode"], progress["finer"] = UNCHECKED, 1
+    progress["speed"] = 1e-9  # never zero, since clearances are divided by it
+    return RodConstants(
+        links=np.concatenate(whiskers),
+        starts=np.cumsum([0, *map(len, whiskers)]),
+        bases=resting_nodes[:, 0].copy(),
+        lengths=np.array([links["length"].sum() for links in whiskers]),
+        resting_nodes=resting_nodes,
+        progress_at_rest=progress,
     )

@@ -66,7 +66,9 @@ def push_and_release(
     nothing = build_tree(np.empty((0, 3, 3)))
     last = _run(nothing, new_scene(1, 0), links, load, float(step), tuple(map(float, astuple(settled))), nodes)
     if last < 0:
-        raise SimulationError(f"The step at {-last * step:.3f} s of a push on link {push.link} could not be solved.")
+        time = -last * step
+        message = f"The step at {time:.3f} s of a push on link {push.link} could not be solved."
+        raise SimulationError(message, time=time, cause="unsolved")
     return nodes[: last + 1], last < len(nodes)
 
 

@@ -6,16 +6,18 @@ import math
 from typing import Any, NamedTuple
 
 from sim.rod.compiler import entry, inline, kernel
-from sim.rod.vectors import Pose, Quat, Vec, add, between, compose, get, inverse, norm, rotate, sub, times
+from sim.rod.state import AWAKE, UNCHECKED, Progress
+from sim.rod.vectors import ZERO, Pose, Quat, Vec, add, between, compose, get, inverse, norm, rotate, sub, times
 from sim.whiskers.array import Floats
 
 
 class Keys(NamedTuple):
-    """Key poses of the object and of one follicle, whose poses are empty if it stays still."""
+    """Key poses of the object and ``(key, whisker, 7)`` of the follicles, which have no keys if this one stays still."""
 
     times: Floats
     body: Floats
-    follicle: Floats
+    follicles: Floats
+    whisker: int
     base: Vec
 
 
@@ -51,28 +53,50 @@ def poses_at(keys: Keys, time: float) -> tuple[Pose, Pose]:
     share = (time - keys.times[low]) / (keys.times[high] - keys.times[low])
     body = _blend(keys.body[low], keys.body[high], share)
     base, back = sub(keys.base, body[0]), inverse(body[1])
-    if len(keys.follicle) == 0:
+    if len(keys.follicles) == 0:
         return body, (rotate(back, base), back)
-    shift, turn = _blend(keys.follicle[low], keys.follicle[high], share)
+    shift, turn = _blend(keys.follicles[low, keys.whisker], keys.follicles[high, keys.whisker], share)
     return body, (rotate(back, add(base, shift)), compose(back, turn))
 
 
-@entry
-def approach_speeds(
-    key_times: Floats, body: Floats, follicles: Floats, bases: Floats, lengths: Floats, speeds: Any, spins: Any
-) -> None:
-    """For each whisker, bound the speed in mm/s of any point of its resting shape in the object's frame.
+@inline
+def _is_still(pose: Floats) -> bool:
+    return get(pose) == ZERO and _quat(pose) == (ZERO, 1.0)
 
-    ``spins`` gets its follicle's top speed in rad/s. ``follicles`` is ``(whisker, key, 7)``, with no keys if they stay
-    still.
+
+@inline
+def _forget_distances(progress: Progress) -> None:
+    """The times until which a whisker was safe no longer hold, now that it moves in a way that it did not before."""
+    progress.follicle_safe_until = 0.0
+    if progress.mode != AWAKE:
+        progress.mode = UNCHECKED
+
+
+@entry
+def raise_top_speeds(
+    motion: tuple[Floats, Floats, Floats], bases: Floats, lengths: Floats, progresses: Any, slack: float
+) -> bool:
+    """Raise each whisker's ``speed`` and ``spin`` to cover a motion, and note whether its follicle is ``driven``.
+
+    A speed is left alone if the motion passes it by no more than the share ``slack``. Returns whether any was raised.
     """
-    speeds[:], spins[:] = 1e-9, 0.0
+    key_times, body, follicles = motion
+    raised = False
     for key in range(len(key_times) - 1):
         spin, rate = 2 * _turn(body[key], body[key + 1])[1], 1 / (key_times[key + 1] - key_times[key])
-        for w in range(len(speeds)):
+        for w in range(len(progresses)):
+            progress = progresses[w]
             before, after, turn = sub(get(bases[w]), get(body[key])), sub(get(bases[w]), get(body[key + 1])), 0.0
-            if follicles.shape[1]:
-                before, after = add(before, get(follicles[w, key])), add(after, get(follicles[w, key + 1]))
-                turn = 2 * _turn(follicles[w, key], follicles[w, key + 1])[1]
+            if len(follicles):
+                before, after = add(before, get(follicles[key, w])), add(after, get(follicles[key + 1, w]))
+                turn = 2 * _turn(follicles[key, w], follicles[key + 1, w])[1]
+                if not (progress.driven or (_is_still(follicles[key, w]) and _is_still(follicles[key + 1, w]))):
+                    progress.driven = progress.disturbed = True
+                    _forget_distances(progress)
             travel = norm(sub(after, before)) + turn * lengths[w] + spin * (max(norm(before), norm(after)) + lengths[w])
-            speeds[w], spins[w] = max(speeds[w], travel * rate), max(spins[w], turn * rate)
+            if travel * rate > progress.speed * (1 + slack):
+                progress.speed, raised = travel * rate, True
+                _forget_distances(progress)
+            if turn * rate > progress.spin * (1 + slack):
+                progress.spin, raised = turn * rate, True
+    return raised

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sim.rod.tree import STACK
+from sim.trace import SENSED_LINKS
 from sim.whiskers.mechanics import Chain
 
 OPEN, SLIDING, STUCK = range(3)
@@ -95,6 +96,29 @@ LINK = np.dtype(
     align=True,
 )
 
+AWAKE, DROWSY, ASLEEP, UNCHECKED = range(4)
+"""A whisker that is not awake is at rest. These say what is known of its distance from the object: each link's
+``clearance`` if it is drowsy, each link's ``safe_until`` if it is asleep, and nothing if it is unchecked."""
+
+# All that a whisker carries from one stretch of motion to the next, besides its links.
+PROGRESS = np.dtype(
+    [
+        ("first_link", "i8"),  # where its `LINK` records begin
+        # The choice of steps.
+        ("speed", "f8"),  # no point of its resting shape passes the object faster than this, in mm/s
+        ("spin", "f8"),  # its follicle's top speed, in rad/s
+        ("steps", "i8"),  # in a sample, at refine=1
+        ("finer", "i8"),  # 1, or the factor of its latest retry
+        ("halvings", "i8"),  # of the latest step
+        ("mode", "i8"),
+        ("driven", "?"),  # its follicle moves, so it never sleeps
+        ("disturbed", "?"),  # it has been driven or touched since it woke
+        ("follicle_safe_until", "f8"),  # the object cannot reach its follicle before this time
+        ("loads", "f8", (SENSED_LINKS, 2, 3)),  # at the end of the latest step
+    ],
+    align=True,
+)
+
 # A place where a link comes near the surface, or went through it.
 PLACE = np.dtype([("along", "f8"), ("normal", "f8", 3), ("surface", "f8", 3), ("distance", "f8")])
 
@@ -111,6 +135,8 @@ SCENE = np.dtype(
 
 Links: TypeAlias = Any
 """One whisker as `LINK` records. Record 0 is the follicle, whose node is the base point."""
+Progress: TypeAlias = Any
+"""A `PROGRESS` record."""
 Scene: TypeAlias = Any
 """A `SCENE` record: the object's scale and friction, and the scratch space of its queries."""
 

@@ -1,4 +1,8 @@
-"""A whisker through a whole motion: asleep until the object can reach it, stepped while it moves, and sampled."""
+"""A whisker through a stretch of motion: asleep until the object can reach it, stepped while it moves, and sampled.
+
+Times count from the start of the stretch. Nothing looks past its end, and all that the next stretch needs is left in
+the whisker's links and its `PROGRESS` record, so it makes no difference where a motion is cut.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from sim.rod.compiler import entry, inline, kernel
 from sim.rod.dynamics import centre_force, joint_torque
 from sim.rod.proximity import nearest_surface
 from sim.rod.schedule import Keys, poses_at
-from sim.rod.state import QUIET_BEND, Links, Scene
+from sim.rod.state import ASLEEP, AWAKE, DROWSY, QUIET_BEND, UNCHECKED, Links, Progress, Scene
 from sim.rod.stepping import HALVINGS, lay_at_rest, take_step
 from sim.rod.tree import Tree
 from sim.rod.vectors import (
@@ -47,37 +51,38 @@ class StepClock(NamedTuple):
 
 
 class Output(NamedTuple):
-    """A `Trace` being filled in, whose shapes are empty if they are not wanted, and the latest joint loads."""
+    """A `Trace` being filled in, whose shapes are empty if they are not wanted."""
 
     signals: Any
     touching: Any
     nodes: Floats
     contacts: Floats
-    loads: Floats
 
 
 @inline
-def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, speed: float) -> float:
+def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, progress: Progress) -> float:
     """When the object runs into a follicle, or -1."""
-    time = 0.0
-    while time <= keys.times[-1]:
-        base = poses_at(keys, time)[1][0]
+    while progress.follicle_safe_until <= keys.times[-1]:
+        base = poses_at(keys, progress.follicle_safe_until)[1][0]
         clearance = nearest_surface(tree, scene, base, base, 0.0, 2 * FOLLICLE_RADIUS, 0.0)[0]
         if clearance < FOLLICLE_RADIUS:
-            return time
-        time += clearance / speed
+            return progress.follicle_safe_until
+        progress.follicle_safe_until += clearance / progress.speed
     return -1.0
 
 
 @inline
-def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, time: float, step: float) -> float:
+def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, progress: Progress, time: float, step: float) -> float:
     """The earliest time at which the object may touch a whisker that rests from ``time`` on.
 
     Each link is safe for as long as the object needs to cover its clearance, and is looked at again when that is up.
     """
+    speed = progress.speed
     slowness = 1 / speed
-    for i in range(1, len(links)):
-        links[i].safe_until = time + (links[i].clearance - links[i].fixed.radius) * slowness
+    if progress.mode == DROWSY:
+        for i in range(1, len(links)):
+            links[i].safe_until = time + (links[i].clearance - links[i].fixed.radius) * slowness
+        progress.mode = ASLEEP
     while True:
         due, soonest = 0, math.inf
         for i in range(1, len(links)):
@@ -96,6 +101,7 @@ def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, tim
             links[i].safe_until = max(links[i].safe_until, time + (gap - links[i].fixed.radius) * slowness)
     for i in range(1, len(links)):  # it wakes at the start of the step
         links[i].clearance = (links[i].safe_until - time - step) * speed
+    progress.mode = DROWSY
     return time
 
 
@@ -146,17 +152,17 @@ def _accumulate(sample: Any, weight: float, loads: Floats) -> None:
 
 @kernel
 def _follow(
-    tree: Tree, scene: Scene, links: Links, keys: Keys, speed: float, clock: StepClock, out: Output, w: int
+    tree: Tree, scene: Scene, links: Links, keys: Keys, progress: Progress, clock: StepClock, out: Output
 ) -> tuple[int, float]:
-    """Simulate whisker w. A sample is the mean of its loads by the trapezoid rule, which adds no delay."""
-    loads, driven = out.loads[: len(links) - 1], len(keys.follicle) > 0
+    """Simulate one whisker. A sample is the mean of its loads by the trapezoid rule, which adds no delay."""
+    w, loads, driven = keys.whisker, progress.loads[: len(links) - 1], progress.driven
     steps, whole = len(out.signals) * clock.steps_per_sample, 1 << HALVINGS
-    k, halvings, asleep, disturbed = 0, 0, True, False
+    k, halvings, disturbed = 0, progress.halvings, progress.disturbed
     body, follicle = poses_at(keys, 0.0)
     while k < steps:
-        if asleep:
+        if progress.mode != AWAKE:
             if not driven:
-                time = _sleep(tree, scene, links, keys, speed, k * clock.step, clock.step)
+                time = _sleep(tree, scene, links, keys, progress, k * clock.step, clock.step)
                 k = steps if time >= keys.times[-1] else max(k, int(time / clock.step))
                 if k == steps:
                     break
@@ -164,7 +170,8 @@ def _follow(
             lay_at_rest(links, follicle)
             if math.isnan(renew_contacts(tree, scene, links)):
                 return STARTS_THROUGH if k == 0 else UNSOLVED, k * clock.step
-            asleep, disturbed = False, driven  # until it is disturbed, its loads are rounding errors and read zero
+            progress.mode = AWAKE
+            disturbed = driven  # until it is disturbed, its loads are rounding errors and read zero
             loads[:] = 0.0
 
         sample, done, touched = k // clock.steps_per_sample, 0, False
@@ -193,20 +200,30 @@ def _follow(
         if len(out.nodes) and k % clock.steps_per_sample == 0:
             _record_shape(links, body, out.nodes[sample, w], out.contacts[sample, w])
         if not (touched or driven) and _is_quiet(links):
-            asleep = True
+            progress.mode = DROWSY
             for i in range(1, len(links)):  # it goes back to its resting shape, which is at most this far away
                 links[i].clearance -= QUIET_BEND * i * (links[i].fixed.arc + links[i].fixed.length)
+    progress.halvings, progress.disturbed = halvings, disturbed
     return SOLVED, 0.0
+
+
+@inline
+def _set_clock_back(links: Links, progress: Progress, duration: float) -> None:
+    """Count times from the start of the next stretch."""
+    progress.follicle_safe_until -= duration
+    if progress.mode == ASLEEP:
+        for i in range(1, len(links)):
+            links[i].safe_until -= duration
 
 
 @entry
 def run_whiskers(
     tree: Tree,
     scenes: Any,
-    whiskers: tuple[Any, Any, Links],
-    motion: tuple[Floats, Floats, Floats, Any, Floats],
-    timing: tuple[float, Any, float],
-    out: tuple[Any, Any, Floats, Floats, Floats],
+    whiskers: tuple[Any, Any, Any, Links],
+    motion: tuple[Floats, Floats, Floats],
+    refine: int,
+    out: tuple[Any, Any, Floats, Floats],
     first: int,
     stop: int,
 ) -> tuple[int, int, float]:
@@ -215,31 +232,39 @@ def run_whiskers(
     Parameters
     ----------
     whiskers
-        Every whisker's constants end to end, where each whisker's begin, and room for the longest.
+        Every whisker's constants end to end, where each whisker's begin, their `PROGRESS` records, and their links.
     motion
-        Key times, object poses, ``(whisker, key, 7)`` follicle poses, which follicles move, and approach speeds.
-    timing
-        A sample's interval, each whisker's steps in it, and the strictness.
+        Key times, object poses, and ``(key, whisker, 7)`` follicle poses, which have no keys if all stay still.
+    refine
+        The engine's.
     out
         The fields of an `Output`. Python hands over plain tuples much faster than named ones.
     first, stop
         The range of whiskers.
     """
-    constants, starts, room = whiskers
-    key_times, body, follicles, moving, speeds = motion
-    interval, steps, strictness = timing
-    for simulating in (False, True):
+    constants, starts, progresses, all_links = whiskers
+    key_times, body, follicles = motion
+    interval = key_times[-1] / len(out[0])
+    for simulating in (False, True):  # every follicle is checked before the long work
         for w in range(first, stop):
-            links = room[: starts[w + 1] - starts[w]]
-            keys = Keys(key_times, body, follicles[w][: len(key_times) * moving[w]], get(constants[starts[w]].home))
-            if simulating:
+            progress = progresses[w]
+            own_follicles = follicles if progress.driven else follicles[:0]
+            keys = Keys(key_times, body, own_follicles, w, get(constants[starts[w]].home))
+            if not simulating:
+                time = _follicle_hit(tree, scenes[0], keys, progress)
+                if time >= 0:
+                    return HITS_FOLLICLE, w, time
+                continue
+            links = all_links[progress.first_link : progress.first_link + starts[w + 1] - starts[w]]
+            if progress.mode == UNCHECKED:
                 for i in range(len(links)):
                     links[i].fixed, links[i].clearance = constants[starts[w] + i], 0.0
-                clock = StepClock(interval / steps[w], steps[w], strictness)
-                outcome, time = _follow(tree, scenes[0], links, keys, speeds[w], clock, Output(*out), w)
-            else:
-                time = _follicle_hit(tree, scenes[0], keys, speeds[w])
-                outcome = HITS_FOLLICLE if time >= 0 else SOLVED
+                progress.mode = DROWSY
+            fineness = refine * progress.finer
+            steps = progress.steps * fineness
+            clock = StepClock(interval / steps, steps, math.sqrt(fineness))
+            outcome, time = _follow(tree, scenes[0], links, keys, progress, clock, Output(*out))
             if outcome != SOLVED:
                 return outcome, w, time
+            _set_clock_back(links, progress, key_times[-1])
     return SOLVED, 0, 0.0

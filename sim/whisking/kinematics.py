@@ -15,11 +15,12 @@ from scipy.spatial.transform import Rotation
 from sim.bout import FRAMES, Bout, along
 from sim.checks import number, one_of
 from sim.engine import Engine
-from sim.errors import InputError, OverlapError
+from sim.errors import InputError, OverlapError, SimulationError
 from sim.motion import STILL, Motion, checked_velocity
 from sim.objects.mesh import Mesh
 from sim.whiskers.array import Floats, WhiskerArray, follicle_frames
 from sim.whiskers.mechanics import Mechanics
+from sim.whisking.quaternions import follicle_quaternions, product
 from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
 
 COUPLINGS = {
@@ -136,7 +137,8 @@ class Whisking:
         one_of("coupling", self.coupling, COUPLINGS)
         slopes = []
         for name, row in zip(self.array.names, self.array.row, strict=True):
-            if lettered := re.fullmatch(r"[LR]?([A-E])\d+", name.upper()):
+            lettered = re.fullmatch(r"[LR]?([A-E])\d+", name.upper())
+            if lettered:
                 row = "ABCDE".index(lettered[1])
             if row > 4 and self.coupling != "none":
                 raise InputError(
@@ -157,6 +159,7 @@ class Whisking:
         return self.array.resting_angles.T[:, None] + self._slopes.T[:, None] * protraction
 
     def _signed(self, angles: Floats) -> tuple[Floats, Floats, Floats]:
+        """The angles as `WhiskerArray` has them, with theta and zeta negated on the left."""
         return self.array.sides * angles[0], angles[1], self.array.sides * angles[2]
 
     def _head(self, times: Floats) -> tuple[Floats, Rotation | None]:
@@ -180,19 +183,20 @@ class Whisking:
         """
         times = np.linspace(0, self.duration, self.samples * self._keys_per_sample + 1)
         protraction = self.protraction(times)
-        rest = _quaternions(*self._signed(self._angles(np.zeros((1, 1)))))
-        turns = _product(
-            _quaternions(*self._signed(self._angles(protraction))), (-rest[0], -rest[1], -rest[2], rest[3])
-        )
+        x, y, z, w = follicle_quaternions(*self._signed(self._angles(np.zeros((1, 1)))))
+        from_rest = -x, -y, -z, w
+        turns = product(follicle_quaternions(*self._signed(self._angles(protraction))), from_rest)
         poses = np.zeros((len(times), len(self.array), 7))
         poses[..., 3:] = np.stack(turns, axis=-1)
-        poses[:, np.broadcast_to(~protraction.any(axis=0), len(self.array))] = STILL  # to the bit, so they can sleep
+        still = np.broadcast_to(~protraction.any(axis=0), len(self.array))
+        poses[:, still] = STILL  # exactly, so that the engine lets these whiskers sleep
         shifts, head = self._head(times)
         velocity = shifts[1] / times[1]
         poses[..., :3] = (shifts - np.outer(times, velocity)).round(9)[:, None]
         if head is not None:
             poses[..., :3] += self.array.base @ head.as_matrix().transpose(0, 2, 1) - self.array.base
-            poses[..., 3:] = np.stack(_product(head.as_quat().T[..., None], np.moveaxis(poses[..., 3:], 2, 0)), axis=-1)
+            with_head = product(head.as_quat().T[..., None], np.moveaxis(poses[..., 3:], 2, 0))
+            poses[..., 3:] = np.stack(with_head, axis=-1)
         return times, poses, velocity
 
     def motion(self, path: Motion | None = None, approach: Floats | None = None) -> Motion:
@@ -206,7 +210,9 @@ class Whisking:
         if approach is not None:
             keys = self._approach_samples * self._keys_per_sample
             before = np.tile(poses[0], (keys, 1))
-            before[:, :3] += np.outer((1 + np.cos(np.pi * np.minimum(np.arange(keys) / (0.8 * keys), 1))) / 2, approach)
+            elapsed = np.minimum(np.arange(keys) / (0.8 * keys), 1)
+            still_to_go = (1 + np.cos(np.pi * elapsed)) / 2
+            before[:, :3] += np.outer(still_to_go, approach)
             poses = np.concatenate([before, poses])
             follicles = np.concatenate([np.repeat(follicles[:1], keys, axis=0), follicles])
             times = np.arange(len(poses)) * times[1]
@@ -220,10 +226,12 @@ class Whisking:
         """The shift towards one of the `APPROACHES` that takes ``(point, 3)`` past all the whiskers as they start."""
         one_of("approach", side, APPROACHES)
         direction, whole = np.array(APPROACHES[side], float), self.array.whole
-        return direction * max((whole.base @ direction + whole.length).max() + 1 - (points @ direction).min(), 0)
+        beyond_the_tips = (whole.base @ direction + whole.length).max() + 1
+        return direction * max(beyond_the_tips - (points @ direction).min(), 0)
 
     @cached_property
     def _middles(self) -> tuple[Floats, Floats]:
+        """The time at the middle of each sample, and the follicles' angles then."""
         times = (np.arange(self.samples) + 0.5) / self.rate
         return times, self._angles(self.protraction(times))
 
@@ -247,38 +255,34 @@ class Whisking:
         early = 0 if approach is None else self._approach_samples
         try:
             trace = engine.run(body, mechanics, self.motion(path, approach), early + self.samples, shapes)
-        except OverlapError as error:
-            fault = str(error).partition(". ")[0]
-            if approach is not None:  # the engine's clock began with the approach
-                fault = f"{fault.partition(', after')[0]}. Move it out, or let it approach from another side"
-            elif "starts through" in fault:
-                sides = "|".join(APPROACHES)
-                fault += f". Check its place. If it does stand there, say from where it came: approach={sides}"
-            else:
-                raise
-            raise OverlapError(f"{fault}.") from None
-        signals, touching, nodes, contacts = (None if x is None else x[early:] for x in vars(trace).values())
-        assert signals is not None and touching is not None
+        except (OverlapError, SimulationError) as error:
+            raise _on_the_bouts_clock(error, early / self.rate) from None
+        return self._on_the_head(trace.select(slice(early, None)), path, frame)
 
+    def _on_the_head(self, trace: Trace, path: Motion | None, frame: str) -> Bout:
+        """Turn what an engine recorded, in a frame that does not follow the head, into a bout in one that does."""
         halves = np.arange(2 * self.samples + 1) / (2 * self.rate)
         shifts, turns = self._head(halves)
         ends, shifts = halves[2::2], shifts[2::2]
         poses = np.tile(STILL, (self.samples, 1)) if path is None else path.object_at(ends)
         poses[:, :3] -= shifts
-        axes = self._follicle_frames if frame == "follicle" else None
-        at_ends = np.eye(3)
+        signal_axes = self._follicle_frames if frame == "follicle" else None
+        shape_axes = np.eye(3)
         if turns is not None:
-            midway, back = turns[1::2].as_matrix()[:, None], turns[2::2].inv()
-            axes, at_ends = midway if axes is None else midway @ axes, turns[2::2].as_matrix()
+            midway = turns[1::2].as_matrix()[:, None]
+            signal_axes = midway if signal_axes is None else midway @ signal_axes
+            shape_axes = turns[2::2].as_matrix()
+            back = turns[2::2].inv()
             poses = np.hstack([back.apply(poses[:, :3]), (back * Rotation.from_quat(poses[:, 3:])).as_quat()])
+        nodes, contacts = trace.nodes, trace.contacts
         if nodes is not None and contacts is not None:
             origin = (shifts - np.outer(ends, self._keys[2]))[:, None]
-            nodes = ((nodes.reshape(self.samples, -1, 3) - origin) @ at_ends).reshape(nodes.shape)
-            contacts = (contacts - origin) @ at_ends
+            nodes = ((nodes.reshape(self.samples, -1, 3) - origin) @ shape_axes).reshape(nodes.shape)
+            contacts = (contacts - origin) @ shape_axes
         times, angles = self._middles
         return Bout(
-            signals if axes is None else along(signals, axes),
-            touching,
+            trace.signals if signal_axes is None else along(trace.signals, signal_axes),
+            trace.touching,
             nodes,
             contacts,
             times=times.copy(),
@@ -290,23 +294,19 @@ class Whisking:
         )
 
 
-# Quaternions as four arrays x, y, z and w. SciPy's rotations take about as long as the engine for a pose of each
-# follicle every millisecond.
-
-
-def _quaternions(theta: Floats, phi: Floats, zeta: Floats) -> tuple[Floats, ...]:
-    """Of the `follicle_frames`."""
-    halves = (theta - np.pi / 2) / 2, -phi / 2, (np.pi / 2 + zeta) / 2
-    (sz, sy, sx), (cz, cy, cx) = map(np.sin, halves), map(np.cos, halves)
-    x, y, z, w = -sz * sy, cz * sy, sz * cy, cz * cy
-    return w * sx + x * cx, y * cx + z * sx, z * cx - y * sx, w * cx - x * sx
-
-
-def _product(first: Any, second: Any) -> tuple[Floats, ...]:
-    (ax, ay, az, aw), (bx, by, bz, bw) = first, second
-    return (
-        aw * bx + ax * bw + ay * bz - az * by,
-        aw * by - ax * bz + ay * bw + az * bx,
-        aw * bz + ax * by - ay * bx + az * bw,
-        aw * bw - ax * bx - ay * by - az * bz,
-    )
+def _on_the_bouts_clock(error: OverlapError | SimulationError, approach_s: float) -> Exception:
+    """An engine's error, with its time counted from the end of any approach, and with advice about approaching."""
+    if error.whisker is None or error.time is None:
+        return error
+    time = error.time - approach_s
+    another_side = "Move it out, or let it approach from another side."
+    if error.cause == "starts_through":
+        from_where = (
+            f"Check its place. If it does stand there, say from where it came: approach={'|'.join(APPROACHES)}."
+        )
+        return OverlapError.starts_through(error.whisker, time, another_side if approach_s else from_where)
+    if error.cause == "hits_follicle" and approach_s:
+        return OverlapError.hits_follicle(error.whisker, time, another_side)
+    if error.cause == "unsolved" and approach_s:
+        return SimulationError.unsolved(error.whisker, time)
+    return error
