@@ -27,7 +27,8 @@ def positive(name: str, value: Any) -> float:
 
 
 def one_of(name: str, value: Any, valid: Iterable[Any]) -> Any:
-    if value not in (valid := list(valid)):
+    valid = list(valid)
+    if value not in valid:
         written = (str(each).lower() if isinstance(each, bool) else str(each) for each in valid)
         raise InputError(f"There is no {name}={value}. Choose from: {', '.join(written)}.")
     return value

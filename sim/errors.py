@@ -69,10 +69,10 @@ class OverlapError(WhiskerFailure, InputError):
         return cls(message, whisker=whisker, time=time, cause="starts_through")
 
     @classmethod
-    def hits_follicle(cls, whisker: str, time: float, advice: str = "Move it out.") -> Self:
-        """The error for an object that reaches the base of a whisker."""
-        when = f"after {time:.3f} s" if time >= 0 else "as it approaches"
-        message = f"The object hits the face, at the follicle of {whisker}, {when}. {advice}"
+    def hits_follicle(cls, whisker: str, time: float, advice: str = "Move it out.", timed: bool = True) -> Self:
+        """The error for an object that reaches the base of a whisker. The message gives the time if ``timed``."""
+        when = f", after {time:.3f} s" if timed else ""
+        message = f"The object hits the face, at the follicle of {whisker}{when}. {advice}"
         return cls(message, whisker=whisker, time=time, cause="hits_follicle")
 
 
@@ -93,7 +93,8 @@ class SimulationError(WhiskerFailure, RuntimeError):
     A plate comes down on the end of a whisker that has one rigid link, and so cannot bend out of the way.
 
     >>> import sim
-    >>> stub = sim.WhiskerArray("stub", ("W",), [0], [0], [(0, 0, 0)], [2], [0], [1.5707963267948966], [0], [0], [0.06], [0.02])
+    >>> shape = dict(length=[2], curvature=[0], theta=[1.5707963267948966], phi=[0], zeta=[0])
+    >>> stub = sim.WhiskerArray("stub", ("W",), [0], [0], [(0, 0, 0)], **shape, base_radius=[0.06], tip_radius=[0.02])
     >>> plate = sim.Mesh([(3, -9, -9), (3, 9, -9), (3, 0, 9)], [(0, 1, 2)])
     >>> try:
     ...     sim.simulate(plate, velocity=(-10, 0, 0), duration=0.25, array=stub)

@@ -202,9 +202,8 @@ def _blend(before: Floats, after: Floats, share: float) -> Floats:
     second = second * np.copysign(1, (first * second).sum(axis=-1, keepdims=True))  # the short way round
     angle = 2 * np.arcsin(np.linalg.norm(second - first, axis=-1, keepdims=True) / 2)
     sinc = np.sinc(angle / np.pi)  # sin(x) / x, which has no trouble at 0
-    turned = (1 - share) * np.sinc((1 - share) * angle / np.pi) * first + share * np.sinc(
-        share * angle / np.pi
-    ) * second
+    turned = (1 - share) * np.sinc((1 - share) * angle / np.pi) * first
+    turned += share * np.sinc(share * angle / np.pi) * second
     poses[..., 3:] = np.where(angle > 0, turned / sinc, first)
     return poses
 

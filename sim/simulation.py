@@ -39,7 +39,8 @@ def simulate(
 ) -> NDArray[np.float32]:
     """Move a mesh in a straight line past still whiskers, and return the loads at their bases.
 
-    For moving whiskers, contacts, shapes or each follicle's own frame, call `whisk`; for any motion, `Engine.run`.
+    The result is a plain array in the head frame. `whisk` gives a `sim.Bout`, with labels, contacts and a plot; with
+    ``amplitude_deg=0, setpoint_deg=0`` its whiskers are still too. For any other motion, call `Engine.run`.
 
     Parameters
     ----------
@@ -53,6 +54,12 @@ def simulate(
     Returns
     -------
     ``(time, whisker, link, force|moment, axis)`` in mN and mN·mm, with ``round(duration * rate)`` samples.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.simulate(sim.pole().placed((20, 5, 0)), velocity=(0, -100, 0), duration=0.5).shape
+    (55, 31, 3, 2, 3)
     """
     samples = _samples(duration, rate)
     _, engine, mechanics = with_defaults(array, engine, mechanics)
@@ -110,6 +117,14 @@ def whisk(
     -------
     A `sim.Bout`: ``signals`` as from `simulate`, ``touching`` ``(time, whisker)``, ``angles_deg``
     ``(time, whisker, theta|phi|zeta)`` and ``times``.
+
+    Examples
+    --------
+    >>> import sim
+    >>> array = sim.rat_array(whiskers=["C2"])
+    >>> pole = sim.pole().placed(array.base[0] + (14, 4, 0))
+    >>> sim.whisk(pole, duration=0.25, rate=1000, array=array, approach="right", frame="follicle")
+    <Bout: 0.25 s at 1000 Hz, 1 whisker (1 touched), follicle frame>
     """
     from sim.whisking.kinematics import AIR, Sinusoid, Whisking
     from sim.whisking.tracking import Tracked

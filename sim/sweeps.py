@@ -79,6 +79,15 @@ class SweepProtocol(Protocol):
         Equal turns about the vertical, each of which makes another example of the group.
     clearance_mm
         An object is shifted sideways until its convex hull passes this far lateral to every follicle.
+    duration, rate, frame
+        The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
+
+    Examples
+    --------
+    >>> import sim
+    >>> protocol = sim.SweepProtocol(scale_mm=(40, 40))
+    >>> protocol.samples, protocol.draw("any name", 0).scale
+    (110, 40.0)
     """
 
     scale_mm: tuple[float, ...] = (25.0, 135.0)
@@ -123,7 +132,8 @@ class SweepProtocol(Protocol):
 
     def holding(self, *variables: str) -> SweepProtocol:
         """This protocol with some of rotation, scale, speed and position held at their values in Figure 2d."""
-        if unknown := set(variables) - set(_HELD):
+        unknown = set(variables) - set(_HELD)
+        if unknown:
             raise InputError(f"Cannot hold {min(unknown)!r} fixed. The variables are: {', '.join(_HELD)}.")
         return replace(self, **{name: value for variable in variables for name, value in _HELD[variable].items()})
 

@@ -52,7 +52,7 @@ class Lookout:
 
 
 class WhiskerRun:
-    """A whisker, with its springs, in a world. Each `record` takes it further, and `close` takes it out of the world."""
+    """A whisker, with its springs, in a world. Each `record` takes it further, and `close` takes it out again."""
 
     schedule: StepPlan
     """Of the latest stretch. Steps count from the start of that."""
@@ -198,9 +198,9 @@ class WhiskerRun:
     def _check_follicle(self) -> None:
         lookout, closing = self.follicle_lookout, self.schedule.closing
         step = lookout.first_near(0, closing, self._follicle_gap)
-        if step == len(closing) - 1:  # no step begins with a hit, but the last may end with one
-            if lookout.due > closing[-1] or self._follicle_gap(step, SEARCH) > lookout.near:
-                return
+        at_end = step == len(closing) - 1  # no step begins with a hit, but the last may end with one
+        if at_end and (lookout.due > closing[-1] or self._follicle_gap(step, SEARCH) > lookout.near):
+            return
         raise OverlapError.hits_follicle(self.name, self.time + step * self.schedule.step)
 
     def _failure(self, step: int) -> SimulationError:

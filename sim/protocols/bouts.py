@@ -134,6 +134,25 @@ class WhiskProtocol(WhiskingProtocol, SweepProtocol):
     stop
         An object stops beside the face, once the corner that leads towards it is level with the aim. Otherwise it
         passes by.
+    scale_mm, speed_mm_s, orientation_deg, max_rotation_deg, start_mm, start_box_mm, aim_mm, heights_mm, turns
+        As in `sim.SweepProtocol`.
+    clearance_mm
+        As in `sim.SweepProtocol`.
+    duration, rate, frame
+        The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
+    frequency_hz, amplitude_deg, setpoint_deg, phase_deg
+        Of the `sim.Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
+    angles, angle_zero, frame_rate, max_gap_s
+        A table of tracked angles in place of the sinusoid, and the options of `sim.angles_from_table`.
+    coupling, head_velocity_mm_s, head_turn_deg_s
+        As in `sim.Whisking`.
+
+    Examples
+    --------
+    >>> import sim
+    >>> protocol = sim.WhiskProtocol(frequency_hz=(7, 12))
+    >>> 7 <= protocol.draw("any name", 0).rhythm["frequency_hz"] <= 12
+    True
     """
 
     stop: bool = True

@@ -35,7 +35,31 @@ _MESHES_KEPT = 16
 
 @dataclass(frozen=True, kw_only=True)
 class TrialProtocol(WhiskingProtocol):
-    """A ``table`` of trials. Its rows may set their own whisking, ``repeats`` and ``approach``, in place of these."""
+    """An experiment that is given as a table of trials. A row's own settings take the place of these.
+
+    Attributes
+    ----------
+    table
+        The path of the table.
+    repeats
+        How many trials each row makes.
+    approach
+        The side from which an object among the whiskers arrives before time 0, as in `sim.whisk`.
+    duration, rate, frame
+        The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
+    frequency_hz, amplitude_deg, setpoint_deg, phase_deg
+        Of the `sim.Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
+    angles, angle_zero, frame_rate, max_gap_s
+        A table of tracked angles in place of the sinusoid, and the options of `sim.angles_from_table`.
+    coupling, head_velocity_mm_s, head_turn_deg_s
+        As in `sim.Whisking`.
+
+    Examples
+    --------
+    >>> import sim
+    >>> sim.TrialProtocol(table="trials.csv", duration=0.5, rate=1000, repeats=3).samples
+    500
+    """
 
     table: str
     repeats: int = 1
@@ -84,23 +108,27 @@ class TrialRunner:
         """Nothing in a simulation is random, so trials with the same settings have the same signals."""
         firsts: dict[Any, Trial] = {}
         pairs = ((firsts.setdefault(self._settings(trial), trial), trial) for trial in trials)
-        if not (copies := [(first, trial) for first, trial in pairs if first is not trial]):
+        copies = [(first, trial) for first, trial in pairs if first is not trial]
+        if not copies:
             return
         first, copy = max(copies, key=lambda pair: pair[0].split != pair[1].split)
         where = f"the repeats of line {copy.line}" if first.line == copy.line else f"lines {first.line} and {copy.line}"
-        leak = f" Those are in {first.split} and {copy.split}, so held-out scores will be too high."
+        leak = ""
+        if first.split != copy.split:
+            leak = f" Those are in {first.split} and {copy.split}, so held-out scores will be too high."
         log.warning(
             "%d of %d trials will be exact copies of others, as with %s.%s To vary them, give a range such as "
             "'protocol.phase_deg=[0,360]' or, with tracked angles, an angles_start_s for each.",
-            len(copies), len(trials), where, leak * (first.split != copy.split),
+            len(copies), len(trials), where, leak,
         )  # fmt: skip
 
     def _settings(self, trial: Trial) -> tuple[Any, ...]:
         """Those that have an effect on its signals."""
         own = self.whisking(trial)
         idle: tuple[str, ...] = () if own["amplitude_deg"] else ("frequency_hz", "phase_deg")
-        if path := own.get("angles", self.protocol.angles):
-            idle = idle if self.protocol.tracked(self.rig.array, path).protraction_deg is None else RHYTHM
+        path = own.get("angles", self.protocol.angles)
+        if path and self.protocol.tracked(self.rig.array, path).protraction_deg is not None:
+            idle = RHYTHM
         return trial.placement, *(setting for setting in own.items() if setting[0] not in idle)
 
     def whisking(self, trial: Trial) -> dict[str, Any]:
@@ -140,8 +168,10 @@ class TrialRunner:
         placement, source = trial.placement, self._source(trial.placement)
         with self._about(trial):
             mesh, path = self.mesh(placement), self.path(placement)
-            whisking, arrival = self.protocol.whisking(array, self.whisking(trial)), None
-            if placement.mesh != NOTHING and (side := placement.approach or self.protocol.approach):
+            whisking = self.protocol.whisking(array, self.whisking(trial))
+            side = placement.approach or self.protocol.approach
+            arrival = None
+            if placement.mesh != NOTHING and side:
                 start = path.object_poses[0]
                 arrival = whisking.clear_of(
                     Rotation.from_quat(start[3:]).apply(mesh.vertices * path.scale) + start[:3], side
@@ -171,7 +201,32 @@ def run_trials(
     seed: int = 0,
     **options: Any,
 ) -> Iterator[tuple[Trial, Bout]]:
-    """Each trial of a table with its `sim.Bout`, in order. ``options`` are those of ``protocol=trials``."""
+    """Simulate each trial of a table, without making a dataset.
+
+    Parameters
+    ----------
+    table
+        A CSV file with a row for each trial. The manual's page on whisking lists its columns.
+    array, engine, mechanics
+        By default the rat's array, the rod engine and the array's measured mechanics.
+    seed
+        Decides the whisking wherever an option gives a range.
+    **options
+        Those of `TrialProtocol`, such as ``duration`` in s, ``rate`` in Hz, ``frame`` and ``approach``.
+
+    Returns
+    -------
+    Each `sim.Trial` with its `sim.Bout`, in order. The table is checked at once, and a trial is run when it is reached.
+
+    Examples
+    --------
+    >>> import sim
+    >>> from pathlib import Path
+    >>> _ = Path("trials.csv").write_text("stimulus,mesh,follicle,x_mm,y_mm\\nnear,pole,C2,14,4\\n")
+    >>> for trial, bout in sim.run_trials("trials.csv", duration=0.1, approach="right"):
+    ...     print(trial.stimulus, bout.signals.shape)
+    near (11, 31, 3, 2, 3)
+    """
     array, engine, mechanics = with_defaults(array, engine, mechanics)
     protocol = TrialProtocol.for_array(array, table=table, **options)
     runner = TrialRunner(protocol, Rig(array, mechanics, engine), seed)

@@ -12,7 +12,7 @@ from sim.whiskers.array import Floats
 
 
 class Keys(NamedTuple):
-    """Key poses of the object and ``(key, whisker, 7)`` of the follicles, which have no keys if this one stays still."""
+    """Key poses of the object and ``(key, whisker, 7)`` of the follicles, with no keys if this one stays still."""
 
     times: Floats
     body: Floats

@@ -36,6 +36,12 @@ class WhiskerArray:
 
     Attributes
     ----------
+    name, names
+        Of the array, and of each whisker.
+    length, base_radius, tip_radius
+        Arc length and radii, in mm.
+    curvature
+        Of the parabola, per mm.
     row, col
         Cell in the grid that networks see, counted from 0.
     base
@@ -45,6 +51,13 @@ class WhiskerArray:
         On the left side, ``theta`` and ``zeta`` change sign.
     untrimmed
         The array that this one was trimmed from, whose grid and follicles it still has.
+
+    Examples
+    --------
+    >>> import sim
+    >>> array = sim.rat_array().arranged(side="both", whiskers=["C2"])
+    >>> array.names, array.base.shape
+    (('RC2', 'LC2'), (2, 3))
     """
 
     name: str
@@ -149,7 +162,8 @@ class WhiskerArray:
         sides = ["l" if side < 0 else "r" for side in self.sides]
         bare = [key.removeprefix(side) for key, side in zip(keys, sides, strict=True)]
         readings = [("", wanted)]
-        if sided := _SIDED.fullmatch(wanted):
+        sided = _SIDED.fullmatch(wanted)
+        if sided:
             readings.append(((sided[1] or sided[4])[0], sided[2] or sided[3]))
         for side, rest in readings:
             found = [w for w in range(len(self)) if bare[w] in (rest, _GREEK.get(rest)) and side in ("", sides[w])]
@@ -247,9 +261,26 @@ def regression_tip_radius(
 
 
 def rat_array(side: str = "right", whiskers: Sequence[str] | None = None) -> WhiskerArray:
-    """The 31 whiskers of a rat's side, row by row from A0 to E6. The arguments are those of `WhiskerArray.arranged`.
+    """The 31 whiskers of a rat's side, row by row from A0 to E6.
 
     Shape and placement follow the regressions of Towal et al. (2011); thickness follows Belli et al. (2017).
+
+    Parameters
+    ----------
+    side
+        ``"right"``, ``"left"`` or ``"both"``. On both sides, names begin with R or L.
+    whiskers
+        The names of the whiskers to keep. By default, all.
+
+    Returns
+    -------
+    A `WhiskerArray`, in mm and radians.
+
+    Examples
+    --------
+    >>> import sim
+    >>> len(sim.rat_array()), sim.rat_array("left", ["C1", "C2"]).names
+    (31, ('C1', 'C2'))
     """
     return _rat().arranged(side, whiskers)
 

@@ -38,6 +38,13 @@ class Chain:
         ``(link,)`` of each joint, in bending and twist alike, in mN·mm/rad and mN·mm·s/rad.
     linear_drag, angular_drag
         Rates in 1/s at which each link's velocity and spin in the head frame decay.
+
+    Examples
+    --------
+    >>> import sim
+    >>> chain = sim.measured_mechanics(sim.rat_array(whiskers=["A0"])).chains[0]
+    >>> chain.nodes.shape, round(chain.first_mode())
+    ((24, 3), 30)
     """
 
     nodes: Floats
@@ -95,7 +102,22 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class Mechanics:
-    """A chain for each whisker of an array, in the array's order."""
+    """A chain for each whisker of an array, in the array's order.
+
+    Attributes
+    ----------
+    name
+        Of these mechanics, for messages and records.
+    names, chains
+        Each whisker's name, and its `Chain`.
+
+    Examples
+    --------
+    >>> import sim
+    >>> mechanics = sim.measured_mechanics(sim.rat_array(whiskers=["C1", "C2"]))
+    >>> mechanics.names, len(mechanics.chains)
+    (('C1', 'C2'), 2)
+    """
 
     name: str
     names: tuple[str, ...]
@@ -147,6 +169,31 @@ def measured_mechanics(
     The modulus is that of Quist et al. (2011), the damping ratio lies in the range of Hartmann et al. (2003), and the
     densities are those of Zweifel et al. (2021). A joint stands for the beam between two link centres, so it has the
     stiffness EI/l. The base joint stands for half a link, and has 2EI/l.
+
+    Parameters
+    ----------
+    array
+        The whiskers.
+    youngs_modulus_gpa
+        In GPa.
+    damping_ratio
+        Of each whisker's first mode.
+    base_density_kg_m3, tip_density_kg_m3
+        Density changes linearly between these, in kg/m³.
+    link_length
+        The longest that a link may be, in mm.
+
+    Returns
+    -------
+    The `Mechanics` of the array.
+
+    Examples
+    --------
+    >>> import sim
+    >>> array = sim.rat_array(whiskers=["C2"])
+    >>> soft, stiff = (sim.measured_mechanics(array, youngs_modulus_gpa=e).chains[0] for e in (1, 4))
+    >>> round(stiff.first_mode() / soft.first_mode(), 3)
+    2.0
     """
     number("youngs_modulus_gpa", youngs_modulus_gpa, 1e-4, 1e3)
     number("damping_ratio", damping_ratio, 0, 10)

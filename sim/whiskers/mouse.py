@@ -44,6 +44,16 @@ def mouse_array(
         ``averages`` of each whisker over the mice, or the authors' ``regression`` on row and column.
     diameter_scale
         Multiplies every diameter. At 1, C2 is 97 µm thick at its base.
+
+    Returns
+    -------
+    A `WhiskerArray`, in mm and radians.
+
+    Examples
+    --------
+    >>> import sim
+    >>> len(sim.mouse_array()), len(sim.mouse_array(side="both"))
+    (30, 60)
     """
     one_of("array.geometry", geometry, GEOMETRIES)
     number("array.diameter_scale", diameter_scale, 0.1, 10)

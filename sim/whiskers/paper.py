@@ -96,7 +96,23 @@ def fitted_mechanics(array: WhiskerArray, fit: Mapping[str, PaperParameters], na
 
 
 def paper_mechanics(array: WhiskerArray) -> Mechanics:
-    """The paper's kind of whisker, with the fit to the rat's array that comes with this package."""
+    """The paper's kind of whisker, with the fit to the rat's array that comes with this package.
+
+    Parameters
+    ----------
+    array
+        The rat's whiskers, on either side or both, and trimmed or not.
+
+    Returns
+    -------
+    The `Mechanics` of Zhuang et al. (2017), which are far softer than real whiskers.
+
+    Examples
+    --------
+    >>> import sim
+    >>> len(sim.paper_mechanics(sim.rat_array()).chains)
+    31
+    """
     table = read_table(RAT_FIT, ("name", "links", *PARAMETERS))
     names = table.text("name")
     names = [side + name for side in ("", "R", "L") for name in names]  # on both sides, names begin with a letter more

@@ -18,6 +18,7 @@ from sim.engine import Engine
 from sim.errors import InputError, OverlapError, SimulationError
 from sim.motion import STILL, Motion, checked_velocity
 from sim.objects.mesh import Mesh
+from sim.trace import Trace
 from sim.whiskers.array import Floats, WhiskerArray, follicle_frames
 from sim.whiskers.mechanics import Mechanics
 from sim.whisking.quaternions import follicle_quaternions, product
@@ -57,6 +58,22 @@ class Sinusoid:
     """Protraction from rest: ``setpoint - amplitude * cos(2π * frequency * t + phase)``. Phase 0 is fully retracted.
 
     The defaults are the rat's whisk of Zweifel et al. (2021), from 10° behind rest to 35° ahead of it.
+
+    Attributes
+    ----------
+    frequency_hz
+        Whisks per second.
+    amplitude_deg, setpoint_deg
+        Half the swing, and the protraction at its middle, in degrees.
+    phase_deg
+        At time 0, in degrees.
+
+    Examples
+    --------
+    >>> import sim
+    >>> import numpy as np
+    >>> sim.Sinusoid().at(np.array([0, 1 / 16])).round(6).tolist()
+    [-10.0, 35.0]
     """
 
     frequency_hz: float = 8.0
@@ -75,6 +92,7 @@ class Sinusoid:
             )
 
     def at(self, times: Floats) -> Floats:
+        """``(time,)`` degrees of protraction from rest, at ``(time,)`` times in s."""
         phase = 2 * np.pi * self.frequency_hz * times + math.radians(self.phase_deg)
         return self.setpoint_deg - self.amplitude_deg * np.cos(phase)
 
@@ -90,12 +108,25 @@ class Whisking:
 
     Attributes
     ----------
+    array
+        The whiskers.
+    samples, rate
+        How many samples there are, and how many in a second.
+    sinusoid
+        The rhythm of protraction.
     tracked
         Its angles take the place of the sinusoid's, and its head poses add to the steady motion.
     coupling
         One of `COUPLINGS`.
     head_velocity, head_turn_deg_s
         A steady motion of the head: in mm/s through the room, and to the left about its origin.
+
+    Examples
+    --------
+    >>> import sim
+    >>> motion = sim.Whisking(sim.rat_array(), samples=50, rate=500).motion()
+    >>> motion.duration, motion.follicle_poses.shape
+    (0.1, (101, 31, 7))
     """
 
     array: WhiskerArray
@@ -306,7 +337,7 @@ def _on_the_bouts_clock(error: OverlapError | SimulationError, approach_s: float
         )
         return OverlapError.starts_through(error.whisker, time, another_side if approach_s else from_where)
     if error.cause == "hits_follicle" and approach_s:
-        return OverlapError.hits_follicle(error.whisker, time, another_side)
+        return OverlapError.hits_follicle(error.whisker, time, another_side, timed=False)
     if error.cause == "unsolved" and approach_s:
         return SimulationError.unsolved(error.whisker, time)
     return error
