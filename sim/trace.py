@@ -108,7 +108,8 @@ class Trace:
         """A view of some samples and whiskers."""
         if self.nodes is None or self.contacts is None:
             return Trace(self.signals[samples, whiskers], self.touching[samples, whiskers])
-        return Trace(*(array[samples, whiskers] for array in (self.signals, self.touching, self.nodes, self.contacts)))
+        part = samples, whiskers
+        return Trace(self.signals[part], self.touching[part], self.nodes[part], self.contacts[part])
 
     def put(self, whisker: int, single: Trace) -> None:
         """Overwrite one whisker's column with a trace of that whisker alone."""
