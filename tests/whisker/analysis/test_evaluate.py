@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import whisker
 from neuro.recordings.spikes import ResponseWindow
-from tests.whisker.analysis.conftest import CLASSES
+from tests.whisker.analysis.conftest import CLASSES, LEARNING
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.planted import grid_layout
 from tests.whisker.readers.writers import write_nwb
@@ -90,10 +90,9 @@ def test_the_ranking_recovers_the_planted_model_beside_its_baselines(tmp_path, r
     options = "analysis=ranking", "analysis.ranking.draws=100"
     report = evaluate(tmp_path / "out", [runs / "=ts0", runs / "<i>rnn0"], *options, recordings=planted)
     assert "It fits significantly better than temporal_spatial_few" in report.text
-    p = {row["worse"]: float(row["p_corrected"]) for row in report.table("ranking_pairs") if row["better"] == RNN}
-    own = p.pop(f"{RNN} (untrained)")  # two epochs hardly move node3, so this lead is small
-    assert len(p) == 4 and max(p.values()) < 0.05
-    assert ("It beats the baselines" if own < 0.05 else f"better than the baseline {RNN} (untrained)") in report.text
+    assert "It beats the baselines" in report.text
+    p = [float(row["p_corrected"]) for row in report.table("ranking_pairs") if row["better"] == RNN]
+    assert len(p) == 5 and max(p) < 0.05
     rows = report.table("ranking")
     assert (rows[0]["model"], rows[0]["layer"], report.metrics["ranking/best"]) == (RNN, "node3", RNN)
     baselines = {row["model"] for row in rows if row["baseline"] == "True"}
@@ -182,8 +181,8 @@ def test_too_few_seeds_are_said_to_be_so_and_a_copy_is_no_new_seed(tmp_path, run
 
 
 def test_runs_are_grouped_by_their_settings_or_by_hand(tmp_path, runs, dataset):
-    tiny_run(tmp_path / "slow", dataset, "batch_size=16", "optimizer.lr=0.0001", "dataset.workers=0")
-    tiny_run(tmp_path / "same", dataset, "batch_size=16", "seed=9", "dataset.workers=0", "test=false")
+    tiny_run(tmp_path / "slow", dataset, *LEARNING, "optimizer.lr=0.0001", "dataset.workers=0")
+    tiny_run(tmp_path / "same", dataset, *LEARNING, "seed=9", "dataset.workers=0", "test=false")
     models = gather([runs / "=ts0", tmp_path], [])
     assert [len(seeds) for seeds in models.values()] == [2, 1] and list(models)[1] == f"{TS} optimizer.lr=0.0001"
     groups = f"runs={{a:{quoted([runs / '=ts0', runs / '=ts1'])},b:{quoted([runs / '=ts2', runs / '=ts3'])}}}"
