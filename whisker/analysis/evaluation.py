@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,6 +53,15 @@ class Evaluation:
     @property
     def seeds(self) -> list[NamedRun]:
         return [seed for seeds in self.models.values() for seed in seeds]
+
+    @cached_property
+    def sound(self) -> Evaluation | None:
+        """The same evaluation without the runs that have a `NamedRun.problem`; None if every run has one."""
+        kept = {model: [seed for seed in seeds if not seed.problem] for model, seeds in self.models.items()}
+        kept = {model: seeds for model, seeds in kept.items() if seeds}
+        if kept == self.models:
+            return self
+        return replace(self, models=kept, _surveys={}) if kept else None
 
     @cached_property
     def ranked(self) -> list[str]:

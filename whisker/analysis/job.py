@@ -16,7 +16,7 @@ from whisker.jobs.config import CONF, maker, plain
 from whisker.jobs.folders import contents
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import literal
-from whisker.report.content import REPORT, counted, listed
+from whisker.report.content import HEALTH, REPORT, counted, listed
 from whisker.runs.run import CONFIG, read_config
 from whisker.training.allocator import reusing_freed_memory
 from whisker.training.tracking import check_logger
@@ -29,6 +29,7 @@ _FOLDERS = ("rdms", "tables", "figures", "wandb")
 def _task(cfg: DictConfig, out: Path) -> Outcome:
     # Matplotlib takes a while to import, and --help should not wait for it.
     from whisker.analysis.evaluation import Evaluation
+    from whisker.analysis.health import unchecked_windows
     from whisker.analysis.models import check_one_dataset, gather
     from whisker.report.page import write_report
     from whisker.report.tracking import log_report
@@ -53,6 +54,7 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     except BaseException:  # the folder was empty, and should be so again for the corrected command
         _clear(out)
         raise
+    notes += unchecked_windows(evaluation)
     title = f"{listed(models, 3)}: {counted(len(evaluation.seeds), 'run')}"
     report = write_report(out, title, sections, skipped, notes)
     log_report(config, out, f"evaluate-{out.absolute().name}", sections)
@@ -95,8 +97,9 @@ def _analysis(config: dict[str, Any]) -> Any:
 
 
 def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Each analysis's section, and the reasons why the others do not apply."""
+    """Each analysis's section, after one on any fits that went wrong, and the reasons why the others do not apply."""
     from whisker.analysis.evaluation import NotApplicable
+    from whisker.analysis.health import NoSoundRun, analysed_with_care, health_section
 
     analyses = {name: _analysis(each) for name, each in config.items() if name != "optional"}
     if evaluation.recordings is not None and "ranking" not in analyses:
@@ -105,13 +108,15 @@ def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], 
     # The ranking reads the user's own files, so it goes first: a fault in them should not wait for the other analyses.
     for name in sorted(analyses, key=lambda name: name != "ranking"):
         try:
-            sections[name] = analyses[name](evaluation)
+            sections[name] = analysed_with_care(name, analyses[name], evaluation)
             log.info("Done: %s", name)
         except NotApplicable as reason:
-            if not config.get("optional"):
+            if not config.get("optional") and not isinstance(reason, NoSoundRun):
                 raise
             skipped[name] = str(reason)
-    return {name: sections[name] for name in analyses if name in sections}, skipped
+    sections = {name: sections[name] for name in analyses if name in sections}
+    health = health_section(evaluation)
+    return (sections if health is None else {HEALTH: health, **sections}), skipped
 
 
 def _checked(config: dict[str, Any]) -> dict[str, Any]:
@@ -140,7 +145,7 @@ def _next(evaluation: Any, kind: str) -> str | None:
     """What would let the next report say more."""
     from neuro.rsa.groups import seeds_needed
 
-    if evaluation.recordings is not None or kind not in ("classes", "spikes"):
+    if evaluation.recordings is not None or kind not in ("classes", "spikes") or evaluation.sound is None:
         return None
     if kind == "spikes":
         return _other_encoding_models(evaluation)

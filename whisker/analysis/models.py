@@ -4,11 +4,13 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from whisker.errors import InputError
 from whisker.report.content import listed
+from whisker.runs.health import Problem, diagnose
 from whisker.runs.run import Run, find_runs, flattened, latest_run
 
 # Settings that say where and how a run was done, rather than what was trained.
@@ -31,6 +33,11 @@ class NamedRun:
     name: str
     model: str
     run: Run
+
+    @cached_property
+    def problem(self) -> Problem | None:
+        """What went wrong in its training, if anything did. No conclusion may rest on such a run."""
+        return diagnose(self.run)
 
     @property
     def sweeps(self) -> int:

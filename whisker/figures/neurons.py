@@ -24,7 +24,8 @@ class Response(NamedTuple):
 def strips(axes: Axes, rows: Mapping[str, np.ndarray], colour: Sequence[Any]) -> None:
     """A row of dots for each name, over a bar at their mean."""
     for place, values in enumerate(rows.values()):
-        if len(values := values[np.isfinite(values)]):
+        values = values[np.isfinite(values)]
+        if len(values):
             axes.barh(place, values.mean(), 0.7, color=colour[place], alpha=0.3, linewidth=0)
             jitter = 0.5 * ((0.5 + 0.618 * np.arange(len(values))) % 1 - 0.5)
             axes.plot(values, place + jitter, ".", color=colour[place], markersize=3)
@@ -38,10 +39,10 @@ def diagonal(axes: Axes) -> None:
 
 
 @styled
-def scores_figure(bits: Mapping[str, np.ndarray], multi: np.ndarray) -> Figure:
-    """Each model's ``(neuron,)``, the best model first."""
-    (best, *others), colour = bits, colours(bits)
-    figure, (axes,) = panels(1, 1 + bool(others), max(2.8 if others else 1.2, 0.25 * len(bits)))
+def scores_figure(bits: Mapping[str, np.ndarray], multi: np.ndarray, others: Sequence[str]) -> Figure:
+    """Each model's ``(neuron,)``. The first model is also drawn against the ``others``."""
+    best, colour = next(iter(bits)), colours(bits)
+    figure, (axes,) = panels(1, 2 if others else 1, max(2.8 if others else 1.2, 0.25 * len(bits)))
     strips(axes[0], bits, list(colour.values()))
     axes[0].set_xlabel("Bits per spike")
     for other in others:
@@ -72,21 +73,21 @@ def responses_figure(responses: Sequence[Response]) -> Figure:
 
 
 @styled
-def curves_figure(curves: Mapping[str, Sequence[Mapping[str, np.ndarray]]]) -> Figure:
-    """Each model's runs, and the RDM matches of the first model's."""
-    figure, (axes,) = panels(1, 2, 2.4)
+def curves_figure(curves: Mapping[str, Sequence[Mapping[str, np.ndarray]]], matches: Sequence[str]) -> Figure:
+    """Each model's runs and, if there are any, the columns ``matches`` of the first model's."""
+    figure, (axes,) = panels(1, 2 if matches else 1, 2.4)
     colour, best = colours(curves), next(iter(curves.values()))
     for model, runs in curves.items():
         for run in runs:
             axes[0].plot(run["epoch"], run["val/bits_per_spike"], ".-", color=colour[model], linewidth=0.8)
-    keys = [key for key in best[0] if key.startswith("rdm/match/")]
-    for number, key in enumerate(keys):
-        style = {"color": str(0.75 * (1 - (number + 1) / len(keys))), "marker": "osD^v"[number % 5], "markersize": 2.5}
-        for at, run in enumerate(best):
-            axes[1].plot(run["epoch"], run[key], linewidth=0.8, label=None if at else key.split("/", 2)[2], **style)
-    if keys:
+    for number, key in enumerate(matches):
+        grey = str(0.75 * (1 - (number + 1) / len(matches)))
+        style = {"color": grey, "marker": "osD^v"[number % 5], "markersize": 2.5, "linewidth": 0.8}
+        for at, run in enumerate(run for run in best if key in run):
+            axes[1].plot(run["epoch"], run[key], label=None if at else key.split("/", 2)[2], **style)
+    if matches:
         axes[1].legend()
-    for panel, title in zip(axes, ("Validation bits per spike", "Match with the recorded RDM"), strict=True):
+    for panel, title in zip(axes, ("Validation bits per spike", "Match with the recorded RDM"), strict=False):
         panel.set(xlabel="Epoch", ylabel=title)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend_below(figure, colour)
@@ -95,16 +96,17 @@ def curves_figure(curves: Mapping[str, Sequence[Mapping[str, np.ndarray]]]) -> F
 
 @styled
 def filters_figure(filters: np.ndarray, titles: Sequence[str], names: tuple[str, str] | None = None) -> Figure:
-    """From ``(filter, lag, height, width, channel)``. Channels lie side by side. ``names`` are of the axes."""
+    """From ``(filter, lag, height, width, channel)``, between −1 and 1. ``names`` are of the axes.
+
+    Channels lie side by side.
+    """
     columns = min(len(filters), 8)
     rows = -(-len(filters) // columns)
-    figure, axes = panels(
-        rows, columns, 0.3 + 1.05 * rows + (columns < 4), max(0.9 * columns, 3), sharex=True, sharey=True
-    )
+    inches = (1.3 if columns < 4 else 0.3) + 1.05 * rows
+    figure, axes = panels(rows, columns, inches, max(0.9 * columns, 3), sharex=True, sharey=True)
     _, lags, height, width, channels = filters.shape
     for panel, values, title in zip(axes.flat, filters, titles, strict=False):
-        most = np.abs(values).max() or 1.0
-        values = values.transpose(0, 1, 3, 2).reshape(lags, height, -1) / most
+        values = values.transpose(0, 1, 3, 2).reshape(lags, height, -1)
         if values[0].size == 1:
             panel.plot(values.ravel(), color=INK)
             panel.axhline(0, color=PALE, linewidth=0.6, zorder=0)

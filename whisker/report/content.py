@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REPORT = "report.html"
+HEALTH = "fits-that-went-wrong"
+"""The key of the section whose findings the page sets off as warnings."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import jinja2
 
 from whisker.files import write_text
 from whisker.release import VERSION
-from whisker.report.content import REPORT, Plot, Section, written
+from whisker.report.content import HEALTH, REPORT, Plot, Section, written
 from whisker.report.files import path_of, save
 
 MOST_ROWS = 300
@@ -38,8 +38,9 @@ def write_report(
         "path": path_of,
         "embedded": lambda plot: base64.b64encode((folder / path_of(plot)).read_bytes()).decode(),
     }
+    environment.globals |= {"version": VERSION, "most_rows": MOST_ROWS, "health": HEALTH}
     page = environment.get_template("page.html").render(
-        title=title, sections=sections, skipped=skipped or {}, notes=notes, version=VERSION, most_rows=MOST_ROWS
+        title=title, sections=sections, skipped=skipped or {}, notes=notes
     )
     write_text(folder / REPORT, page)
     return folder / REPORT

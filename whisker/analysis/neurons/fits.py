@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +23,9 @@ from whisker.training.allocator import importing_torch
 if TYPE_CHECKING:
     from torch import Tensor
 
+_INCIDENTAL = ("lags", "bins", "vibrissa", "code")
+"""The parts of a recipe that say nothing about which stimulus was shown."""
+
 
 class Neuron(NamedTuple):
     recording: str
@@ -37,11 +39,12 @@ class Neuron(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FittedRun:
-    """A run. Those with the same ``recording`` were scored on the same spikes."""
+    """A run. Those with the same ``recording`` were scored on the same spikes, and their neurons share ``names``."""
 
     seed: NamedRun
-    summary: Summary
+    manifest: RecordingManifest
     recording: str
+    names: Sequence[str]
     trust: Sequence[str]
     _traces: dict[str, list[NeuronResponse]] = field(default_factory=dict, repr=False)
 
@@ -50,18 +53,31 @@ class FittedRun:
         return self.seed.run
 
     @property
+    def summary(self) -> Summary:
+        return self.manifest.summary
+
+    @property
     def validation(self) -> float:
         return self.run.metrics[self.run.record.chosen_by]
 
     @cached_property
     def neurons(self) -> list[Neuron]:
-        return [Neuron(self.recording, *each) for each in zip(self.summary.neurons, self.summary.multi, strict=True)]
+        return [Neuron(self.recording, *each) for each in zip(self.names, self.summary.multi, strict=True)]
+
+    def repeats(self, split: str) -> str:
+        """The split whose repeats go with this one's scores. The frozen sequence is test data, so not with val."""
+        return "repeats" if split == "test" and "repeats" in self.run.splits else split
 
     def traces(self, split: str) -> list[NeuronResponse]:
         """Each neuron's predictions, read once."""
         if split not in self._traces:
             self._traces[split] = list(traces_of(self.run, split).values())
         return self._traces[split]
+
+    @cached_property
+    def first_segment(self) -> np.ndarray:
+        """The stimulus with which the training data begin, ``(time, *frame)``."""
+        return self.run.sample()["stimulus"][0].copy()
 
     @cached_property
     def network(self) -> Any:
@@ -82,25 +98,79 @@ class FittedRun:
 
 def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[FittedRun]]:
     """By model, best first on the validation data. A model's runs may differ in their seed or in their recording."""
-    recordings: dict[str, str] = {}
+    recordings: dict[str, FittedRun] = {}
     fits: dict[str, list[FittedRun]] = {}
     for named, seeds in models.items():
         model = named.replace(" model.", " ").replace(", ", ",")  # or a figure would cut out what tells them apart
         for seed in seeds:
             manifest = RecordingManifest.read(seed.run.path / DATASET)
-            source = {key: value for key, value in manifest.recipe.items() if key not in ("lags", "bins", "vibrissa")}
-            key = json.dumps(source or manifest.fingerprint, sort_keys=True)
-            if key not in recordings:
-                name = _recording_name(seed.run, source)
-                recordings[key] = f"{name} ({len(recordings) + 1})" if name in recordings.values() else name
-            fits.setdefault(model, []).append(FittedRun(seed, manifest.summary, recordings[key], trust))
+            name = _recording_name(seed.run, manifest.recipe)
+            name = f"{name} ({len(recordings) + 1})" if name in recordings else name
+            fit = FittedRun(seed, manifest, name, manifest.summary.neurons, trust)
+            for known in recordings.values():
+                names = _names_in(known, fit)
+                if names is not None:
+                    fit = replace(fit, recording=known.recording, names=names)
+                    break
+            recordings.setdefault(fit.recording, fit)
+            fits.setdefault(model, []).append(fit)
+    return best_first(fits)
+
+
+def best_first(fits: Mapping[str, list[FittedRun]]) -> dict[str, list[FittedRun]]:
+    """The models that have runs, in order of their validation scores."""
+    fits = {model: own for model, own in fits.items() if own}
     # Some neurons are far easier to predict than others, so only the recordings that every model has may rank them.
-    shared = set.intersection(*({fit.recording for fit in own} for own in fits.values()))
+    recordings = [{fit.recording for fit in own} for own in fits.values()]
+    shared = set.intersection(*recordings) if recordings else set()
 
     def score(own: list[FittedRun]) -> float:
         return float(np.mean([fit.validation for fit in own if fit.recording in shared or not shared]))
 
     return dict(sorted(fits.items(), key=lambda pair: -score(pair[1])))
+
+
+def _names_in(known: FittedRun, fit: FittedRun) -> Sequence[str] | None:
+    """The names of a run's neurons in a known recording; None if its stimulus, spikes or split are others.
+
+    The data decide, since the same recording may have come from a file or from memory, and through any release.
+    """
+    names = fit.names
+    if fit.manifest.fingerprint == known.manifest.fingerprint:
+        return known.names
+    if not _has_same_stimulus(known, fit):
+        return None
+    if not set(names) & set(known.names):
+        if len(names) != len(known.names):
+            return None
+        names = known.names
+    theirs = dict(zip(known.names, known.traces("val"), strict=True))
+    shared = scored = 0
+    for name, ours in zip(names, fit.traces("val"), strict=True):
+        if name in theirs:
+            _, here, there = np.intersect1d(ours.time, theirs[name].time, assume_unique=True, return_indices=True)
+            if not np.array_equal(ours.counts[here], theirs[name].counts[there]):
+                return None
+            shared += len(here)
+            scored += min(len(ours.time), len(theirs[name].time))
+    # Runs with different lags leave out different bins at the start of a block, so theirs need not all be the same.
+    return names if shared > 0.9 * scored else None
+
+
+def _has_same_stimulus(first: FittedRun, second: FittedRun) -> bool:
+    if first.summary.frame != second.summary.frame and "trials" not in first.manifest.recipe:
+        return False
+    ours, theirs = (
+        {key: value for key, value in fit.manifest.recipe.items() if key not in _INCIDENTAL} for fit in (first, second)
+    )
+    if "trials" in ours or "trials" in theirs:  # it is the fingerprint of the simulated signals
+        return ours.get("trials") == theirs.get("trials")
+    if ours and ours == theirs:
+        return True
+    # Whatever its lags, a run's first segment begins at the same frame.
+    frames = min(len(fit.first_segment) for fit in (first, second))
+    is_as_strong = math.isclose(first.summary.contrast, second.summary.contrast, rel_tol=1e-6)
+    return is_as_strong and np.array_equal(first.first_segment[:frames], second.first_segment[:frames])
 
 
 def _recording_name(run: Run, source: dict[str, Any]) -> str:

@@ -1,0 +1,118 @@
+"""Fits that are made to go wrong are named first and support no conclusion. Good ones are left alone."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import neuro
+import whisker
+from tests.whisker.analysis.conftest import CLASSES
+from tests.whisker.analysis.evaluating import evaluate
+from tests.whisker.tiny_runs import tiny_dataset, tiny_run
+from whisker.runs.health import diagnose
+from whisker.runs.run import Run
+
+TS, RNN = "temporal_spatial_few", "rnn_feedback"
+QUICK = {"trainer": "cpu", "trainer.max_epochs": 2, "dataset.least_epoch": 600, "logger": "none", "model.lags": 4}
+
+
+def cells(delay=2, gain=1.0, frames=12_000, bars=4, held=1):
+    """Two LN cells that answer ``delay`` frames late. Each frame of the stimulus is shown ``held`` times."""
+    rng = np.random.default_rng(0)
+    stimulus = np.repeat(rng.normal(size=(frames // held, bars)), held, axis=0)
+    counts = rng.poisson(0.3 * np.exp(gain * np.roll(stimulus[:, :2], delay, axis=0)))
+    return neuro.Experiment(stimulus, counts, frame_rate=100)
+
+
+def fitted(out, model, experiment, **options):
+    options = QUICK | {key.replace("__", "."): value for key, value in options.items()}
+    return Run.open(whisker.fit(model, experiment, out=out, options=options, progress=False).path)
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    return fitted(tmp_path_factory.mktemp("good") / "good", "ln", cells())
+
+
+@pytest.fixture(scope="module")
+def diverged(tmp_path_factory):
+    return fitted(tmp_path_factory.mktemp("diverged") / "wild", "scaffold", cells(), model__units=4, optimizer__lr=300)
+
+
+@pytest.fixture(scope="module")
+def unlearned(tmp_path_factory, dataset):
+    return tiny_run(tmp_path_factory.mktemp("unlearned") / "idle", dataset, f"model={RNN}", "optimizer.lr=1e-9")
+
+
+def test_good_fits_have_no_problem(good, runs, tmp_path):
+    assert [diagnose(Run.open(path)) for path in [good.path, *runs.iterdir()]] == [None] * 9
+    assert "went wrong" not in evaluate(tmp_path, [good.path], "analysis=overview").text
+
+
+def test_a_short_window_is_found_and_its_remedy_works(tmp_path):
+    problem = diagnose(fitted(tmp_path / "short", "ln", cells(delay=9)))
+    assert problem.kind == "window too short" and "model.lags=4 (40 ms)" in problem.evidence
+    assert "model.lags=13 (130 ms)" in problem.remedy
+    assert diagnose(fitted(tmp_path / "long", "ln", cells(delay=9), model__lags=13)) is None
+
+
+def test_a_slow_stimulus_does_not_make_a_window_look_short(tmp_path):
+    """Frames from before the window then predict the spikes too, but add nothing."""
+    assert diagnose(fitted(tmp_path / "run", "ln", cells(held=20))) is None
+
+
+def test_a_window_that_cannot_be_checked_is_said_to_be_so(good, tmp_path):
+    moved = fitted(tmp_path / "run", "ln", cells(delay=9))
+    moved.path.rename(tmp_path / "moved")
+    assert diagnose(Run.open(tmp_path / "moved")).kind == "window too short"
+    shutil.rmtree(tmp_path / "moved" / "shards")
+    text = evaluate(tmp_path / "report", [tmp_path / "moved"], "analysis=overview").text
+    assert "never clearly left the mean rate" in text and "model.lags is long enough was not checked" in text
+
+
+def test_spikes_that_ignore_the_stimulus_leave_the_fit_at_the_mean_rate(tmp_path):
+    assert diagnose(fitted(tmp_path / "run", "ln", cells(gain=0))).kind == "did not learn"
+
+
+def test_overfitting_is_found_without_the_test_data(tmp_path):
+    few = cells(gain=0.3, frames=3000, bars=150)
+    run = fitted(tmp_path / "run", "ln", few, model__strengths=[0], optimizer__lr=2e-3)
+    (run.path / "predictions" / "test.npz").unlink()
+    problem = diagnose(run)
+    assert problem.kind == "overfitted" and "model.strengths=[1,3,10]" in problem.remedy
+
+
+def test_a_diverged_fit_comes_first_and_is_shown_but_not_compared(good, diverged, tmp_path):
+    report = whisker.evaluate([good.path, diverged.path], out=tmp_path, options={"logger": "none"}, progress=False)
+    assert "It diverged" in report.findings[0] and "optimizer.lr=30." in report.findings[0]
+    assert not [finding for finding in report.findings[2:] if "scaffold" in finding]
+    assert not [name for name in report.metrics if name.startswith(("depth/", "size_tuning/"))]
+    assert report.metrics["scaffold/test/bits_per_spike"] == pytest.approx(diverged.metrics["test/bits_per_spike"])
+    assert (tmp_path / "figures" / "filters_scaffold.png").exists()
+    assert not (tmp_path / "tables" / "model_gains.csv").exists()
+
+
+def test_asking_for_a_conclusion_from_a_failed_fit_gives_the_warning(diverged, tmp_path):
+    report = evaluate(tmp_path, [diverged.path], "analysis=depth")
+    assert "It diverged" in report.text and "which this analysis leaves out" in report.text
+
+
+def test_a_barely_trained_run_gets_a_whole_report_and_a_ranking_after_the_warning(unlearned, tmp_path):
+    path = tmp_path / "noise.npz"
+    np.savez(path, responses=np.random.default_rng(0).random((4, 6, 30)), stimulus=CLASSES)
+    options = {"logger": "none", "recordings": str(path), "analysis.ranking.draws": 20, "max_objects": 0}
+    report = whisker.evaluate(unlearned.path, out=tmp_path / "report", options=options, progress=False)
+    assert "never clearly left chance" in report.findings[0]
+    assert report.metrics["ranking/best"] == RNN and (report.path / "figures" / "confusion.png").exists()
+    assert not [finding for finding in report.findings if "commonest mistake" in finding]
+
+
+def test_classifiers_diverge_and_overfit_too_but_an_untrained_control_is_no_error(dataset, tmp_path):
+    assert diagnose(tiny_run(tmp_path / "wild", dataset, "optimizer.lr=3")).kind == "diverged"
+    noise = tiny_dataset(tmp_path / "noise", classes=6, groups={"train": 1}, noise=100.0)
+    options = "model.small.conv_divisor=8", "model.small.dense_divisor=8", "optimizer.lr=3e-3", "trainer.max_epochs=8"
+    assert (
+        diagnose(tiny_run(tmp_path / "rote", noise, *options, "trainer.check_val_every_n_epoch=8")).kind == "overfitted"
+    )
+    assert diagnose(tiny_run(tmp_path / "control", dataset, "model=spatiotemporal_random", "optimizer.lr=1e-9")) is None

@@ -1,0 +1,136 @@
+"""What a report claims of models of neurons: that they beat the mean rate or each other, and what they explain."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuro.rsa.resampling import holm
+from whisker.analysis.neurons.fits import FittedRun, Neuron, best_of_each_recording
+from whisker.analysis.neurons.repeats import explained_share
+from whisker.analysis.neurons.uncertainty import (
+    BLOCKS,
+    FEWEST_NEURONS,
+    Gain,
+    RunResponses,
+    gain_over_mean_rate,
+    gain_over_model,
+)
+from whisker.report.content import Section, Table, counted, interval_text, listed, p_text, written
+
+Fits = Mapping[str, Sequence[FittedRun]]
+
+
+def add_findings(section: Section, models: Fits, split: str, level: float) -> None:
+    """About the first model, which the validation data chose. Nothing is tested on those data themselves."""
+    sessions = _sessions(models)
+    best, fits = next(iter(models.items()))
+    score = gain_over_mean_rate(_responses(fits, split), sessions, level)
+    if not len(score.by_neuron):
+        return
+    section.findings.append(_score_finding(best, _tested_on(split, score), split, level))
+    section.findings += _share_findings(section, best, fits, split, sessions, level)
+    _compare(section, models, split, sessions, level)
+
+
+def _sessions(models: Fits) -> dict[Neuron, Hashable]:
+    """The same for neurons that were recorded together."""
+    return {
+        neuron: (fit.recording, experiment)
+        for fits in models.values()
+        for fit in fits
+        for neuron, experiment in zip(fit.neurons, fit.summary.experiment, strict=True)
+    }
+
+
+def _responses(fits: Sequence[FittedRun], split: str) -> list[RunResponses]:
+    return [RunResponses(fit.recording, dict(zip(fit.neurons, fit.traces(split), strict=True))) for fit in fits]
+
+
+def _tested_on(split: str, gain: Gain) -> Gain:
+    return gain if split == "test" else gain._replace(low=math.nan, high=math.nan, p=math.nan)
+
+
+def _score_finding(model: str, score: Gain, split: str, level: float) -> str:
+    finding = (
+        f"{model} scores {written(score.value, '.3f')} bits per spike on the {split} split, as the mean over "
+        f"{counted(len(score.by_neuron), 'neuron')}"
+    )
+    if math.isnan(score.p):
+        return f"{finding}."
+    verdict = "not clearly better than"
+    if score.p <= level:
+        verdict = "better than" if score.value > 0 else "worse than"
+    interval = interval_text([score.low, score.high], level, ".3f")
+    return f"{finding} ({interval}). That is {verdict} the mean rate ({p_text(score.p)})."
+
+
+def _share_findings(
+    section: Section, model: str, fits: Sequence[FittedRun], split: str, sessions: Mapping[Any, Hashable], level: float
+) -> list[str]:
+    chosen = best_of_each_recording(fits)
+    responses = {
+        neuron: response
+        for fit in chosen
+        for neuron, response in zip(fit.neurons, fit.traces(fit.repeats(split)), strict=True)
+    }
+    share = explained_share(responses, sessions, level)
+    if share is None:
+        section.notes.append(
+            "No share of explainable variance is claimed. That takes repeats of the stimulus, in which the responses "
+            "clearly agree."
+        )
+        return []
+    subject = model if len(chosen) == len(fits) else f"The seed of {model} that validation chose"
+    interval = f" ({interval_text([share.low, share.high], level, '.0%')})" if split == "test" else ""
+    return [
+        f"{subject} explains {written(share.value, '.0%')} of the explainable variance{interval}, as the mean over "
+        f"{counted(share.neurons, 'neuron')} with repeats that agree."
+    ]
+
+
+def _compare(section: Section, models: Fits, split: str, sessions: Mapping[Any, Hashable], level: float) -> None:
+    best, *others = models
+    ours = _responses(models[best], split)
+    gains = {other: gain_over_model(ours, _responses(models[other], split), sessions, level) for other in others}
+    apart = [other for other, gain in gains.items() if not len(gain.by_neuron)]
+    if apart:
+        section.notes.append(f"{best} is not compared with {listed(apart)}: they share no scored bins of any neuron.")
+    gains = {other: _tested_on(split, gain) for other, gain in gains.items() if other not in apart}
+    if not gains:
+        return
+    rows = []
+    for (other, gain), p_value in zip(gains.items(), holm(gain.p for gain in gains.values()).tolist(), strict=True):
+        section.findings.append(_lead_finding(best, other, gain._replace(p=p_value), level))
+        better_for = int(np.sum(gain.by_neuron > 0))
+        rows.append([best, other, len(gain.by_neuron), better_for, gain.value, gain.low, gain.high, p_value])
+    single = [model for model in (best, *gains) if len(models[model]) == len({fit.recording for fit in models[model]})]
+    if single:
+        section.findings.append(
+            f"With one seed of {listed(single)}, that compares fitted networks, not kinds of model."
+        )
+    columns = {"model": "", "against": "", "neurons": "d", "better_for": "d"}
+    columns |= dict.fromkeys(("gain", "low", "high"), "+.3f") | {"p": "p"}
+    caption = (
+        f"Gains in bits per spike, on the bins that both models were scored on. The t-tests are over {BLOCKS} blocks "
+        f"of the stimulus and of time, over seeds, and over neurons if there are {FEWEST_NEURONS} or more. A gain must "
+        "also hold once both models' mean rates are put right. p has Holm's correction; the intervals do not."
+    )
+    section.items.append(Table("model_gains", "The best model against the others", caption, columns, rows))
+
+
+def _lead_finding(best: str, other: str, gain: Gain, level: float) -> str:
+    neurons = len(gain.by_neuron)
+    difference = f"{written(gain.value, '+.3f')} bits per spike"
+    tally = f"it scores higher for {np.sum(gain.by_neuron > 0)} of {counted(neurons, 'neuron')}"
+    if math.isnan(gain.p):
+        return f"{best} differs from {other} by {difference}, and {tally}. That is not tested."
+    if gain.p <= level:
+        verdict = f"{best} is {'better' if gain.value > 0 else 'worse'} than {other}"
+    else:
+        verdict = f"These data do not separate {best} from {other}"
+    if neurons < FEWEST_NEURONS:
+        verdict += " for this neuron" if neurons == 1 else f" for these {neurons} neurons"
+    interval = interval_text([gain.low, gain.high], level, "+.3f")
+    return f"{verdict}. It differs by {difference} ({interval}, {p_text(gain.p)}), and {tally}."

@@ -1,0 +1,343 @@
+"""Whether a fit went wrong, and what to do about it. Only training and validation data decide, and no torch is needed.
+
+docs/health.md gives each rule with its reason.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whisker.errors import InputError
+from whisker.runs.bits import bits_by_bin
+from whisker.runs.run import DATASET, SHARDS, Run
+from whisker.runs.spikes import NeuronResponse, traces_of
+from whisker.runs.window import PARTS, WindowProbe, probe_window
+from whisker.shards.segments import RecordingManifest
+
+DIVERGED, SHORT_WINDOW, OVERFITTED, NOT_LEARNED = "diverged", "window too short", "overfitted", "did not learn"
+
+CLEAR = 2.0
+"""A difference is clear if it is this many standard errors."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong with a fit.
+
+    Attributes
+    ----------
+    kind
+        ``diverged``, ``window too short``, ``overfitted`` or ``did not learn``.
+    evidence, remedy
+        What shows it, and what to try instead, as full sentences.
+    """
+
+    kind: str
+    evidence: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.remedy}"
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """How one kind of score is judged.
+
+    Attributes
+    ----------
+    unit, form
+        What follows a score in a sentence, and how it is written.
+    baseline
+        What a network that has learned nothing is compared with, in words.
+    least_gain
+        A smaller gain over the baseline counts as none.
+    large_gain
+        A gain, or a gap between training and validation, that matters.
+    kept_share
+        A fit is overfitted if less than this share of its training gain carries over to validation.
+    """
+
+    unit: str
+    form: str
+    baseline: str
+    least_gain: float
+    large_gain: float
+    kept_share: float
+
+    def text(self, score: float) -> str:
+        return f"{score:{self.form}}{self.unit}".replace("-", "−")
+
+
+_SCALES = {
+    "bits_per_spike": _Scale(" bits per spike", ".3f", "the mean rate", 0.001, 0.05, 1 / 3),
+    "top1": _Scale(" correct", ".1%", "chance", 0.0, 0.2, 1 / 5),
+    "r2": _Scale(" of the variance", ".1%", "the mean", 0.01, 0.2, 1 / 5),
+}
+
+
+def diagnose(run: Run) -> Problem | None:
+    """The first thing that is wrong with a finished run, or None if nothing is.
+
+    Parameters
+    ----------
+    run
+        A run of any kind. If its loss has a score of its own, only the loss can be judged. The window of a model of
+        spikes is checked only while the run's shards are where they were.
+
+    Returns
+    -------
+    Problem or None
+        ``str(problem)`` gives the evidence and the remedy.
+    """
+    fit = _Fit(run)
+    if _is_control(run):
+        return _diverged(fit)
+    return _diverged(fit) or _short_window(fit) or _overfitted(fit) or _not_learned(fit)
+
+
+def window_is_unchecked(run: Run) -> bool:
+    """Whether the run looks back over a window, which `diagnose` cannot check because its shards are gone."""
+    return _has_window(run) and _shards(run) is None
+
+
+def _is_control(run: Run) -> bool:
+    """Whether the trunk was left at its random initial weights on purpose."""
+    readout = run.config.get("readout") or {}
+    return bool(run.config["model"].get("frozen") or (readout.get("frozen") and readout.get("run") is None))
+
+
+class _Fit:
+    """What a run has stored about its training and validation data."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.chooser, _, self.score = run.record.chosen_by.partition("/")
+        self.split = "val" if "val" in run.splits else self.chooser
+        self.scale = _SCALES.get(self.score)
+        if self.score == "top1" and "label" not in self.predictions:
+            self.scale = None
+        self.kept = int(np.flatnonzero(run.curves["epoch"] == run.metrics["chosen_epoch"])[0])
+
+    def curve(self, split: str, name: str | None = None) -> np.ndarray:
+        """The score, or another column, in each epoch; NaN where there is none."""
+        curves = self.run.curves
+        return curves.get(f"{split}/{name or self.score}", np.full(len(curves["epoch"]), np.nan))
+
+    def final(self, split: str) -> float:
+        """The score of the network that was kept."""
+        score = self.run.metrics.get(f"{split}/{self.score}")
+        return math.nan if score is None else score
+
+    @cached_property
+    def predictions(self) -> dict[str, np.ndarray]:
+        return self.run.predictions(self.split)
+
+    @cached_property
+    def traces(self) -> list[NeuronResponse]:
+        return list(traces_of(self.run, self.split).values()) if self.run.record.kind == "spikes" else []
+
+    @cached_property
+    def baseline(self) -> float:
+        """The score of ignoring the input. For classes, that is to name the commonest every time."""
+        return _commonest_share(self.predictions["label"]) if self.score == "top1" else 0.0
+
+    @cached_property
+    def gain(self) -> tuple[float, float]:
+        """The validation score's gain over the baseline, and its standard error."""
+        if self.score == "bits_per_spike" and self.traces:
+            return _gain_in_bits(self.traces)
+        score = self.final(self.split)
+        return _gain_in_accuracy(score, self.predictions["label"]) if self.score == "top1" else (score, 0.0)
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether it clearly beats the baseline on val or, if it is a classifier, on the split that chose its epoch."""
+        if self.scale is None:
+            return False
+        gains = [self.gain]
+        if self.score == "top1":
+            gains.append(_gain_in_accuracy(self.final(self.chooser), self.run.predictions(self.chooser)["label"]))
+        return any(gain > max(CLEAR * error, self.scale.least_gain) for gain, error in gains)
+
+    @property
+    def lower_rate(self) -> str:
+        rate = self.run.config.get("optimizer", {}).get("lr")
+        return "a lower optimizer.lr" if rate is None else f"a lower rate, such as optimizer.lr={float(rate) / 10:g}"
+
+
+def _commonest_share(labels: np.ndarray) -> float:
+    return float(np.unique(labels, return_counts=True)[1].max() / len(labels))
+
+
+def _gain_in_accuracy(accuracy: float, labels: np.ndarray) -> tuple[float, float]:
+    """The lead over always naming the commonest class, and the standard error of a guesser's accuracy."""
+    guess = _commonest_share(labels)
+    return accuracy - guess, math.sqrt(guess * (1 - guess) / len(labels))
+
+
+def _gain_in_bits(traces: list[NeuronResponse]) -> tuple[float, float]:
+    """Bits per spike and their standard error, once each neuron's predictions are scaled to its observed mean rate."""
+    by_bin = [bits_by_bin(each, rescaled=True) for each in traces if each.counts.any()]
+    parts = np.mean([[part.sum() for part in np.array_split(bits, PARTS)] for bits in by_bin], axis=0)
+    return float(parts.sum()), float(parts.std(ddof=1) * math.sqrt(PARTS))
+
+
+def _diverged(fit: _Fit) -> Problem | None:
+    evidence = _blew_up(fit) or _collapsed(fit)
+    return None if evidence is None else Problem(DIVERGED, evidence, f"Train it again with {fit.lower_rate}.")
+
+
+def _blew_up(fit: _Fit) -> str | None:
+    """The training loss went far above that of ignoring the input, and the run did not recover."""
+    train, val = fit.curve("train", "loss"), fit.curve(fit.split, "loss")
+    if fit.score == "bits_per_spike":
+        is_far = fit.curve("train") < -1
+        ends_badly = fit.curve(fit.split)[-1] < 0
+    elif fit.score == "top1" and fit.scale is not None and "logits" in fit.predictions:
+        guessing = math.log(max(fit.predictions["logits"].shape[1], 2))
+        is_far = train > 5 * guessing
+        ends_badly = val[-1] > 2 * guessing
+    else:
+        is_far = train > train[0] + 2 * abs(train[0])
+        ends_badly = val[-1] > train[0] + abs(train[0])
+    has_failed = fit.scale is not None and not fit.has_learned
+    if not ((is_far[-1] and ends_badly) or (is_far.any() and has_failed)):
+        return None
+    worst = int(np.nanargmax(train))
+    return f"It diverged: its training loss reached {train[worst]:.3g} in epoch {worst + 1}, and it did not recover."
+
+
+def _collapsed(fit: _Fit) -> str | None:
+    """It had learned, and then lost nearly all of that on the training data too, as when every rectifier dies."""
+    if fit.scale is None:
+        return None
+    train, val = fit.curve("train"), fit.curve(fit.split)
+    if np.isnan(train).all() or not fit.has_learned or np.nanmax(train) - fit.baseline < fit.scale.large_gain:
+        return None
+    if any(curve[-1] - fit.baseline > (np.nanmax(curve) - fit.baseline) / 4 for curve in (train, val)):
+        return None
+    return (
+        f"It diverged: its training score fell from {fit.scale.text(np.nanmax(train))} in epoch "
+        f"{np.nanargmax(train) + 1} to {fit.scale.text(train[-1])} at the end."
+    )
+
+
+def _overfitted(fit: _Fit) -> Problem | None:
+    if fit.scale is None:
+        return None
+    train = fit.curve("train")[fit.kept]
+    trained_gain, (gain, error) = train - fit.baseline, fit.gain
+    is_wide = trained_gain - gain > max(fit.scale.large_gain, CLEAR * error)
+    if not (is_wide and gain < fit.scale.kept_share * trained_gain):
+        return None
+    evidence = (
+        f"It overfitted: in the epoch that was kept, it scored {fit.scale.text(train)} on the training data but "
+        f"{fit.scale.text(fit.final(fit.split))} on the validation data."
+    )
+    return Problem(OVERFITTED, evidence, _against_overfitting(fit.run))
+
+
+def _against_overfitting(run: Run) -> str:
+    if run.record.kind != "spikes":
+        return "Simulate more examples, raise optimizer.weight_decay, or choose a smaller network."
+    if "readout" in run.config and not _has_window(run):
+        return "Record more trials, raise readout.strengths, or fit the readout alone with readout.frozen=true."
+    strengths = run.config["model"].get("strengths")
+    if strengths is None:
+        return "Give it more data, fewer weights, or a higher optimizer.weight_decay."
+    stronger = ",".join(f"{max(strengths) * factor or factor:g}" for factor in (1, 3, 10))
+    return (
+        f"Try stronger penalties, such as model.strengths=[{stronger}], or a smaller model. It also helps to crop the "
+        "stimulus to the receptive fields, and to give no more model.lags than the response needs."
+    )
+
+
+def _not_learned(fit: _Fit) -> Problem | None:
+    steps = f"It took {fit.run.metrics['steps']:,} steps."
+    remedy = f"{steps} Train for longer, with a higher trainer.max_epochs, or try {fit.lower_rate}."
+    if fit.scale is None:
+        losses = [fit.curve(split, "loss") for split in ("train", fit.split)]
+        is_flat = len(losses[0]) > 2 and all(np.nanmax(x) - np.nanmin(x) <= 1e-3 * abs(x[-1]) for x in losses)
+        return Problem(NOT_LEARNED, "It did not learn: its loss never changed.", remedy) if is_flat else None
+    if fit.has_learned:
+        return None
+    evidence = f"It never clearly left {fit.scale.baseline}: it scored {fit.scale.text(fit.final(fit.split))} on the"
+    if fit.score == "top1":
+        examples = len(fit.predictions["label"])
+        evidence += (
+            f" {examples:,} validation examples, and always naming the commonest class gives {fit.baseline:.1%}."
+        )
+    else:
+        evidence += " validation data."
+    if _has_window(fit.run):
+        remedy += (
+            f" Check too that the response falls within its window, of {_window_text(fit.run)}, and that the spikes "
+            "and the stimulus share a clock. If other models do learn, this one may not suit the neurons."
+        )
+    return Problem(NOT_LEARNED, evidence, remedy)
+
+
+def _has_window(run: Run) -> bool:
+    return run.record.kind == "spikes" and run.config["model"].get("lags") is not None
+
+
+def _window_text(run: Run, lags: int | None = None) -> str:
+    summary = RecordingManifest.read(run.path / DATASET).summary
+    lags = lags or summary.lags
+    return f"model.lags={lags}" + (f" ({1000 * lags / summary.frame_rate:.0f} ms)" if summary.frame_rate else "")
+
+
+def _shards(run: Run) -> RecordingManifest | None:
+    """The data that the run was fitted to, if they are still on this machine and unchanged."""
+    for location in run.record.dataset["location"], run.path / SHARDS:
+        try:
+            manifest = RecordingManifest.read(location)
+        except InputError:
+            continue
+        if manifest.fingerprint == run.record.dataset["fingerprint"]:
+            return manifest
+    return None
+
+
+_PROBES: dict[str, WindowProbe | None] = {}
+"""By the fingerprint of the shards, which all the runs of a comparison often share."""
+
+
+def _probe(run: Run) -> WindowProbe | None:
+    manifest = _shards(run) if _has_window(run) else None
+    if manifest is None:
+        return None
+    if manifest.fingerprint not in _PROBES:
+        try:
+            _PROBES[manifest.fingerprint] = probe_window(manifest)
+        except InputError:  # a shard is missing or damaged, which is no fault of the fit
+            return None
+    return _PROBES[manifest.fingerprint]
+
+
+def _short_window(fit: _Fit) -> Problem | None:
+    """A linear filter gains, from earlier frames, over a quarter of what it or the fit explains within the window."""
+    probe = _probe(fit.run)
+    if probe is None:
+        return None
+    lags, explained = fit.run.config["model"]["lags"], probe.explained.mean(axis=0)
+    gains = probe.explained[:, -1] - np.maximum(probe.explained[:, lags - 1], 0)
+    within = max(explained[lags - 1], np.mean([_variance_explained(fit.traces[at]) for at in probe.neurons]))
+    if gains.mean() <= max(within / 4, 3 * gains.std(ddof=1) / math.sqrt(len(gains))):
+        return None
+    # The tail of a filter explains little, so the advice leaves room beyond the point where nearly all is explained.
+    needed = math.ceil(1.25 * (1 + np.argmax(explained >= 0.98 * explained.max())))
+    evidence = (
+        f"Its window is too short: the spikes follow the stimulus from further back than {_window_text(fit.run)}. On "
+        f"the validation data, a linear filter explains {max(explained[lags - 1], 0):.1%} of their variance from "
+        f"within the window, and {explained[-1]:.1%} if it looks further back."
+    )
+    remedy = f"Fit it again with {_window_text(fit.run, max(needed, lags + 1))}."
+    return Problem(SHORT_WINDOW, evidence, remedy)
+
+
+def _variance_explained(trace: NeuronResponse) -> float:
+    return float(1 - np.var(trace.counts - trace.rates) / np.var(trace.counts))
