@@ -18,7 +18,7 @@ from benchmarks.scenes import FORCE, MOMENT, amplitudes, correlations
 from benchmarks.timing import timed
 from sim.objects import ObjectSet, meshes, shapes
 from sim.objects.mesh import unit_mesh
-from sim.protocols.base import Rig, seeded
+from sim.protocol import Rig, seeded
 from sim.sweeps import pad_points
 from sim.whiskers.array import Floats
 

@@ -19,7 +19,7 @@ from sim.checks import whole_number
 from sim.engine import Trace
 from sim.errors import InputError
 from sim.motion import Motion
-from sim.protocols.base import Protocol, Rig, seeded
+from sim.protocol import Protocol, Rig, seeded
 from sim.whiskers.array import Floats, WhiskerArray, rat_array
 from sim.whiskers.mechanics import LINK_LENGTH
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -14,13 +14,14 @@ from scipy.spatial.transform import Rotation
 
 from sim.bout import Bout
 from sim.motion import Motion
-from sim.protocols.base import Protocol, Rig, seeded
+from sim.protocol import Protocol, Rig, seeded
 from sim.stored import file_digest
 from sim.sweeps import Latents, SweepProtocol
+from sim.tables import ignore_list
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whisking.kinematics import RHYTHM, Sinusoid, Whisking
 from sim.whisking.tracking import Tracked
-from sim.whisking.tracking_table import read_angles
+from sim.whisking.tracking_table import checked_whisker_names, read_angles
 
 Range = float | tuple[float, ...]
 
@@ -33,7 +34,7 @@ class WhiskingProtocol(Protocol):
     ----------
     frequency_hz, amplitude_deg, setpoint_deg, phase_deg
         Of the `Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
-    angles, angle_zero, frame_rate, max_gap_s
+    angles, angle_zero, angle_unit, whisker_names, frame_rate, max_gap_s, ignore
         A table of tracked angles in place of the sinusoid, and the options of `angles_from_table`.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `Whisking`.
@@ -47,6 +48,9 @@ class WhiskingProtocol(Protocol):
     angle_zero: str | None = None
     frame_rate: float | None = None
     max_gap_s: float = 0.0
+    angle_unit: str | None = None
+    whisker_names: Mapping[str, str] = field(default_factory=dict, hash=False)
+    ignore: tuple[str, ...] = ()
     coupling: str = Whisking.coupling
     head_velocity_mm_s: tuple[float, ...] = (0.0, 0.0, 0.0)
     head_turn_deg_s: float = 0.0
@@ -60,6 +64,8 @@ class WhiskingProtocol(Protocol):
         self._normalise("head_turn_deg_s", (), "a number")
         for corner in product(*self.ranges.values()):
             Sinusoid(*corner)
+        object.__setattr__(self, "whisker_names", checked_whisker_names(self.whisker_names))
+        object.__setattr__(self, "ignore", ignore_list(self.ignore))
         if self.angles is not None:
             object.__setattr__(self, "angles", str(Path(str(self.angles)).expanduser().absolute()))
 
@@ -86,7 +92,16 @@ class WhiskingProtocol(Protocol):
     def tracked(self, array: WhiskerArray, path: str) -> Tracked:
         """A table of angles, which is read only once."""
         if (path, array) not in self._tables:
-            self._tables[path, array] = read_angles(path, array, self.angle_zero, self.frame_rate, self.max_gap_s)
+            self._tables[path, array] = read_angles(
+                path,
+                array,
+                self.angle_zero,
+                self.frame_rate,
+                self.max_gap_s,
+                angle_unit=self.angle_unit,
+                whisker_names=self.whisker_names,
+                ignore=self.ignore,
+            )
         return self._tables[path, array]
 
     def with_clock(self, duration: float, rate: float) -> Self:
@@ -114,7 +129,11 @@ class WhiskingProtocol(Protocol):
         return self._latest[key]
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"angles_sha256": self.angles and file_digest(self.angles)}
+        options = super().to_dict()
+        for name in ("angle_unit", "whisker_names", "ignore"):  # datasets from before these options keep their recipes
+            if not options[name]:
+                del options[name]
+        return options | {"angles_sha256": self.angles and file_digest(self.angles)}
 
 
 @dataclass(frozen=True)
@@ -142,7 +161,7 @@ class WhiskProtocol(WhiskingProtocol, SweepProtocol):
         The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
     frequency_hz, amplitude_deg, setpoint_deg, phase_deg
         Of the `sim.Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
-    angles, angle_zero, frame_rate, max_gap_s
+    angles, angle_zero, angle_unit, whisker_names, frame_rate, max_gap_s, ignore
         A table of tracked angles in place of the sinusoid, and the options of `sim.angles_from_table`.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `sim.Whisking`.

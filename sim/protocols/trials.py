@@ -19,9 +19,9 @@ from sim.motion import Motion
 from sim.objects.apparatus import APPARATUS
 from sim.objects.mesh import Mesh
 from sim.objects.mesh_files import load_mesh
-from sim.protocols.base import Rig
+from sim.protocol import Rig
 from sim.protocols.bouts import WhiskingProtocol
-from sim.protocols.trial_table import NOTHING, Placement, Trial, trials_from_table
+from sim.protocols.trial_table import NOTHING, Placement, Trial, check_mesh_size, trials_from_table
 from sim.simulation import with_defaults
 from sim.stored import file_digest
 from sim.whiskers.array import WhiskerArray
@@ -49,8 +49,10 @@ class TrialProtocol(WhiskingProtocol):
         The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
     frequency_hz, amplitude_deg, setpoint_deg, phase_deg
         Of the `sim.Sinusoid`. Each is a number, or ``(lowest, highest)`` for a uniform draw.
-    angles, angle_zero, frame_rate, max_gap_s
+    angles, angle_zero, angle_unit, whisker_names, frame_rate, max_gap_s
         A table of tracked angles in place of the sinusoid, and the options of `sim.angles_from_table`.
+    ignore
+        Columns or sheets of the table of trials, or of a table of angles, to leave out.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `sim.Whisking`.
 
@@ -90,11 +92,12 @@ class TrialRunner:
 
     def trials(self) -> tuple[Trial, ...]:
         """The table's trials, once every mesh and table of angles that it names has proved usable."""
-        trials = trials_from_table(self.protocol.table, self.rig.array, self.protocol.repeats)
+        trials = trials_from_table(self.protocol.table, self.rig.array, self.protocol.repeats, self.protocol.ignore)
         rows = {trial.line: trial for trial in trials}.values()
-        for trial in {self._source(trial.placement): trial for trial in reversed(rows)}.values():
+        firsts = {(self._source(trial.placement), trial.placement.scale): trial for trial in reversed(rows)}
+        for trial in firsts.values():
             with self._about(trial):
-                self.mesh(trial.placement)
+                check_mesh_size(self.mesh(trial.placement), trial.placement)
         for trial in rows:
             with self._about(trial):
                 own = self.whisking(trial)

@@ -24,7 +24,7 @@ _SLOWEST_STEP_S = 0.2  # times with no unit and longer steps are unlikely to be 
 
 
 @dataclass(frozen=True, eq=False)
-class FrameClock:
+class TrackingClock:
     """The ``times`` of a table's rows in s, and the column that gave them: None if their positions did.
 
     ``columns`` are all those that tell the time or count the frames.
@@ -39,7 +39,7 @@ def is_time(title: str) -> bool:
     return bool(_TIME.fullmatch(name_key(title)))
 
 
-def read_clock(table: InputTable, counters: list[str], frame_rate: float | None, rows: Rows) -> FrameClock | None:
+def read_clock(table: InputTable, counters: list[str], frame_rate: float | None, rows: Rows) -> TrackingClock | None:
     """The clock of a table by its times, or else by the first of its frame ``counters``. None if it has neither.
 
     ``rows`` are those of one whisker, so that each frame is among them once.
@@ -52,7 +52,7 @@ def read_clock(table: InputTable, counters: list[str], frame_rate: float | None,
         for counter in filter(None, counters):
             _check_counter(table, counter, titles[0], times, rows)
         agreeing = [title for title in titles[1:] if _agrees(table, title, times, step)]
-        return FrameClock(times, titles[0], (titles[0], *agreeing, *counters))
+        return TrackingClock(times, titles[0], (titles[0], *agreeing, *counters))
     if frame_rate is None:
         raise InputError(
             f"{table.path} has no column time_s or time_ms, only {some_names(table.cells)}. "
@@ -64,7 +64,7 @@ def read_clock(table: InputTable, counters: list[str], frame_rate: float | None,
     times = (frames - frames.min()) / frame_rate
     for counter in filter(None, counters[1:]):
         _check_counter(table, counter, counters[0], times, rows)
-    return FrameClock(times, counters[0], tuple(counters))
+    return TrackingClock(times, counters[0], tuple(counters))
 
 
 def _seconds(table: InputTable, title: str) -> Floats:

@@ -16,7 +16,7 @@ from sim.tables.columns import Rows
 from sim.tables.names import some_names
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
-from sim.whisking.tracking_clock import GAP, FrameClock, is_time, read_clock
+from sim.whisking.tracking_clock import GAP, TrackingClock, is_time, read_clock
 from sim.whisking.tracking_columns import (
     HEAD,
     POINTS,
@@ -163,7 +163,7 @@ class AngleReader:
         self.used = [*self.clock.columns, *dict.fromkeys(used)]
         table.refuse_unused(self.used, "If a column tells whiskers apart, call it whisker.")
 
-    def _clock(self, spare: list[str], frame_rate: float | None) -> FrameClock:
+    def _clock(self, spare: list[str], frame_rate: float | None) -> TrackingClock:
         """``spare`` are the columns that could count the frames."""
         table, rows = self.table, self._rows(self.columns[0] if self.columns else None)
         others = table.without(title for title in table.cells if title not in spare)
@@ -176,7 +176,7 @@ class AngleReader:
         assert frame_rate is not None
         self.table = table.rows_as_frames()
         self.columns = [AngleColumn(column.title, column.whiskers) for column in self.columns]
-        return FrameClock(np.arange(len(self.table)) / frame_rate, None, ())
+        return TrackingClock(np.arange(len(self.table)) / frame_rate, None, ())
 
     def _rows(self, column: AngleColumn | None) -> Rows:
         return np.arange(len(self.table), dtype=np.int32) if column is None or column.rows is None else column.rows

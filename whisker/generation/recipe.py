@@ -18,7 +18,7 @@ from sim.engine import Engine, Trace
 from sim.errors import OverlapError, SimulationError
 from sim.motion import Motion
 from sim.objects.mesh import Mesh, unit_mesh
-from sim.protocols.base import Rig
+from sim.protocol import Rig
 from sim.protocols.bouts import WhiskingProtocol
 from sim.protocols.trials import TrialProtocol
 from sim.stored import file_digest

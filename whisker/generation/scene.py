@@ -27,7 +27,7 @@ from whisker.shards.reader import Example, Sweeps
 
 if TYPE_CHECKING:
     from sim import Mesh, Trace, WhiskerArray
-    from sim.protocols.base import Protocol
+    from sim.protocol import Protocol
 
 SCENE = "scene.npz"
 MAX_ROWS = 200_000

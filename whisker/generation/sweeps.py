@@ -18,7 +18,7 @@ import numpy as np
 
 import sim
 from sim.objects import Item, ObjectSet
-from sim.protocols.base import seeded
+from sim.protocol import seeded
 from sim.sweeps import SweepProtocol
 from whisker.checks import whole_number
 from whisker.errors import InputError

@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 
 from sim import Mechanics, WhiskerArray, rat_array
 from sim.calibration import recovery, resonance
-from sim.protocols.base import seeded
+from sim.protocol import seeded
 from sim.whiskers.mechanics import link_count
 from sim.whiskers.mechanics_file import FILE_NAME, mechanics_document
 from sim.whiskers.paper import PARAMETERS, fitted_mechanics

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, ListConfig
 from sim.errors import SimulationError
 from sim.objects import duck_and_teddy
 from sim.objects.mesh import Mesh
-from sim.protocols.base import seeded
+from sim.protocol import seeded
 from sim.sweeps import SweepProtocol
 from sim.whiskers.array import rat_array
 from whisker.checks import whole_number

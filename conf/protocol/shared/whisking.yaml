@@ -7,8 +7,11 @@ amplitude_deg: 22.5
 setpoint_deg: 12.5
 phase_deg: 0 # 0 starts fully retracted
 
-angles: null # a table of tracked angles, head poses or both, in place of the sinusoid
+angles: null # a table of tracked angles, head poses or both, in place of the sinusoid; see docs/tables.md
 angle_zero: null # what 0° means there: rest, mean, caudal, lateral or rostral; null is rest
+angle_unit: null # deg or rad, for columns whose titles name no unit
+whisker_names: null # which whiskers the table's numbers stand for, such as {0:C1,1:C2}
+ignore: null # columns or sheets of any table to leave out, by name or pattern; other unused columns are refused
 frame_rate: null # in Hz, for a table with no times
 max_gap_s: 0 # bridge lost frames that last up to this long
 

@@ -165,3 +165,8 @@ def test_a_triangle_seen_exactly_edge_on_clears_the_pad(corners):
 def test_impossible_settings_are_named(option):
     with pytest.raises(sim.InputError, match=next(iter(option))):
         SweepProtocol(**option)
+
+
+def test_a_sweep_that_is_too_long_is_refused_for_its_number_of_samples():
+    with pytest.raises(sim.InputError, match=r"duration of 7200 s .* 792,000 samples.* to 909\.091 s"):
+        SweepProtocol(duration=7200)

@@ -142,6 +142,8 @@ def test_a_session_keeps_its_clock_and_need_not_be_filmed_between_trials(table, 
         ("follicle", "a,pol,C2", "line 2: mesh is 'pol'; there is no file .*built-in ones are pole"),
         ("follicle,unit", "a,block.stl,C2,", "line 2: unit is empty; mesh files do not record"),
         ("follicle,unit", "a,block.stl,C2,ft", "line 2: unit is 'ft'; it must be one of mm"),
+        ("follicle,unit", "a,block.stl,C2,mm\nb,block.stl,C2,m", r"line 3 \(b\): With the unit m, .* mm across"),
+        ("follicle,unit", "a,block.stl,C2,um", r"line 2 \(a\): With the unit um, .*It would be .* mm in mm"),
         ("follicle,unit", "a,wall,C2,cm", "line 2: unit is 'cm'; the built-in wall is in mm"),
         ("follicle,unit", "a,empty.stl,C2,mm", r"line 2 \(a\): .*empty.stl: it is empty"),
         ("follicle,unit,diameter_mm", "a,block.stl,C2,mm,3", "line 2: diameter_mm is '3'; block.stl has no such"),
@@ -186,3 +188,13 @@ def test_a_labs_own_records_need_no_option_and_other_columns_can_be_ignored(tabl
     path = table("stimulus,mesh,Mouse ID,outcome,comments,x_cm,laser", "a,none,7,hit,late,1,on")
     [trial] = trials_from_table(path, ARRAY, ignore=["x_cm", "las*"])
     assert trial.stimulus == "a"
+
+
+def test_options_for_reading_reach_both_tables_and_are_recorded_only_if_set(table, tmp_path):
+    (tmp_path / "raw.csv").write_text("time_s,w0,p\n0,0.1,1\n0.1,0.1,1\n")
+    path = table("stimulus,mesh,angles,laser", "a,none,raw.csv,on")
+    options = {"angle_unit": "rad", "whisker_names": {"w0": "C2"}, "ignore": ("p", "laser")}
+    [(_, bout)] = sim.run_trials(path, **SHORT, **options)
+    assert bout.angles_deg[:, 1, 0] == pytest.approx(78.5 + np.degrees(0.1))
+    plain, chosen = (sim.TrialProtocol(table=path, **own).to_dict() for own in ({}, options))
+    assert plain.keys().isdisjoint(options) and chosen == plain | options

@@ -46,7 +46,14 @@ class Protocol:
         for name in ("duration", "rate"):
             self._normalise(name, (), "a number")
         self._require("duration", self.duration > 0, "above 0, in s")
-        self._require("rate", 1 <= self.samples <= MAX_SAMPLES, f"such that a sweep has 1 to {MAX_SAMPLES:,} samples")
+        self._require("rate", self.rate > 0, "above 0, in samples per second")
+        samples = self.duration * self.rate
+        if not 0.5 < samples <= MAX_SAMPLES + 0.5:
+            raise InputError(
+                f"The protocol's duration of {self.duration:g} s and rate of {self.rate:g} Hz make {samples:,.8g} "
+                f"samples. A sweep or trial must have 1 to {MAX_SAMPLES:,} samples, so at this rate it can last "
+                f"{1 / self.rate:.6g} to {MAX_SAMPLES / self.rate:.6g} s."
+            )
         whole = self.samples / self.rate
         expected = f"a whole number of samples at a rate of {self.rate:g}, such as {whole:.6g}"
         self._require("duration", math.isclose(self.duration, whole, rel_tol=1e-5), expected)
