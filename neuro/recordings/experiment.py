@@ -14,6 +14,8 @@ from neuro.recordings.conversion import as_codes, as_flags, as_labels, as_number
 SPLIT_NAMES = ("train", "val", "test", "repeats", "none")
 MOST_SPIKES = 2**16 - 2
 """The largest count in one bin that shards can store."""
+MOST_FRAMES, MOST_VALUES, MOST_NEURONS = 200_000_000, 2**35, 100_000
+"""Limits for one experiment: two days at 1 kHz, 32 GiB of one-byte pixels or counts, and many Neuropixels probes."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -68,7 +70,8 @@ class Experiment:
     Raises
     ------
     InputError
-        If the arrays differ in their numbers of frames, or a value is not of the kind described above.
+        If the arrays differ in their numbers of frames, or a value is not of the kind described above. Also past
+        200 million frames, 100,000 neurons, or 2³⁵ stimulus values or counts.
 
     Examples
     --------
@@ -121,7 +124,9 @@ class Experiment:
     ) -> None:
         frames = as_numbers(stimulus, "stimulus")
         frames = frames.reshape(len(frames), *(size for size in frames.shape[1:] if size != 1))
-        spikes = _columns(counts, "spike counts").astype(np.float32, copy=False)
+        spikes = _columns(counts, "spike counts")
+        _check_size(frames, spikes)
+        spikes = spikes.astype(np.float32, copy=False)
         fields = {
             "stimulus": frames,
             "counts": spikes,
@@ -243,8 +248,7 @@ class Experiment:
         """
         if frames == 1:
             return self
-        firsts = [np.arange(start, stop - frames + 1, frames) for start, stop in trial_spans(self.trial)]
-        bins = np.concatenate([[], *firsts]).astype(int)[:, None] + np.arange(frames)
+        bins, trial = coarse_bins(self.trial, frames)
         if not len(bins):
             raise InputError(
                 f"No trial of {self.name or 'the experiment'} is as long as dataset.frames_per_bin={frames}."
@@ -260,7 +264,7 @@ class Experiment:
             self,
             stimulus=self.stimulus[bins].mean(1, dtype=np.float32),
             counts=self.counts[bins].sum(1),
-            trial=np.repeat(np.arange(len(firsts)), [len(each) for each in firsts]),
+            trial=trial,
             frame_rate=self.frame_rate and self.frame_rate / frames,
             eye=None if self.eye is None else self.eye[bins].mean(1),
             covariates={name: values[bins].mean(1) for name, values in self.covariates.items()},
@@ -299,6 +303,13 @@ def trial_spans(trial: np.ndarray) -> np.ndarray:
     return spans[trial[spans[:, 0]] >= 0]
 
 
+def coarse_bins(trial: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The frames of each whole bin of a trial, ``(bin, width)``, and each bin's trial, from 0."""
+    firsts = [np.arange(start, stop - width + 1, width) for start, stop in trial_spans(trial)]
+    bins = np.concatenate([[], *firsts]).astype(int)[:, None] + np.arange(width)
+    return bins, np.repeat(np.arange(len(firsts)), [len(each) for each in firsts])
+
+
 def _columns(value: ArrayLike, what: str) -> np.ndarray:
     """``(frame, column)``."""
     values = as_numbers(value, what)
@@ -308,6 +319,18 @@ def _columns(value: ArrayLike, what: str) -> np.ndarray:
             "number their frames in trial=."
         )
     return values[:, None] if values.ndim == 1 else values
+
+
+def _check_size(stimulus: np.ndarray, counts: np.ndarray) -> None:
+    sizes = {
+        "frames": (len(stimulus), MOST_FRAMES, "Use wider bins."),
+        "stimulus values": (stimulus.size, MOST_VALUES, "Crop the stimulus, or use larger pixels."),
+        "neurons": (counts.shape[1], MOST_NEURONS, "The first axis of each array must be time."),
+        "spike counts": (counts.size, MOST_VALUES, "Use wider bins, or fewer neurons."),
+    }
+    for what, (size, most, advice) in sizes.items():
+        if size > most:
+            raise InputError(f"It has {size:,} {what}, and the limit for one experiment is {most:,}. {advice}")
 
 
 def _scalar(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -11,9 +11,8 @@ import numpy as np
 
 from neuro.errors import InputError, some
 from neuro.recordings.experiment import Experiment, runs
-from neuro.recordings.splits import SPLITS, TRAIN, frame_identities, hold_out
-
-_CHUNK = 2**20
+from neuro.recordings.pooling import covariate_shapes, differences, levels, neuron_names, smallest_type
+from neuro.recordings.splits import SPLIT_RULE, SPLITS, TRAIN, split_frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +54,12 @@ class Summary:
         By split, each neuron's usable spikes and bins.
     excluded
         The neurons that had no spike to train on.
+    held_out, split_rule
+        The kind of split, as a key of `neuro.recordings.splits.HELD_OUT`, and the version of the rule that made it.
+    covariates
+        The shape of each in one frame: ``[]`` or ``[columns]``.
+    stimulus_ids
+        What the numbers in a segment's ``stimulus_id`` stand for.
     """
 
     lags: int
@@ -74,6 +79,10 @@ class Summary:
     scored: dict[str, list[int]]
     excluded: list[str]
     notes: list[str]
+    held_out: str = "unrecorded"
+    split_rule: int = 1
+    covariates: dict[str, list[int]] = field(default_factory=dict)
+    stimulus_ids: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -112,7 +121,8 @@ class Segment(NamedTuple):
     """A stretch of stimulus and the counts ``(bin, neuron of the group)`` that it evoked; NaN where there are none.
 
     ``start`` is the first bin's frame in each neuron's own experiment, or −1. ``frames`` is the same for bins that are
-    repeats of each other.
+    repeats of each other. ``covariates``, ``(frame, column)`` with all of them side by side, and ``stimulus_id``,
+    ``(frame,)``, have a row for each frame of the stimulus. Where that is padding, they are 0 and −1.
     """
 
     group: int
@@ -120,6 +130,8 @@ class Segment(NamedTuple):
     counts: np.ndarray
     start: np.ndarray
     frames: np.ndarray
+    covariates: np.ndarray | None = None
+    stimulus_id: np.ndarray | None = None
 
 
 class ExperimentPool:
@@ -127,26 +139,37 @@ class ExperimentPool:
 
     Parameters
     ----------
-    split
-        ``blocks`` or ``last``: see `hold_out`.
+    split, frames_per_bin, rule
+        See `neuro.recordings.splits.split_frames`.
     unlike
         Pool experiments whose frame rates or bars differ. Narrower stimuli are centred, with grey beside them.
     """
 
     def __init__(
-        self, experiments: Sequence[Experiment], lags: int, bins: int = 50, split: str = "blocks", unlike: bool = False
+        self,
+        experiments: Sequence[Experiment],
+        lags: int,
+        bins: int = 50,
+        split: str = "blocks",
+        unlike: bool = False,
+        frames_per_bin: int = 1,
+        rule: int = SPLIT_RULE,
     ) -> None:
         self._lags, self._bins = lags, bins
+        covariates = covariate_shapes(experiments)
+        splitting = split_frames([each.without_gaps() for each in experiments], split, lags, frames_per_bin, rule)
+        frames, experiments = splitting.frames, splitting.frames.experiments
         notes = [f"{each.name}: {note}" for each in experiments for note in each.notes]
-        notes += _differences(experiments, unlike)
-        identities = frame_identities(experiments)
-        splits = hold_out([each.trial for each in experiments], identities, split)
-        self._grey, contrast = _levels(experiments, splits)
+        notes += [*differences(experiments, unlike), *splitting.notes]
+        self._grey, contrast = levels(experiments, frames.by_experiment(splitting.split))
         self._shape = np.max([each.stimulus.shape[1:] for each in experiments], axis=0).astype(int).tolist()
+        self._interleaved = splitting.interleaved
 
-        names = _neuron_names(experiments)
-        members = [_Member(*each, lags) for each in zip(experiments, names, identities, splits, strict=True)]
-        self._groups = _grouped([member for member in members if member.fitted.any()])
+        shown = frames.same_view(splitting.ties.unit, lags) if self._interleaved else frames.identity
+        stimulus_ids, codes = frames.stimulus_ids
+        by_frame = map(frames.by_experiment, (frames.identity, shown, splitting.scored(lags), codes))
+        members = [_Member(*each) for each in zip(experiments, neuron_names(experiments), *by_frame, strict=True)]
+        self._groups = _grouped([member for member in members if member.fitted.any()], frames.source)
         most = max((np.nanmax(member.counts, initial=0) for group in self._groups for member in group), default=0)
         self.summary = Summary.of(
             [member.tally for member in members],
@@ -159,174 +182,144 @@ class ExperimentPool:
             frame_rate=next((each.frame_rate for each in experiments if each.frame_rate), None),
             grey=self._grey,
             contrast=contrast,
-            stimulus_type=_smallest_type(experiments, self._grey),
+            stimulus_type=smallest_type(experiments, self._grey),
             count_type="|u1" if most < 255 else "<u2",
+            held_out=splitting.kind,
+            split_rule=rule,
+            covariates=covariates,
+            stimulus_ids=stimulus_ids,
         )
         for name in ("train", "val"):
             if not any(self.summary.spikes[name]):
                 raise InputError(
                     f"No spike of {some(each.name for each in experiments)} is left in the {name} split. The first "
                     f"{lags} bins of each trial and block are only looked back into, and repeated frames all go to one "
-                    "split. It needs spikes, and longer or more varied trials, or a lower model.lags."
+                    "split. It needs spikes, and longer or more varied trials, or a lower model.lags. To test on new "
+                    "trials of a few known stimuli, give your own split."
                 )
 
     def segments(self, split: str) -> Iterator[Segment]:
         """Group by group. What several experiments of a group saw is one segment, so it is computed once."""
-        for number, group in enumerate(self._groups):
+        number = SPLITS.index(split)
+        for group_number, group in enumerate(self._groups):
             edges = np.cumsum([0, *(member.fitted.sum() for member in group)])
-            for showings in self._showings(group, SPLITS.index(split)):
+            for showings in self._showings(group, number):
                 counts, start = np.full((self._bins, edges[-1]), np.nan, np.float32), np.full(edges[-1], -1)
                 for place, first, stop in showings:
                     member, columns = group[place], slice(*edges[place : place + 2])
-                    counts[: stop - first, columns], start[columns] = member.counts[first:stop, member.fitted], first
-                frames = member.shown[np.arange(first, first + self._bins).clip(max=stop - 1)]
+                    counts[: stop - first, columns] = member.counts[first:stop, member.fitted]
+                    start[columns] = first
+                rows: np.ndarray | slice = slice(self._lags - 1 + stop - first)
+                if self._interleaved:
+                    is_scored = member.scored[first:stop] == number
+                    counts[: stop - first][~is_scored] = np.nan
+                    rows = np.flatnonzero(np.convolve(is_scored, np.ones(self._lags)))
                 if not np.isnan(counts).all():
-                    yield Segment(number, self._stimulus(member, first, stop), counts, start, frames)
+                    seen = np.arange(first - self._lags + 1, stop)[rows]
+                    frames = member.shown[np.arange(first, first + self._bins).clip(max=stop - 1)]
+                    stimulus = self._stimulus(member, seen, rows)
+                    yield Segment(group_number, stimulus, counts, start, frames, *self._extras(member, seen, rows))
 
     def _showings(self, group: Sequence["_Member"], split: int) -> Iterator[list[tuple[int, int, int]]]:
         """For each segment, the members that saw it, and its first and past-the-last bin in each."""
         found: dict[Any, list[tuple[int, int, int]]] = {}
         for place, member in enumerate(group):
             times: Counter[Any] = Counter()
-            for start, end in member.pieces[member.split[member.pieces[:, 0]] == split].tolist():
-                for first in range(start + self._lags, end, self._bins):
-                    stop = min(first + self._bins, end)
-                    seen = member.identity[first - self._lags + 1 : stop]
-                    key = hashlib.sha256(seen.tobytes()).digest()
-                    times[key] += 1
-                    found.setdefault((key, times[key]), []).append((place, first, stop))
+            for first, stop in self._spans(member.scored == split):
+                seen = slice(first - self._lags + 1, stop)
+                content = member.identity[seen].tobytes()
+                if self._interleaved:
+                    content += (member.scored[first:stop] == split).tobytes()
+                if self.summary.stimulus_ids:
+                    content += member.stimulus_id[seen].tobytes()
+                key = hashlib.sha256(content).digest()
+                times[key] += 1
+                found.setdefault((key, times[key]), []).append((place, first, stop))
         return iter(found.values())
 
-    def _stimulus(self, member: "_Member", first: int, stop: int) -> np.ndarray:
-        """Past ``stop`` it is grey, and no bin is scored."""
-        seen = member.experiment.seen(np.arange(first - self._lags + 1, stop), self._grey)
+    def _spans(self, is_scored: np.ndarray) -> Iterator[tuple[int, int]]:
+        """The first and past-the-last bin of each segment. Where splits are interleaved, not all between are scored."""
+        if self._interleaved:
+            places, done = np.flatnonzero(is_scored), 0
+            while done < len(places):
+                first = int(places[done])
+                done = int(np.searchsorted(places, first + self._bins))
+                yield first, int(places[done - 1]) + 1
+            return
+        stretches = runs(is_scored)
+        for start, end in stretches[is_scored[stretches[:, 0]]].tolist():
+            for first in range(start, end, self._bins):
+                yield first, min(first + self._bins, end)
+
+    def _stimulus(self, member: "_Member", frames: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
+        """The ``frames`` that scored bins look back on, in these ``rows``. All else is grey."""
+        seen = member.experiment.seen(frames, self._grey)
         stimulus = np.full((self._lags - 1 + self._bins, *self._shape), self._grey, np.float32)
         margins = [(whole - size) // 2 for whole, size in zip(self._shape, seen.shape[1:], strict=True)]
-        stimulus[*(slice(at, at + size) for at, size in zip([0, *margins], seen.shape, strict=True))] = seen
+        stimulus[rows, *(slice(at, at + size) for at, size in zip(margins, seen.shape[1:], strict=True))] = seen
         return stimulus
+
+    def _extras(
+        self, member: "_Member", frames: np.ndarray, rows: np.ndarray | slice
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        covariates = stimulus_id = None
+        length = self._lags - 1 + self._bins
+        if self.summary.covariates:
+            values = np.column_stack([member.experiment.covariates[name][frames] for name in self.summary.covariates])
+            covariates = np.zeros((length, values.shape[1]), np.float32)
+            covariates[rows] = values
+        if self.summary.stimulus_ids:
+            stimulus_id = np.full(length, -1)
+            stimulus_id[rows] = member.stimulus_id[frames]
+        return covariates, stimulus_id
 
 
 class _Member:
-    """An experiment with its splits."""
+    """An experiment in a pool, with each frame's identity, number as a repeat, split for scoring and stimulus id."""
 
     def __init__(
-        self, experiment: Experiment, names: list[str], identity: np.ndarray, split: np.ndarray, lags: int
+        self,
+        experiment: Experiment,
+        names: list[str],
+        identity: np.ndarray,
+        shown: np.ndarray,
+        scored: np.ndarray,
+        stimulus_id: np.ndarray,
     ) -> None:
-        self.experiment, self.identity, self.split, self.counts = experiment, identity, split, experiment.counts
+        self.experiment, self.counts = experiment, experiment.counts
+        self.identity, self.scored, self.stimulus_id = identity, scored, stimulus_id
         # What an eye movement shifted is no repeat: the differences that it makes would be taken for noise.
-        self.shown = identity if experiment.eye is None else np.arange(len(identity))
-        self.pieces = runs(experiment.trial, split)
+        self.shown = shown if experiment.eye is None else np.arange(len(identity))
+        self.can_share = experiment.eye is None and not experiment.covariates
         totals = np.zeros((2, len(SPLITS), self.counts.shape[1]), np.int64)
-        for start, stop in self.pieces[split[self.pieces[:, 0]] >= 0]:
-            totals[:, split[start]] += tallied(self.counts[start + lags : stop])
+        step = max(2**18 // self.counts.shape[1], 1)
+        for start in range(0, len(scored), step):
+            for split in range(len(SPLITS)):
+                totals[:, split] += tallied(self.counts[start : start + step][scored[start : start + step] == split])
         self.tally = Tally(experiment.name, names, experiment.multi, totals)
         self.fitted = self.tally.fitted
 
 
-def _neuron_names(experiments: Sequence[Experiment]) -> list[list[str]]:
-    """Pooled neurons get their experiment's name in front, unless it begins with theirs and no other has that."""
-    uses = Counter(name for each in experiments for name in each.neurons)
-    return [
-        [
-            name
-            if uses[name] == 1 and (len(experiments) == 1 or each.name.startswith(f"{name}."))
-            else f"{each.name}/{name}"
-            for name in each.neurons
-        ]
-        for each in experiments
-    ]
+def _grouped(members: Sequence[_Member], source: np.ndarray) -> list[list[_Member]]:
+    """Experiments join the first whose frames they mostly share. Eye movements and covariates make frames differ.
 
+    ``source`` is the experiment that each identity first came in.
+    """
+    origins = {member: np.bincount(source[member.identity], minlength=source[-1] + 1) for member in members}
 
-def _grouped(members: Sequence[_Member]) -> list[list[_Member]]:
-    """Experiments join the first whose frames they mostly share. Eye movements make the same frames differ."""
+    def mostly_share(*pair: _Member) -> bool:
+        shorter, longer = sorted(pair, key=lambda member: len(member.identity))
+        # Counting by origin rules most pairs out without a look at their frames.
+        if 2 * origins[shorter][origins[longer] > 0].sum() <= len(shorter.identity):
+            return False
+        return bool(np.isin(shorter.identity, longer.identity, kind="table").mean() > 0.5)
+
     groups: list[list[_Member]] = []
     for member in members:
         for group in groups:
-            still = member.experiment.eye is None and group[0].experiment.eye is None
-            shorter, longer = sorted([member.identity, group[0].identity], key=len)
-            if still and np.isin(shorter, longer, kind="table").mean() > 0.5:
+            if member.can_share and group[0].can_share and mostly_share(member, group[0]):
                 group.append(member)
                 break
         else:
             groups.append([member])
     return groups
-
-
-def _differences(experiments: Sequence[Experiment], unlike: bool) -> Iterator[str]:
-    """Refuse to pool what differs, or note it."""
-    first = experiments[0]
-    for each in experiments:
-        axes, shape = each.spatial_axes, each.stimulus.shape
-        if (axes, shape[1 + axes :]) != (first.spatial_axes, first.stimulus.shape[1 + first.spatial_axes :]):
-            raise InputError(
-                f"{first.name} has frames of shape {first.stimulus.shape[1:]} and {each.name} of {shape[1:]}, so they "
-                "cannot be pooled. Leave one kind out with dataset.exclude=[PATTERN,...]."
-            )
-    facts: dict[str, list[Any]] = {
-        "frame rate in Hz": [each.frame_rate for each in experiments],
-        "bar width in degrees": [each.bar_width_deg for each in experiments],
-        "number of bars or pixels": [each.stimulus.shape[1:] for each in experiments],
-    }
-    for what, values in facts.items():
-        known = [(each.name, value) for each, value in zip(experiments, values, strict=True) if value is not None]
-        if len(known) < len(values) > 1:
-            yield f"{len(values) - len(known)} of {len(values)} experiments state no {what}. It is taken to agree."
-        tolerance = 0.01 if "number" not in what else 0
-        if odd := [pair for pair in known if not np.allclose(pair[1], known[0][1], rtol=tolerance, atol=0)]:
-            pairs = (f"{np.round(value, 3).squeeze()} in {name}" for name, value in (known[0], odd[0]))
-            difference = f"The {what} is {' but '.join(pairs)}."
-            if not unlike:
-                raise InputError(
-                    f"{difference} Shared filters would not mean the same in both. Leave some files out with "
-                    "dataset.exclude=[PATTERN,...], or pool them all the same with dataset.pool_unlike=true."
-                )
-            yield f"{difference} They are pooled as asked."
-
-
-def _levels(experiments: Sequence[Experiment], splits: Sequence[np.ndarray]) -> tuple[float, float]:
-    """The grey level, and the root mean square about it, from training frames alone."""
-    moments = np.zeros((len(experiments), 3))
-    for row, each, split in zip(moments, experiments, splits, strict=True):
-        frames = np.flatnonzero(split == TRAIN)
-        for some_frames in np.array_split(frames, len(frames) * each.stimulus[0].size // _CHUNK + 1):
-            values = each.stimulus[some_frames].astype(float).ravel()
-            row += len(values), values.sum(), values @ values
-    greys = {}
-    for (count, total, squares), each in zip(moments, experiments, strict=True):
-        # Only a stimulus that swings both ways about 0 says what its grey is.
-        if each.grey is None and total**2 > 0.2 * count * squares:
-            low, high = np.nanmin(each.stimulus), np.nanmax(each.stimulus)
-            raise InputError(
-                f"The stimulus of {each.name} runs from {low:g} to {high:g}, so its grey level is not evident. Give "
-                "dataset.grey=VALUE, or dataset.grey=mean for the mean of the training frames."
-            )
-        if each.grey is None and np.nanmin(each.stimulus) >= 0 and squares:
-            raise InputError(f"The stimulus of {each.name} is never negative. If 0 is grey, give dataset.grey=0.")
-        greys[each.grey or 0.0] = each.name
-    if len(greys) > 1:
-        levels = " but ".join(f"{grey} in {name}" for grey, name in greys.items())
-        raise InputError(f"The grey level is {levels}. Save the stimuli in the same units to pool them.")
-    count, total, squares = moments.sum(0)
-    (grey,) = greys
-    grey = float(np.float32(total / max(count, 1) if grey == "mean" else grey))
-    power = (moments @ [grey**2, -2 * grey, 1]) / np.maximum(moments[:, 0], 1)
-    for each, own, frames in zip(experiments, power, moments[:, 0], strict=True):
-        if frames and own <= 1e-12 * grey**2:
-            raise InputError(f"The stimulus of {each.name} is grey throughout its training frames.")
-        if frames and own < power.max() / 20**2:
-            strongest = experiments[int(power.argmax())]
-            raise InputError(
-                f"The stimulus of {each.name} is over 20 times weaker than that of {strongest.name}. "
-                "Save the stimuli in the same units to pool them."
-            )
-    return grey, float(np.sqrt(power @ moments[:, 0] / max(count, 1)))
-
-
-def _smallest_type(experiments: Sequence[Experiment], grey: float) -> str:
-    """The narrowest that keeps every value."""
-    with np.errstate(invalid="ignore"):
-        for kind in ("|i1", "|u1", "<i2"):
-            stimuli = (np.array(grey), *(each.stimulus for each in experiments))
-            if all(((values.astype(kind) == values) | np.isnan(values)).all() for values in stimuli):
-                return kind
-    return "<f4"

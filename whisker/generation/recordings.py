@@ -1,23 +1,25 @@
 """From a user's files to shards of recordings, which are made once and kept."""
 
+import glob
 import hashlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from neuro.encoding import simulated
 from neuro.recordings.experiment import Experiment
 from neuro.recordings.segments import ExperimentPool
+from neuro.recordings.splits import SPLIT_RULE
 from sim.cache import cache_folder
 from sim.stored import data_digest, file_digest
 from whisker.errors import InputError
+from whisker.generation.shard_cache import ROOT, code_digest, restore, same_recipe, whole_shards, writing_in
 from whisker.readers.experiments import find_experiments, read_experiments
 from whisker.readers.options import ReadOptions
 from whisker.release import VERSION
@@ -26,8 +28,8 @@ from whisker.shards.segments import RecordingManifest, write_recording
 
 log = logging.getLogger(__name__)
 
-_LOCK = ".lock"
-_MADE_BY = {"vibrissa": None, "code": None}
+_BEFORE_THE_OPTION: dict[str, Any] = {"keep_noise": True, "ignore": ["*"]}
+"""The values with which files are read as they were by the releases that lacked these options."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,12 @@ class Preparation:
 
 
 def shards_of_files(
-    path: Path, how: Preparation, spikes: Path | None = None, exclude: Sequence[str] = (), folder: Path | None = None
+    path: Path,
+    how: Preparation,
+    spikes: Path | None = None,
+    exclude: Sequence[str] = (),
+    folder: Path | None = None,
+    earlier: Path | None = None,
 ) -> RecordingManifest:
     """The shards of a file, or of a folder's files but those that match ``exclude``."""
     sources = find_experiments(path, spikes, exclude)
@@ -52,21 +59,26 @@ def shards_of_files(
     for file in (file for source in sources for file in source):
         # A stimulus and its spikes may have one name, in different folders.
         hashes[file.name] = hashes.get(file.name, "") + file_digest(file)
-    return _shards(path.stem, {"files": hashes}, lambda: read_experiments(sources, how.stated), how, folder)
+    return _shards(path.stem, {"files": hashes}, partial(read_experiments, sources), how, folder, earlier)
 
 
-def shards_of_builtin(inhibition: str, how: Preparation, folder: Path | None = None) -> RecordingManifest:
-    source = {"builtin": inhibition, "code": file_digest(simulated.__file__)}
-    return _shards("builtin", source, lambda: simulated.simulated_population(inhibition)[0], how, folder)
+def shards_of_builtin(
+    inhibition: str, how: Preparation, folder: Path | None = None, earlier: Path | None = None
+) -> RecordingManifest:
+    source = {"builtin": inhibition}
+    return _shards("builtin", source, lambda _: simulated.simulated_population(inhibition)[0], how, folder, earlier)
 
 
 def shards_of_experiments(
-    experiments: Experiment | Sequence[Experiment], how: Preparation, folder: Path | None = None
+    experiments: Experiment | Sequence[Experiment],
+    how: Preparation,
+    folder: Path | None = None,
+    earlier: Path | None = None,
 ) -> RecordingManifest:
     """The shards of experiments in memory."""
     named = [_with_options(each, how.stated) for each in _named(experiments)]
     source = {"experiments": [[each.name, _digest(each)] for each in named]}
-    return _shards("memory", source, lambda: named, how, folder)
+    return _shards("memory", source, lambda _: named, how, folder, earlier)
 
 
 def _named(given: Experiment | Sequence[Experiment]) -> list[Experiment]:
@@ -88,8 +100,7 @@ def _with_options(experiment: Experiment, options: ReadOptions) -> Experiment:
     changes: dict[str, Any] = {}
     defaults = asdict(ReadOptions())
     for name, value in asdict(options).items():
-        is_given = any(value.values()) if isinstance(value, Mapping) else value != defaults[name]
-        if not is_given or (isinstance(value, Sequence) and not value):
+        if same_recipe({name: defaults[name]}, {name: value}, {}):
             continue
         if name in ("frame_rate", "grey", "bar_width_deg"):
             changes[name] = options.settle(name, getattr(experiment, name))
@@ -118,34 +129,85 @@ def _digest(experiment: Experiment) -> str:
 
 
 def _shards(
-    name: str, source: dict[str, Any], read: Callable[[], list[Experiment]], how: Preparation, folder: Path | None
+    name: str,
+    source: dict[str, Any],
+    read: Callable[[ReadOptions], list[Experiment]],
+    how: Preparation,
+    folder: Path | None,
+    earlier: Path | None,
 ) -> RecordingManifest:
-    def pool() -> ExperimentPool:
-        experiments = [each.without_gaps().coarser(how.frames_per_bin) for each in read()]
-        return ExperimentPool(experiments, how.lags, how.bins, how.split, how.pool_unlike)
+    def pool(experiments: list[Experiment], rule: int = SPLIT_RULE) -> ExperimentPool:
+        return ExperimentPool(experiments, how.lags, how.bins, how.split, how.pool_unlike, how.frames_per_bin, rule)
 
-    return kept_shards(name, source | asdict(how), pool, folder)
+    def pool_again(kept: RecordingManifest, options: ReadOptions) -> ExperimentPool:
+        experiments = read(options)
+        if kept.summary.split_rule == 1:  # Its release read none of these.
+            experiments = [replace(each, covariates={}, stimulus_id=None, split=None) for each in experiments]
+        return pool(experiments, kept.summary.split_rule)
+
+    def attempts(kept: RecordingManifest) -> list[Callable[[], ExperimentPool]]:
+        added = asdict(how.stated).keys() - kept.recipe.get("stated", {}).keys()
+        as_then = {name: value for name, value in _BEFORE_THE_OPTION.items() if name in added}
+        choices = [replace(how.stated, **as_then), how.stated] if as_then else [how.stated]
+        return [partial(pool_again, kept, options) for options in choices]
+
+    manifest = kept_shards(name, source | asdict(how), lambda: pool(read(how.stated)), folder, earlier, attempts)
+    if manifest.summary.split_rule == 1:
+        log.warning(
+            "These shards were split by an earlier release, which could put showings of one still image in different "
+            "splits. If your stimulus repeats images, start a new run with new shards."
+        )
+    return manifest
 
 
-def kept_shards(name: str, recipe: dict[str, Any], make: Callable[[], Any], folder: Path | None) -> RecordingManifest:
-    """The shards of a recipe. If there are none yet, ``make`` gives a pool with their ``summary`` and ``segments``."""
+def kept_shards(
+    name: str,
+    recipe: dict[str, Any],
+    make: Callable[[], Any],
+    folder: Path | None,
+    earlier: Path | None = None,
+    attempts: Callable[[RecordingManifest], Sequence[Callable[[], Any]]] | None = None,
+) -> RecordingManifest:
+    """The shards of a recipe, in ``folder`` or else in the cache. Whatever is missing of them is made.
+
+    Parameters
+    ----------
+    make
+        Gives a pool, which has their ``summary`` and ``segments``.
+    earlier
+        The folder with the manifest of a run that is being resumed. If the run had this recipe, it gets the very
+        shards that it was trained on.
+    attempts
+        Ways to make the shards of an earlier manifest again. By default there is only ``make``.
+    """
     recipe = {"vibrissa": VERSION, **recipe}
-    key = data_digest(recipe, 16)
-    is_cache, folder = folder is None, folder or cache_folder() / "recordings" / f"{name[:40]}-{key}"
-    if not (folder / MANIFEST).exists():
-        present = {each.name for each in folder.glob("*")}
-        if not is_cache and present and not present & {_LOCK, MANIFEST}:
-            raise InputError(f"dataset.shards={folder} is not empty, and was left as it is. Name a new folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / _LOCK):
-            if not (folder / MANIFEST).exists():
-                pool = make()
-                write_recording(folder, pool.summary, pool.segments, recipe)
-                log.info("The recordings are kept as shards in %s", folder)
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-    manifest = RecordingManifest.read(folder)
-    # A run must still resume from the shards that an earlier release made for it.
-    if manifest.recipe | _MADE_BY != recipe | _MADE_BY:
+    defaults = asdict(Preparation(0))
+    kept = None
+    if folder is not None and (folder / MANIFEST).exists():
+        kept = RecordingManifest.read(folder)
+        if not same_recipe(kept.recipe, recipe, defaults):
+            raise InputError(f"dataset.shards={folder} was made from other files or options. Name a new folder.")
+    elif earlier is not None and (earlier / MANIFEST).exists():
+        of_run = RecordingManifest.read(earlier)
+        kept = of_run if same_recipe(of_run.recipe, recipe, defaults) else None
+
+    cache, name = cache_folder() / "recordings", name[:40]
+    key = data_digest([recipe, code_digest(ROOT)], 16) if kept is None else kept.fingerprint
+    target = folder or cache / f"{name}-{key}"
+    # The cache may still hold a run's shards, under the key of the code that made them.
+    others = sorted(cache.glob(f"{glob.escape(name)}-*/")) if kept is not None and folder is None else []
+    for found in map(whole_shards, [target, *others]):
+        if found is not None and (kept is None or found.fingerprint == kept.fingerprint):
+            return found if kept is None else replace(kept, store=found.store)
+
+    with writing_in(target, is_cache=folder is None):
+        manifest = whole_shards(target)  # Another process may have been quicker.
+        if manifest is None and kept is not None:
+            manifest = restore(target, kept, attempts(kept) if attempts else [make])
+        elif manifest is None:
+            pool = make()
+            manifest = write_recording(target, pool.summary, pool.segments, recipe)
+            log.info("The recordings are kept as shards in %s", target)
+    if not same_recipe(manifest.recipe, recipe, defaults):
         raise InputError(f"dataset.shards={folder} was made from other files or options. Name a new folder.")
     return manifest

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.recordings.experiment import Experiment, runs
 from neuro.recordings.segments import Segment, Summary
 from neuro.recordings.splits import SPLITS
 from whisker.errors import InputError
@@ -25,6 +28,7 @@ from whisker.shards.tars import PLACE, Sample, Shards, write_index, write_shard
 
 FORMAT, VERSION = "vibrissa-recording", 1
 SHARD_BYTES = 64 * 2**20
+MOST_SEGMENT_BYTES = 2**30
 _CHUNK = 40
 _COLUMNS = [("group", "<u4")]
 
@@ -40,7 +44,13 @@ class RecordingManifest:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint_of([asdict(self.summary)], self.splits)
+        """The same exactly for the same examples, whichever release cut them and whatever it called their split."""
+        meaning = asdict(self.summary)
+        del meaning["held_out"], meaning["split_rule"]
+        for extra in "covariates", "stimulus_ids":
+            if not meaning[extra]:
+                del meaning[extra]
+        return fingerprint_of([meaning], self.splits)
 
     def write(self, folder: Path) -> None:
         content = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint, "recipe": self.recipe}
@@ -67,6 +77,7 @@ def write_recording(
     folder: Path, summary: Summary, segments: Callable[[str], Iterable[Segment]], recipe: dict[str, Any]
 ) -> RecordingManifest:
     """Write each split's segments, which must come group by group, and then the manifest."""
+    _check_room(folder, summary)
     splits = {}
     for split in (split for split in SPLITS if any(summary.scored[split])):
         samples = (_sample(number, each, summary) for number, each in enumerate(segments(split)))
@@ -83,24 +94,57 @@ def write_recording(
     return manifest
 
 
+def _check_room(folder: Path, summary: Summary) -> None:
+    """Refuse at once what could only fail after long writing."""
+    needed = 0
+    for group, (first, stop) in enumerate(summary.groups):
+        size = sum(np.dtype(kind).itemsize * math.prod(shape) for kind, shape in _members(summary, group).values())
+        if size > MOST_SEGMENT_BYTES:
+            raise InputError(
+                f"One segment of {summary.bins} bins and {summary.lags} lags would take {size / 2**30:.1f} GiB, and "
+                "the limit is 1 GiB. Lower dataset.bins or model.lags, or use fewer pixels."
+            )
+        needed += size * sum(math.ceil(max(bins[first:stop]) / summary.bins) for bins in summary.scored.values())
+    folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise OSError(errno.ENOSPC, f"They need at least {needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} are free")
+
+
 def _a_shard_of(first: Sample, rest: Iterator[Sample]) -> Iterator[Sample]:
     yield first
     size = 0
     for sample in rest:
         yield sample
-        if (size := size + sum(map(len, sample.members.values()))) > SHARD_BYTES:
+        size += sum(map(len, sample.members.values()))
+        if size > SHARD_BYTES:
             return
 
 
 def _members(summary: Summary, group: int) -> dict[str, tuple[str, tuple[int, ...]]]:
     """The type and shape of each array in a sample."""
     neurons = len(range(*summary.groups[group]))
-    return {
-        "stimulus": (summary.stimulus_type, (summary.lags - 1 + summary.bins, *summary.frame)),
+    frames = summary.lags - 1 + summary.bins
+    members = {
+        "stimulus": (summary.stimulus_type, (frames, *summary.frame)),
         "counts": (summary.count_type, (summary.bins, neurons)),
         "start": ("<i8", (neurons,)),
         "frames": ("<i8", (summary.bins,)),
     }
+    if summary.covariates:
+        members["covariates"] = ("<f4", (frames, sum(map(math.prod, summary.covariates.values()))))
+    if summary.stimulus_ids:
+        members["stimulus_id"] = ("<i8", (frames,))
+    return members
+
+
+def named_covariates(columns: Any, summary: Summary) -> dict[str, Any]:
+    """The covariates by name, from an array or tensor whose last axis has them side by side."""
+    named, start = {}, 0
+    for name, shape in summary.covariates.items():
+        named[name] = columns[..., start : start + shape[0]] if shape else columns[..., start]
+        start += math.prod(shape)
+    return named
 
 
 def _sample(number: int, segment: Segment, summary: Summary) -> Sample:
@@ -108,7 +152,8 @@ def _sample(number: int, segment: Segment, summary: Summary) -> Sample:
     segment = segment._replace(counts=np.nan_to_num(segment.counts, nan=np.iinfo(summary.count_type).max))
     members = {}
     for name, (kind, _) in _members(summary, segment.group).items():
-        np.save(content := io.BytesIO(), np.ascontiguousarray(getattr(segment, name), kind))
+        content = io.BytesIO()
+        np.save(content, np.ascontiguousarray(getattr(segment, name), kind))
         members[f"{name}.npy"] = content.getvalue()
     return Sample(f"{number:09d}", members, (segment.group,))
 
@@ -162,3 +207,74 @@ class Segments:
                     content = members[f"{name}.npy"][-values.itemsize * math.prod(values.shape[1:]) :]
                     values[position] = np.frombuffer(content, values.dtype).reshape(values.shape[1:])
         return arrays
+
+
+def experiments_of(manifest: RecordingManifest, splits: Sequence[str] = SPLITS) -> list[Experiment]:
+    """The data in some shards as experiments with their own split. Fitted again, they score the very same bins.
+
+    Shards hold only what a model sees: the scored bins, and the frames that these look back on, after binning and
+    shifting by the eye. So each unbroken run of segments becomes a trial, led in by ``lags`` frames whose counts are
+    NaN, and the trials come split by split, not in order of time. Fit them with the same ``lags`` and ``bins``, and
+    with no option that reads or bins a recording. The stimulus's scale is worked out anew, and may differ a little.
+    """
+    summary = manifest.summary
+    opened = {name: Segments(manifest, name) for name in splits if name in manifest.splits}
+    experiments = []
+    for group, (first, stop) in enumerate(summary.groups):
+        arrays = {
+            name: segments.arrays(np.arange(*segments.spans[group]))
+            for name, segments in opened.items()
+            if group in segments.spans
+        }
+        for start, end in runs(np.array(summary.experiment[first:stop])).tolist():
+            trials = [
+                trial | {"split": np.full(len(trial["counts"]), name)}
+                for name, own in arrays.items()
+                for trial in _trials(own, slice(start, end), summary)
+            ]
+            if trials:
+                experiments.append(_joined(trials, slice(first + start, first + end), summary))
+    return experiments
+
+
+def _trials(arrays: dict[str, np.ndarray], columns: slice, summary: Summary) -> Iterator[dict[str, np.ndarray]]:
+    """The unbroken runs of one experiment's segments, each as arrays with a row for each frame."""
+    back, starts = summary.lags - 1, arrays["start"][:, columns.start]
+    inputs = [name for name in ("stimulus", "covariates", "stimulus_id") if name in arrays]
+    chains: list[list[int]] = []
+    for number in np.flatnonzero(starts >= 0)[np.argsort(starts[starts >= 0])].tolist():
+        follows = bool(chains) and starts[number] == starts[chains[-1][-1]] + summary.bins
+        if follows and all(
+            np.array_equal(arrays[name][chains[-1][-1], summary.bins :], arrays[name][number, :back]) for name in inputs
+        ):
+            chains[-1].append(number)
+        else:
+            chains.append([number])
+    for chain in chains:
+        counts = np.concatenate(arrays["counts"][chain])
+        bins = np.flatnonzero(~np.isnan(counts).all(1))[-1] + 1
+        trial = {"counts": np.pad(counts[:bins, columns], ((summary.lags, 0), (0, 0)), constant_values=np.nan)}
+        for name in inputs:
+            # A trial's first frame is never looked at, so a copy of the second stands in for it.
+            lead_in = arrays[name][chain[0], [0, *range(back)]]
+            trial[name] = np.concatenate([lead_in, *arrays[name][chain, back:]])[: summary.lags + bins]
+        yield trial
+
+
+def _joined(trials: list[dict[str, np.ndarray]], neurons: slice, summary: Summary) -> Experiment:
+    arrays = {name: np.concatenate([trial[name] for trial in trials]) for name in trials[0]}
+    name = summary.experiment[neurons.start]
+    return Experiment(
+        arrays["stimulus"],
+        arrays["counts"],
+        summary.frame_rate,
+        name=name,
+        neurons=[each.removeprefix(f"{name}/") for each in summary.neurons[neurons]],
+        trial=np.repeat(np.arange(len(trials)), [len(trial["counts"]) for trial in trials]),
+        multi=summary.multi[neurons],
+        spatial_axes=summary.spatial_axes,
+        grey=summary.grey,
+        covariates=named_covariates(arrays.get("covariates"), summary),
+        stimulus_id=np.array([*summary.stimulus_ids, ""])[arrays["stimulus_id"]] if summary.stimulus_ids else None,
+        split=arrays["split"],
+    )

@@ -1,5 +1,6 @@
 """Recordings of neurons as training data."""
 
+import inspect
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from neuro.encoding.likelihood import explainable_share
+from neuro.errors import some
 from neuro.recordings.experiment import Experiment
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
@@ -21,7 +23,7 @@ from whisker.runs import run
 from whisker.runs.spikes import by_neuron
 from whisker.shards.batch_plan import BatchPlan
 from whisker.shards.manifest import MANIFEST
-from whisker.shards.segments import RecordingManifest, Segments
+from whisker.shards.segments import RecordingManifest, Segments, named_covariates
 from whisker.training.data import Batch, Batches, Data, Rank
 from whisker.training.segment_rdms import segment_rdms
 
@@ -31,6 +33,9 @@ SAMPLE_VALUES, SAMPLE_SEGMENTS = 2**21, 160
 """A run keeps this much of the stimulus, for its report to probe the model with."""
 MOST_BINS = 2000
 """Every segment is stored at full length, however short its trial."""
+MOST_LAGS = 20_000
+"""A second of sound at 20 kHz. Every segment stores its own lags."""
+EXTRAS = ("covariates", "stimulus_id")
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,15 @@ class _Planned:
         return (self.data.batch(self.split, numbers) for numbers in self.plan)
 
 
+def _absolute(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(str(path)).expanduser().absolute()
+
+
 class RecordingData(Data):
     """Predict spike counts from a stimulus. The arguments are described in conf/dataset/recording.yaml.
 
     ``experiments`` are used in place of ``path``. With ``shards``, nothing is written outside that folder.
+    ``earlier_run`` is the folder of a run that is being resumed, which keeps its own neurons and split.
 
     An example is a segment. A batch's segments come from one group of neurons, and only those neurons are computed.
     """
@@ -73,41 +83,44 @@ class RecordingData(Data):
         stream: bool = False,
         storage_options: Mapping[str, Any] | None = None,
         experiments: Experiment | Sequence[Experiment] | None = None,
+        earlier_run: str | Path | None = None,
         **stated: Any,
     ) -> None:
         how = Preparation(
-            whole_number("model.lags", lags),
+            whole_number("model.lags", lags, 1, MOST_LAGS),
             whole_number("dataset.bins", bins, 1, MOST_BINS),
-            one_of("dataset.split", split, ("blocks", "last")),
+            one_of("dataset.split", split, ("blocks", "last", "sequences")),
             whole_number("dataset.frames_per_bin", frames_per_bin),
             one_of("dataset.pool_unlike", pool_unlike, (True, False)),
             checked(ReadOptions(**stated)),
         )
-        folder, spike_list = (
-            None if each is None else Path(str(each)).expanduser().absolute() for each in (shards, spikes)
-        )
+        folder, spike_list = _absolute(shards), _absolute(spikes)
+        earlier = None if earlier_run is None else Path(earlier_run, run.DATASET)
         if experiments is not None:
             if path is not None or spikes is not None or exclude:
                 raise InputError(
                     "With experiments in memory, leave off dataset.path, dataset.spikes and dataset.exclude."
                 )
-            manifest = shards_of_experiments(experiments, how, folder)
+            manifest = shards_of_experiments(experiments, how, folder, earlier)
         elif path is None:
-            manifest = shards_of_builtin(one_of("dataset.builtin", builtin, ("deep", "shallow")), how, folder)
+            manifest = shards_of_builtin(one_of("dataset.builtin", builtin, ("deep", "shallow")), how, folder, earlier)
         elif "://" in str(path) or Path(str(path), MANIFEST).exists():
             manifest = RecordingManifest.read(str(path), stream, dict(storage_options or {}))
             for option, value in {"model.lags": lags, "dataset.split": split}.items():
-                if (made := manifest.recipe.get(option.partition(".")[2], value)) != value:
+                made = manifest.recipe.get(option.partition(".")[2], value)
+                if made != value:
                     raise InputError(f"The shards in {path} were made with {option}={made}. Give that, or their files.")
         else:
             patterns = [str(each) for each in ([exclude] if isinstance(exclude, str) else exclude)]
-            manifest = shards_of_files(Path(str(path)).expanduser(), how, spike_list, patterns, folder)
+            manifest = shards_of_files(Path(str(path)).expanduser(), how, spike_list, patterns, folder, earlier)
         self.open(manifest, memory_mb, least_epoch)
 
     def open(self, manifest: RecordingManifest, memory_mb: float, least_epoch: int) -> None:
         memory = 2**20 * number("dataset.memory_mb", memory_mb, 0)
         least_epoch = whole_number("dataset.least_epoch", least_epoch)
-        self.manifest, self.summary = manifest, (summary := manifest.summary)
+        summary = manifest.summary
+        self.manifest, self.summary = manifest, summary
+        self._extras: list[str] = []
         for note in summary.notes:
             log.warning("%s", note)
         self.multi = summary.multi
@@ -131,7 +144,7 @@ class RecordingData(Data):
         arrays, group = segments.arrays(numbers), int(segments.group[numbers[0]])
         neurons = slice(*self.summary.groups[group])
         return {
-            **{name: torch.from_numpy(arrays[name]) for name in ("stimulus", "counts")},
+            **{name: torch.from_numpy(arrays[name]) for name in ("stimulus", "counts", *EXTRAS) if name in arrays},
             "index": torch.from_numpy(numbers),
             "neurons": neurons,
             "weight": self._weights[split][neurons],
@@ -161,7 +174,31 @@ class RecordingData(Data):
         return batch["stimulus"]
 
     def options(self, batch: Batch) -> dict[str, Any]:
-        return {"neurons": batch["neurons"], "warm_up": self.summary.lags - 1}
+        options = {"neurons": batch["neurons"], "warm_up": self.summary.lags - 1}
+        if "covariates" in self._extras:
+            options["covariates"] = named_covariates(batch["covariates"], self.summary)
+        if "stimulus_id" in self._extras:
+            options["stimulus_id"] = batch["stimulus_id"]
+        return options
+
+    def connect(self, network: torch.nn.Module) -> None:
+        """From now on, give this network the extras that its ``forward`` names.
+
+        ``covariates`` is a dict of tensors, ``(batch, time)`` or ``(batch, time, column)``, in their own units.
+        ``stimulus_id`` is ``(batch, time)``: places in the summary's ``stimulus_ids``, or −1. Time is the stimulus's.
+        """
+        parameters = inspect.signature(network.forward).parameters
+        present = {"covariates": self.summary.covariates, "stimulus_id": self.summary.stimulus_ids}
+        self._extras = [name for name in EXTRAS if name in parameters and present[name]]
+        for name in EXTRAS:
+            if name in parameters and not present[name] and parameters[name].default is inspect.Parameter.empty:
+                raise InputError(f"{type(network).__name__} needs {name}, but the recording has none.")
+        if self.summary.covariates and "covariates" not in self._extras:
+            log.warning(
+                "The covariates %s are not used: the forward method of %s has no keyword 'covariates'.",
+                some(self.summary.covariates),
+                type(network).__name__,
+            )
 
     def stored(self, output: Tensor) -> Tensor:
         """Every group gets as many columns as the largest."""
@@ -173,9 +210,12 @@ class RecordingData(Data):
         start, frames = np.full((len(segments), self._width), -1), np.empty((len(segments), bins), np.int64)
         done = 0
         for _, chunk in segments.chunks():
-            rows, neurons = slice(done, done := done + len(chunk["start"])), slice(chunk["start"].shape[1])
+            rows, neurons = slice(done, done + len(chunk["start"])), slice(chunk["start"].shape[1])
+            done = rows.stop
             counts[rows, :, neurons], start[rows, neurons] = chunk["counts"], chunk["start"]
             frames[rows] = chunk["frames"]
+        if "covariates" in self._extras:  # What they explain would be taken for noise between repeats.
+            frames = np.arange(frames.size).reshape(frames.shape)
         return {"group": segments.group, "counts": counts, "start": start, "frames": frames}
 
     def conditions(self, split: str) -> None:

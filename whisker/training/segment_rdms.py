@@ -30,7 +30,8 @@ def segment_rdms(network: Any, data: RecordingData, split: str, device: torch.de
     for numbers in chosen:
         batch = data.batch(split, numbers)
         with torch.no_grad():
-            layers = network.eval().observe(data.inputs(batch).to(device), **data.options(batch))[1]
+            moved = {name: value.to(device) if torch.is_tensor(value) else value for name, value in batch.items()}
+            layers = network.eval().observe(data.inputs(moved), **data.options(moved))[1]
         unseen = batch["counts"].isnan().numpy()
         for name, responses in (layers | {RECORDED: batch["counts"]}).items():
             units = responses.flatten(2)

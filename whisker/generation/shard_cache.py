@@ -1,0 +1,119 @@
+"""Telling whether kept shards of recordings are the ones wanted, and making lost ones again."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from filelock import FileLock
+
+from sim.stored import data_digest, file_digest
+from whisker.errors import InputError
+from whisker.shards.manifest import MANIFEST
+from whisker.shards.segments import RecordingManifest, write_recording
+from whisker.shards.store import Folder
+
+ROOT = Path(__file__).parents[2]
+SOURCES = (
+    "sim/tables/**/*.py",
+    "sim/protocols/trial_table.py",
+    "neuro/recordings/**/*.py",
+    "neuro/encoding/simulated.py",
+    "neuro/rsa/labelled.py",
+    "whisker/readers/**/*.py",
+    "whisker/shards/*.py",
+    "whisker/generation/recordings.py",
+    "whisker/generation/trial_segments.py",
+    "whisker/training/trial_data.py",
+)
+"""The code that decides what the shards of a recording hold."""
+
+_LOCK = ".lock"
+_MADE_BY = ("vibrissa", "code")
+
+
+@cache
+def code_digest(root: Path) -> str:
+    files = sorted(file for pattern in SOURCES for file in root.glob(pattern))
+    return data_digest({file.relative_to(root).as_posix(): file_digest(file) for file in files}, 16)
+
+
+def same_recipe(stored: Mapping[str, Any], wanted: Mapping[str, Any], defaults: Mapping[str, Any]) -> bool:
+    """Whether two recipes name the same files and options. One may lack an option that the other leaves unset."""
+    wanted = json.loads(json.dumps(wanted))
+    for name in (stored.keys() | wanted.keys()).difference(_MADE_BY):
+        if name not in stored or name not in wanted:
+            value = stored.get(name, wanted.get(name))
+            agree = _is_empty(value) or value == defaults.get(name, False)
+        elif isinstance(stored[name], dict) and isinstance(wanted[name], dict):
+            agree = same_recipe(stored[name], wanted[name], defaults.get(name) or {})
+        else:
+            agree = stored[name] == wanted[name] or (_is_empty(stored[name]) and _is_empty(wanted[name]))
+        if not agree:
+            return False
+    return True
+
+
+def _is_empty(value: Any) -> bool:
+    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in (None, [])
+
+
+def whole_shards(folder: Path) -> RecordingManifest | None:
+    """The shards in a folder, unless one of their files is missing or of the wrong size."""
+    try:
+        manifest = RecordingManifest.read(folder)
+        sizes = manifest.store.sizes()
+    except (InputError, OSError):
+        return None
+    files = (file for split in manifest.splits.values() for file in split.files)
+    return manifest if all(sizes.get(file.name) == file.size for file in files) else None
+
+
+@contextmanager
+def writing_in(folder: Path, is_cache: bool) -> Iterator[None]:
+    """Hold the folder's lock, so that one of several processes writes the shards while the others wait."""
+    try:
+        present = {each.name for each in folder.glob("*")}
+        if present and not is_cache and not present & {MANIFEST, _LOCK}:
+            raise InputError(f"dataset.shards={folder} is not empty, and was left as it is. Name a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
+            yield
+    except OSError as error:
+        remedy = "Set the environment variable VIBRISSA_CACHE to" if is_cache else "Give dataset.shards="
+        raise InputError(
+            f"Cannot keep the recording's shards in {folder}: {error.strerror or error}. {remedy} a folder that you "
+            "can write to, on a disk with room."
+        ) from error
+    with suppress(OSError):  # On Windows, a process that still waits for the lock keeps it from being deleted.
+        (folder / _LOCK).unlink()
+
+
+def restore(folder: Path, kept: RecordingManifest, attempts: Sequence[Callable[[], Any]]) -> RecordingManifest:
+    """Write the very shards that ``kept`` describes, from the first pool that gives their bytes.
+
+    Its summary stays as it was, so notes that a later reader words differently do not make these other data.
+    """
+    cause = ""
+    for make in attempts:
+        with TemporaryDirectory(dir=folder, prefix=".restoring") as scratch:
+            try:
+                pool = make()
+            except InputError as error:
+                cause = f" The files are now refused: {error}"
+                continue
+            made = write_recording(Path(scratch), pool.summary, pool.segments, kept.recipe)
+            if made.splits == kept.splits:
+                for file in (file for split in made.splits.values() for file in split.files):
+                    Path(scratch, file.name).replace(folder / file.name)
+                kept.write(folder)
+                return replace(kept, store=Folder(str(folder)))
+    raise InputError(
+        f"The shards that {kept.store.location}/{MANIFEST} describes are missing, and this release reads their files "
+        "differently, so it cannot make the same neurons and split again. If you have a copy of the shards, give it "
+        f"as dataset.path=. Otherwise start a new run, with new shards.{cause}"
+    )
