@@ -43,7 +43,7 @@ def as_numbers(value: Any, what: str) -> np.ndarray:
     if values.dtype.kind not in "biuf" or values.ndim == 0:
         raise InputError(f"The {what} must be an array of real numbers, with one value or row for each frame.")
     if np.ma.is_masked(values):
-        return values.astype(np.promote_types(values.dtype, np.float32)).filled(np.nan)
+        return np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
     numbers = np.asarray(values.data)
     return numbers.astype(np.int8) if numbers.dtype == bool else numbers
 
