@@ -1,4 +1,5 @@
-# Every layer's RDMs, the MDS plot, and the test of between-model against within-model distance.
+# Every layer's RDMs, the MDS plot, and the test of between-model against within-model distance, with the
+# same networks untrained as its control.
 representations:
   _target_: whisker.analysis.representations.analyse
   _partial_: true

@@ -47,6 +47,20 @@ class LayerSurvey:
         return np.where(low == high, 0, vector[np.where(low == high, 0, places)])
 
 
+def _saved_rdm(means: np.ndarray, folder: Path, number: int, layer: str) -> Path:
+    path = folder / f"{number:02d}_{file_name(layer)}.npy"
+    np.save(path, condensed(neuro.rdm(means, warn=False)).astype(np.float32))
+    return path
+
+
+def object_rdms(probe: Probe, objects: Stimuli, folder: Path) -> dict[str, Path]:
+    """Only the files of a `survey`: each layer's object RDM."""
+    folder.mkdir(parents=True)
+    with mean_responses(probe, objects, folder, "Responses", probe.grouped) as responses:
+        layers = enumerate(responses.items(), 1)
+        return {name: _saved_rdm(means, folder, number, name) for number, (name, means) in layers}
+
+
 def survey(probe: Probe, objects: Stimuli, pool: np.ndarray, folder: Path, seed: int) -> dict[str, LayerSurvey]:
     """Save each layer's object RDM in ``folder``, numbered in the order of the layers."""
     folder.mkdir(parents=True)
@@ -57,8 +71,7 @@ def survey(probe: Probe, objects: Stimuli, pool: np.ndarray, folder: Path, seed:
     layers, rng = {}, np.random.default_rng(seed)
     with mean_responses(probe, objects, folder, f"Responses of {folder.name}", probe.grouped) as responses:
         for number, (name, means) in enumerate(responses.items(), 1):
-            path = folder / f"{number:02d}_{file_name(name)}.npy"
-            np.save(path, condensed(neuro.rdm(means, warn=False)).astype(np.float32))
+            path = _saved_rdm(means, folder, number, name)
             by_class, population, keys = [], np.empty((len(pool), 0), np.float32), np.empty(0)
             for block in unit_blocks(means):
                 by_class.append(members @ block)

@@ -10,15 +10,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
+from neuro.rsa.groups import GroupTest
 from whisker.figures.style import (
     GREY,
     INK,
     MARKERS,
+    PALETTE,
     band,
     colours,
     legend_below,
     name_cells,
     name_layers,
+    name_rows,
     panels,
     short,
     styled,
@@ -103,4 +106,24 @@ def separation_figure(profiles: Mapping[str, Mapping[str, Mapping[str, Sequence[
         panel.set_title(short(model), color=INK)
     axes[0].set(ylabel="Distance to nearest layer", ylim=(0, None))
     legend_below(figure, colour, [Line2D([], [], color=GREY, linestyle="--", label="its own other seeds")])
+    return figure
+
+
+@styled
+def control_figure(pairs: Mapping[tuple[str, str], tuple[GroupTest, GroupTest]]) -> Figure:
+    """For each pair of models, trained and untrained, a line from the distance within models to that between them."""
+    figure, ((axes,),) = panels(1, 1, 0.75 + 0.5 * len(pairs), 5.6)
+    colour = {"trained": PALETTE[0], "untrained": GREY}
+    for row, tests in enumerate(pairs.values()):
+        for test, ink, height in zip(tests, colour.values(), (row - 0.15, row + 0.15), strict=True):
+            axes.plot([test.within, test.between], [height, height], color=ink, linewidth=1.4)
+            axes.plot(test.within, height, "o", color=ink, markerfacecolor="w", markersize=5)
+            axes.plot(test.between, height, "o", color=ink, markersize=5)
+    name_rows(axes, [f"{short(first, 19)}\n{short(second, 19)}" for first, second in pairs])
+    axes.set(xlabel="Distance between runs", xlim=(0, None))
+    keys = [
+        Line2D([], [], color=INK, marker="o", linestyle="", markerfacecolor=fill, markersize=5, label=label)
+        for label, fill in (("seeds of one model", "w"), ("the two models", INK))
+    ]
+    legend_below(figure, colour, keys)
     return figure
