@@ -3,6 +3,7 @@ defaults:
   - _self_
   - analysis: all  # or one analysis, or a list of them: analysis=[performance,ranking]
   - logger: wandb
+  - experiment: null
 
 runs: null  # run or multirun folders; null is the latest run. {name:[DIR,...],...} groups them into models by hand
 stimuli: null  # a dataset to run the models on instead of their own
@@ -11,7 +12,7 @@ window: null  # [start, stop] in s from the stimulus's onset, for models and spi
 latency: 0.0  # s by which the spikes lag the stimulus
 
 max_objects: 1000  # in an object RDM; null is all, and 0 runs no network for them
-step: null  # when recurrent layers are read, from 0; null is the last step, and in a ranking the mean over the window
+step: null  # when recurrent layers are read, from 0, or -1 for the last; null is their mean over the sweep or window
 method: pearson  # how RDMs are compared: pearson, spearman, kendall or cosine
 level: 0.05  # of every test; intervals cover 1 - level
 

@@ -28,7 +28,7 @@ class Probe:
     trained
         False gives the weights that the run started from.
     step
-        When recurrent layers are read. None is their mean over the window or, without one, the last step.
+        When recurrent layers are read. None is their mean over the window or, without one, over the whole sweep.
     window
         If given, the network feels nothing outside it.
     """
@@ -52,7 +52,8 @@ class Probe:
         self.grouped = bool(run.config["dataset"].get("grouped"))
         self.layout = manifest.layout.grouped() if self.grouped else manifest.layout
         self.window = window
-        self.step = step if step is not None else (window.start, window.stop) if window else -1
+        span = (window.start, window.stop) if window else (0.0, self.layout.samples / self.layout.rate)
+        self.step = span if step is None else step
         self._is_ours = isinstance(self.network, WhiskerNetwork)
         if self._is_ours and self.network.sensor.takes_angles:
             raise NotApplicable(

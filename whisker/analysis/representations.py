@@ -20,6 +20,7 @@ from whisker.report.content import Plot, Section, Table, counted, listed, matrix
 from whisker.report.files import distinct_file_names
 
 MOST_DRAWN = 400  # objects in a picture of an RDM: more would be finer than its pixels
+LAST_STEP = -1  # at which training reads recurrent layers for the RDMs that it stores
 
 
 def analyse(evaluation: Evaluation, drawn: int = 4) -> Section:
@@ -32,16 +33,17 @@ def analyse(evaluation: Evaluation, drawn: int = 4) -> Section:
     try:
         surveys = evaluation.surveys(evaluation.seeds)
     except NotApplicable as reason:
-        if evaluation.stimuli is not None or evaluation.step is not None:
+        if evaluation.stimuli is not None or evaluation.step not in (None, LAST_STEP):
             raise
         surveys = {}
-        section.notes.append(f"There are no RDMs of objects, so layers are compared by their category RDMs. {reason}")
-    classes, by_class = _category_rdms(evaluation, surveys, section)
-    when = "their last step" if evaluation.step is None else f"step {evaluation.step}"
-    how = (
-        f"Distances are 1 − Pearson r between mean responses, with recurrent layers at {when}. Each panel has its own "
-        "range of colours."
-    )
+        section.notes.append(
+            f"There are no RDMs of objects, so layers are compared by the category RDMs that training stored. {reason}"
+        )
+    section.notes.insert(0, _when_read(evaluation.step if surveys else LAST_STEP))
+    if evaluation.stimuli is None and evaluation.step in (None, LAST_STEP):
+        _reliability(evaluation, section)
+    classes, by_class = _category_rdms(evaluation, surveys)
+    how = "Distances are 1 − Pearson r between mean responses. Each panel has its own range of colours."
     files = distinct_file_names(evaluation.models)
     for model in evaluation.ranked[:drawn]:
         seed, order = evaluation.best_seed(model), evaluation.class_order(classes)
@@ -79,18 +81,43 @@ def analyse(evaluation: Evaluation, drawn: int = 4) -> Section:
     return section
 
 
+def _when_read(step: int | None) -> str:
+    if step is None:
+        return (
+            "Every layer is read over the whole sweep: a recurrent one as its mean over the steps, and a feedforward "
+            "one with a unit for each time that it keeps."
+        )
+    when = "their last step" if step == LAST_STEP else f"step {step}"
+    return (
+        f"Recurrent layers are read at {when} alone, while feedforward ones keep the whole sweep. That can itself set "
+        "the two kinds apart."
+    )
+
+
 def _category_rdms(
-    evaluation: Evaluation, surveys: dict[str, Any], section: Section
+    evaluation: Evaluation, surveys: dict[str, Any]
 ) -> tuple[tuple[str, ...], dict[str, dict[str, np.ndarray]]]:
-    """The classes, and each run's RDMs by layer: those that training left, unless others were asked for."""
-    if evaluation.stimuli is not None or evaluation.step is not None:
+    """The classes, and each run's RDMs by layer: from the networks if they were run, or else as training left them."""
+    if surveys:
         rdms = {name: {layer: each.by_class for layer, each in layers.items()} for name, layers in surveys.items()}
         return evaluation.dataset.classes, rdms
+    stored = {seed.name: seed.run.rdms(evaluation.rdm_split) for seed in evaluation.seeds}
+    classes = stored[evaluation.best_seed().name].conditions
+    return classes, {
+        name: {layer: neuro.LabelledRDM(own[layer], own.conditions).on(classes) for layer in own.layers}
+        for name, own in stored.items()
+    }
+
+
+def _reliability(evaluation: Evaluation, section: Section) -> None:
     stored = {seed.name: seed.run.rdms(evaluation.rdm_split) for seed in evaluation.seeds}
     rows = [
         [name, *each] for name, own in stored.items() for each in zip(own.layers, own.reliability.tolist(), strict=True)
     ]
-    caption = "The correlation between two halves of the examples, with the Spearman–Brown correction."
+    caption = (
+        "The correlation between two halves of the examples, with the Spearman–Brown correction. It is that of the "
+        "RDMs that training stored, which read any recurrent layer at its last step."
+    )
     columns = {"run": "", "layer": "", "reliability": ".3f"}
     section.items.append(Table("rdm_reliability", "Reliability of the category RDMs", caption, columns, rows, "folded"))
     best = evaluation.best_seed()
@@ -98,14 +125,9 @@ def _category_rdms(
     known = reliability[np.isfinite(reliability)]
     if len(known):
         section.findings.append(
-            f"The category RDMs of {best.model} have a split-half reliability of {known.min():.2f} to "
-            f"{known.max():.2f}, depending on the layer."
+            f"The category RDMs that training stored for {best.model} have a split-half reliability of "
+            f"{known.min():.2f} to {known.max():.2f}, depending on the layer."
         )
-    classes = stored[best.name].conditions
-    return classes, {
-        name: {layer: neuro.LabelledRDM(own[layer], own.conditions).on(classes) for layer in own.layers}
-        for name, own in stored.items()
-    }
 
 
 def _tell_what_is_left_out(space: Space, rdms: dict[str, dict[str, Any]], section: Section) -> None:

@@ -87,6 +87,7 @@ def analyse(
     rows = [[each, touched.get(each), count, each in scored] for each, count in zip(distances, trials, strict=True)]
     columns = {"distance_mm": "g", "whiskers_touched": "d", "recorded_trials": "g", "scored": ""}
     caption = "The whiskers that touch in any simulated trial, and the median number of trials behind a recorded rate."
+    caption += " A rate from few trials is noisy, which makes its distance seem less like the others than it is."
     section.items.append(Table("wall_distances", "The distances", caption, columns, rows))
     return section
 

@@ -72,8 +72,15 @@ def test_accuracies_and_confusions_are_those_of_the_runs(report, runs):
     assert len({row["variable"] for row in report.table("accuracy_by_condition")}) == 3
 
 
-def test_object_rdms_are_those_of_the_networks_mean_responses(report, dataset, runs):
-    means = object_means(dataset, runs / "<i>rnn1", "node2")
+@pytest.mark.parametrize("as_in_the_paper", [False, True])
+def test_object_rdms_are_those_of_the_mean_over_the_sweep_or_of_the_papers_last_step(
+    report, dataset, runs, tmp_path, as_in_the_paper
+):
+    if as_in_the_paper:
+        options = "analysis=representations", "analysis.representations.drawn=0", "experiment=paper"
+        report = evaluate(tmp_path / "out", [runs / "<i>rnn1"], *options)
+    means = object_means(dataset, runs / "<i>rnn1", "node2", step=-1 if as_in_the_paper else (0.0, 1.0))
+    assert ("are read at their last step alone" in report.text) == as_in_the_paper
     names = {f"'{name}" if name[0] == "=" else name: name for name in means}
     expected = pdist([means[names[row["object"]]] for row in report.table("rdm_objects")], "correlation")
     np.testing.assert_allclose(np.load(report.folder / "rdms" / "i_rnn1" / "02_node2.npy"), expected, atol=1e-5)
@@ -84,6 +91,9 @@ def test_two_architectures_are_told_apart(report):
     assert float(row["p_corrected"]) == pytest.approx(2 / 70) and float(row["between"]) > float(row["within"])
     assert float(row["low"]) < float(row["difference"]) < float(row["high"])
     assert "too few seeds" not in report.text
+    (control,) = report.table("separation_control")
+    assert abs(float(control["untrained_between"]) - float(row["between"])) > 1e-3
+    assert "; untrained, they lie" in report.text
 
 
 def test_the_ranking_recovers_the_planted_model_beside_its_baselines(tmp_path, runs, planted):
