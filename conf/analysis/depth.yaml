@@ -1,6 +1,8 @@
-# The scaffold's weights by level, and whether inhibition comes from deeper than excitation.
+# Whether held-out spikes show deep inhibition, and the scaffold's weights by level. See docs/depth.md.
 depth:
   _target_: whisker.analysis.neurons.depth.analyse
   _partial_: true
   kind: spikes
-  surrogates: 0  # fits to spikes with shallow inhibition, as a null; each takes as long as the run did
+  # Draws of spikes with shallow inhibition, as the null. Each takes about twice as long as the run did.
+  # auto makes one, unless the recording has already failed the test. 0 fits nothing, and only describes the network.
+  surrogates: auto

@@ -1,4 +1,4 @@
-# The size tuning that the scaffold predicts, with each level's inhibition removed in turn.
+# The size tuning of the fitted scaffold, with each level's inhibition removed in turn. See docs/depth.md.
 size_tuning:
   _target_: whisker.analysis.neurons.size_tuning.analyse
   _partial_: true

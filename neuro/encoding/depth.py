@@ -1,4 +1,7 @@
-"""From which levels of a scaffold each neuron takes its excitation and its inhibition, and a null for the answer."""
+"""From which levels of a scaffold each neuron takes its excitation and its inhibition.
+
+These measures describe a fitted network, noise included. `neuro.encoding.deep_inhibition` tests the neurons.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -6,10 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import brentq
 from torch import Tensor
 
-from neuro.encoding.models import ALL, Scaffold
+from neuro.encoding.models import Scaffold
 
 _MOST_UNITS = 512
 _MOST_SHARED = 10_000  # units whose products are held at once: 400 MB
@@ -52,8 +54,10 @@ def needed_levels(model: Scaffold, stimulus: Tensor) -> tuple[np.ndarray, np.nda
         (weights,), _ = model.readout()
         responses = torch.stack(model.responses(model.scaled(stimulus, model.lags - 1)), 1).flatten(2)
         responses -= responses.mean(0)
-        inputs = responses.flatten(1) @ torch.stack([weights.relu(), (-weights).relu()], 1).flatten(2).flatten(0, 1).T
-        (frames, levels, width), units = responses.shape, responses[:, :-1].flatten(1)
+        by_sign = torch.stack([weights.relu(), (-weights).relu()], 1)
+        inputs = responses.flatten(1) @ by_sign.flatten(2).flatten(0, 1).T
+        frames, levels, width = responses.shape
+        units = responses[:, :-1].flatten(1)
         units /= units.norm(dim=0).clamp(min=1e-20)
         crossed = (units.T @ inputs).double() / inputs.double().norm(dim=0)
         # All lower units take part if the frames are enough. If not, each input takes those that are most like it.
@@ -97,40 +101,3 @@ def _unexplained(products: Tensor, crossed: Tensor, frames: int) -> Tensor:
     parts = torch.from_numpy(solve_triangular(factor, crossed.numpy(), lower=True, check_finite=False)).square()
     freedom = frames - 1 - (products.diagonal() > 0).cumsum(0)[:, None]
     return (1 - parts.cumsum(0)).clamp(min=0) * (frames - 1) / freedom.clamp(min=1)
-
-
-class ShallowSurrogate:
-    """A scaffold's neurons with their excitation and mean rates kept, and their inhibition moved to the first level.
-
-    The new inhibition is a positive sum of the first level's units, each weighted by the mean slope of the fitted
-    inhibition with respect to it, and it has the variance of the fitted one over ``stimulus``.
-    """
-
-    def __init__(self, model: Scaffold, stimulus: Tensor) -> None:
-        self.model = model
-        with torch.no_grad():
-            (fitted,), _ = model.readout()
-            responses = [model.levels[0](model.scaled(stimulus, model.lags - 1)).requires_grad_()]
-        for level in model.levels[1:]:
-            responses.append(level(responses[-1]))
-        inhibition = torch.einsum("lfhwu,nlhwu->nf", torch.stack(responses), (-fitted).relu())
-        self.weights, self.bias = fitted.relu(), torch.zeros(len(fitted))
-        for weights, own in zip(self.weights, inhibition, strict=True):
-            slopes = torch.autograd.grad(own.sum(), responses[0], retain_graph=True)[0].mean(0).relu()
-            spread = (responses[0].detach() * slopes).flatten(1).sum(1).std()
-            weights[0] -= slopes * own.detach().std() / spread.clamp(min=1e-20)
-        drives, means = self._drive(stimulus, ALL).T, np.divide(model.population.spikes, model.population.bins)
-        for neuron, (drive, mean) in enumerate(zip(drives, means, strict=True)):
-            self.bias[neuron] = brentq(self._excess, -drive.max() - 30, mean - drive.min() + 1, (drive, mean))
-
-    def rates(self, stimulus: Tensor, neurons: slice = ALL) -> np.ndarray:
-        """``(batch, time, neuron)``, after the first lags."""
-        return self.model.rates(self._drive(stimulus, neurons)).unflatten(0, (len(stimulus), -1)).numpy()
-
-    def _drive(self, stimulus: Tensor, neurons: slice) -> Tensor:
-        with torch.no_grad():
-            responses = torch.stack(self.model.responses(self.model.scaled(stimulus, self.model.lags - 1)))
-        return torch.einsum("lfhwu,nlhwu->fn", responses, self.weights[neurons]) + self.bias[neurons]
-
-    def _excess(self, bias: float, drive: Tensor, mean: float) -> float:
-        return float(self.model.rates(drive + bias).mean()) - mean

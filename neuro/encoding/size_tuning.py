@@ -14,10 +14,16 @@ _WINDOWS = 256
 
 @dataclass(frozen=True)
 class SizeTuning:
-    """Mean spikes per bin, ``(condition, neuron, width)``. The first width is 0, and the last the whole stimulus.
+    """A model's mean response to a stimulus that is seen through apertures.
 
-    The conditions are the intact model, then the model without the inhibitory readout of each level in turn, and last
-    without that of any.
+    Attributes
+    ----------
+    widths
+        ``(width,)``: the apertures' diameters in bars or pixels. The first is 0, a blank screen. The last is infinite,
+        and stands for the whole stimulus, which is no aperture: it is neither round nor centred on the field.
+    rates
+        ``(condition, neuron, width)``, in spikes per bin. The conditions are the intact model, then the model without
+        the inhibitory readout of each level in turn, and last without that of any.
     """
 
     widths: np.ndarray
@@ -25,7 +31,7 @@ class SizeTuning:
 
     @property
     def preferred(self) -> np.ndarray:
-        """``(condition, neuron)``."""
+        """``(condition, neuron)``: the width with the greatest response; infinite if that is the whole stimulus."""
         return self.widths[self.rates.argmax(2)]
 
     @property
@@ -58,7 +64,8 @@ def size_tuning(model: Scaffold, stimulus: Tensor) -> SizeTuning:
     centres, of_neuron = np.unique(np.rint(field_centres(model, stimulus)), axis=0, return_inverse=True)
     with torch.no_grad():
         (weights,), (bias,) = model.readout()
-        levels, scaled = weights.shape[1], model.scaled(stimulus, model.lags - 1)
+        levels = weights.shape[1]
+        scaled = model.scaled(stimulus, model.lags - 1)
         removed = torch.cat([torch.zeros(1, levels), torch.eye(levels), torch.ones(1, levels)])
         rates = np.empty((len(removed), len(weights), len(radii)))
         distances = np.array([np.hypot(*(np.indices(space) - centre[:, None, None])) for centre in centres])
@@ -72,4 +79,4 @@ def size_tuning(model: Scaffold, stimulus: Tensor) -> SizeTuning:
                 excitation, inhibition = torch.stack([part @ level.flatten(1).T for part, level in read], 1)
                 drive = bias[own, None] + excitation.sum(0) - torch.einsum("cl,lnf->cnf", 1 - removed, inhibition)
                 rates[:, own, column] = model.rates(drive).mean(2)
-    return SizeTuning(np.clip(2 * radii + 1, 0, max(space)).astype(int), rates)
+    return SizeTuning(np.maximum(2 * radii + 1, 0), rates)

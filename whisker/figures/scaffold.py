@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -41,29 +42,61 @@ def weights_figure(weights: np.ndarray, neurons: Sequence[str]) -> Figure:
 def depth_figure(depths: np.ndarray, multi: np.ndarray, gaps: Mapping[str, np.ndarray]) -> Figure:
     """One model's ``(neuron, excitation|inhibition)``, and the differences between the two in each of several runs."""
     figure, (axes,) = panels(1, 2, max(2.6, 0.2 * len(gaps) + 0.6), width_ratios=[1, 1.2])
-    for kind, face in ((~multi, INK), (multi, "none")):
-        axes[0].scatter(*depths[kind].T, 10, face, edgecolors=INK, linewidths=0.6)
-    axes[0].set(xlabel="Mean level of excitation", ylabel="Mean level of inhibition", box_aspect=1)
-    diagonal(axes[0])
-    strips(axes[1], gaps, [GREY if name.endswith("surrogates") else PALETTE[0] for name in gaps])
-    axes[1].axvline(0, color=INK, linewidth=0.6)
+    _inhibition_against_excitation(axes[0], depths, multi)
+    axes[0].set(xlabel="Mean level of excitation", ylabel="Mean level of inhibition")
+    _by_run(axes[1], gaps)
     axes[1].set_xlabel("Inhibition less excitation (levels)")
     return figure
+
+
+@styled
+def gain_figure(gains: np.ndarray, multi: np.ndarray, rows: Mapping[str, np.ndarray]) -> Figure:
+    """One model's gains ``(neuron, excitation|inhibition)``, and those of inhibition in each model and its null."""
+    figure, (axes,) = panels(1, 2, max(2.6, 0.2 * len(rows) + 0.6), width_ratios=[1, 1.2])
+    _inhibition_against_excitation(axes[0], gains, multi)
+    axes[0].set(xlabel="Gain from deep excitation", ylabel="Gain from deep inhibition")
+    _by_run(axes[1], rows)
+    axes[1].set_xlabel("Gain from deep inhibition (bits per spike)")
+    for axis in axes[0].xaxis, axes[0].yaxis, axes[1].xaxis:
+        axis.set_major_locator(MaxNLocator(4))
+    return figure
+
+
+def _inhibition_against_excitation(axes: Axes, values: np.ndarray, multi: np.ndarray) -> None:
+    for kind, face in ((~multi, INK), (multi, "none")):
+        axes.scatter(*values[kind].T, 10, face, edgecolors=INK, linewidths=0.6)
+    axes.set_box_aspect(1)
+    diagonal(axes)
+
+
+def _by_run(axes: Axes, rows: Mapping[str, np.ndarray]) -> None:
+    strips(axes, rows, [GREY if name.endswith("surrogates") else PALETTE[0] for name in rows])
+    axes.axvline(0, color=INK, linewidth=0.6)
 
 
 @styled
 def size_figure(
     shown: Sequence[tuple[str, np.ndarray, np.ndarray]], suppression: np.ndarray, conditions: Sequence[str]
 ) -> Figure:
-    """Some neurons' names, widths and rates ``(condition, width)``, and all indices ``(condition, neuron)``."""
+    """Some neurons' names, widths and rates ``(condition, width)``, and all indices ``(condition, neuron)``.
+
+    The last width is the whole stimulus, which is drawn apart from the curve.
+    """
     figure, (axes,) = panels(1, len(shown) + 1, 2.3, width_ratios=[1] * len(shown) + [1.2])
     shades = matplotlib.colormaps["viridis"](np.linspace(0.9, 0.25, len(conditions) - 2))
     colour = dict(zip(conditions, [INK, *map(matplotlib.colors.to_hex, shades), PALETTE[3]], strict=True))
     for panel, (name, widths, rates) in zip(axes, shown, strict=False):
-        for curve, ink in zip(rates, colour.values(), strict=True):
-            panel.plot(widths, curve - curve[0], ".-", color=ink, linewidth=0.9, markersize=3, zorder=2 + (ink == INK))
+        apertures = widths[:-1]
+        whole = 1.35 * max(apertures[-1], 1)
+        for curve, ink in zip(rates - rates[:, :1], colour.values(), strict=True):
+            style = {"color": ink, "markersize": 3, "zorder": 3 if ink == INK else 2}
+            panel.plot(apertures, curve[:-1], ".-", linewidth=0.9, **style)
+            panel.plot(whole, curve[-1], "s", **style)
+        panel.axvline((apertures[-1] + whole) / 2, color=GREY, linewidth=0.6, linestyle=":")
+        steps = MaxNLocator(3, integer=True).tick_values(0, max(apertures[-1], 1))
+        ticks = [int(tick) for tick in steps if 0 <= tick <= apertures[-1]]
+        panel.set_xticks([*ticks, whole], [*map(str, ticks), "whole"])
         panel.set(title=short(name, 22), xlabel="Aperture width")
-        panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes[0].set_ylabel("Spikes per bin above blank")
     strips(axes[-1], dict(zip(conditions, suppression, strict=True)), list(colour.values()))
     axes[-1].set(xlabel="Suppression index", yticks=[])

@@ -1,80 +1,191 @@
-"""The null of the depth analysis: a run fitted again, to surrogate spikes whose inhibition is shallow."""
+"""The fits that the test of depth needs: a network of one level, and both networks again on surrogate spikes."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from __future__ import annotations
+
+import itertools
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from neuro.encoding.depth import ShallowSurrogate
-from neuro.recordings.segments import Segment
+from neuro.encoding.deep_inhibition import HeldOutGains, SpikeSegments, StandIns, deep_inhibition_p
+from neuro.encoding.models import Scaffold
+from neuro.encoding.shallow_parts import MOST_FRAMES
+from neuro.recordings.experiment import MOST_SPIKES, Experiment
+from neuro.recordings.segments import ExperimentPool, Summary
+from whisker.analysis.models import NotApplicable
 from whisker.analysis.neurons.fits import FittedRun
 from whisker.errors import InputError
-from whisker.fitting.process import fit_in_process as train
-from whisker.runs.load import load_model
-from whisker.runs.run import CONFIG
+from whisker.fitting.fit import fit as fit_network
+from whisker.runs.run import CONFIG, flattened
 from whisker.runs.trust import check_stored
-from whisker.shards.segments import RecordingManifest, Segments, write_recording
-from whisker.training.devices import Devices
-from whisker.training.stops import Stops
+from whisker.shards.segments import RecordingManifest, experiments_of
+
+log = logging.getLogger(__name__)
+
+LEAST_UNITS = 32
+"""The network of one level has as many units as a level of the scaffold, but at least this many."""
+_RECIPE = ("model", "loss", "optimizer", "schedule", "trainer", "batch_size")
+_BATCHING = ("bins", "least_epoch", "memory_mb")
+_PLACEMENT = ("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy")
+_SPLITS = ("train", "val", "test")
+_CHUNK = 2000
 
 
-def shards_of(fit: FittedRun, stream: bool) -> RecordingManifest:
-    """The data that a run was trained on, if they are still where they were."""
-    if "readout" in fit.run.config:
-        raise InputError("Surrogates are for dataset=recording. For trials, leave analysis.depth.surrogates off.")
-    dataset = fit.run.record.dataset
-    advice = "Surrogates need the run's own stimulus. Training on the same files again restores its shards."
-    try:
-        manifest = RecordingManifest.read(dataset["location"], stream)
-    except InputError as error:
-        raise InputError(f"{error} {advice}") from error
-    if manifest.fingerprint != dataset["fingerprint"]:
-        raise InputError(f"The shards in {dataset['location']} are not those that {fit.run.path} saw. {advice}")
-    return manifest
+@dataclass(frozen=True)
+class DepthTest:
+    """The outcome for one model.
+
+    Attributes
+    ----------
+    nulls
+        The gains in each draw of surrogate spikes. There are none if the recording failed without them.
+    null_networks
+        For each draw, the scaffold that was fitted to it in place of each run.
+    """
+
+    observed: HeldOutGains
+    nulls: list[HeldOutGains]
+    null_networks: list[list[Scaffold]]
+
+    @property
+    def p_value(self) -> float:
+        return deep_inhibition_p(self.observed, self.nulls)
 
 
-def refitted(fit: FittedRun, shards: RecordingManifest, seed: int) -> Any:
-    """The network that the run's own recipe finds in one draw of surrogate spikes, in the same bins."""
+def depth_test(fits: Sequence[FittedRun], draws: int | None, level: float, seed: int, stream: bool) -> DepthTest:
+    """Test runs of one model, each on another recording. Raises `NotApplicable` with the reason if that cannot be done.
+
+    ``draws=None`` makes one draw of surrogate spikes if the gain is significant without it. A null can only raise the
+    p-value, so leaving it out otherwise changes no verdict.
+    """
+    rng = np.random.default_rng(seed)
+    recordings = [(fit, _experiments(fit, stream)) for fit in fits]
+    log.info("Depth of inhibition: fitting a network of one level. analysis.depth.surrogates=0 leaves this out.")
+    comparisons = [_Comparison(fit, fit.network, experiments, rng) for fit, experiments in recordings]
+    observed = HeldOutGains.joined([each.gains for each in comparisons])
+    if draws is None:
+        draws = 1 if deep_inhibition_p(observed) < level else 0
+
+    nulls, null_networks = [], []
+    for draw in range(draws):
+        log.info("Depth of inhibition: fitting both networks to surrogate spikes, draw %d of %d.", draw + 1, draws)
+        gains, networks = [], []
+        for fit, comparison in zip(fits, comparisons, strict=True):
+            surrogates = comparison.surrogates(rng)
+            networks.append(_fitted("scaffold", surrogates, run_options(fit), rng))
+            gains.append(_Comparison(fit, networks[-1], surrogates, rng).gains)
+        nulls.append(HeldOutGains.joined(gains))
+        null_networks.append(networks)
+    return DepthTest(observed, nulls, null_networks)
+
+
+def run_options(fit: FittedRun) -> dict[str, Any]:
+    """The options with which `whisker.fit` trains as the run did, but on one device of this machine, with no log."""
     config = fit.run.config
     check_stored(config, fit.run.path / CONFIG, fit.trust)
-    with TemporaryDirectory() as scratch:
-        data, out = Path(scratch, "spikes"), Path(scratch, "run")
-        write_surrogate(data, shards, ShallowSurrogate(fit.network, fit.stimulus[:40]), seed)
-        config = config | {
-            "dataset": config["dataset"] | {"path": str(data), "stream": False, "storage_options": {}},
-            "trainer": config["trainer"] | {"accelerator": "auto", "devices": 1, "num_nodes": 1, "strategy": "auto"},
-            "logger": config["logger"] | {"mode": "disabled"},
-            **{"seed": seed, "test": False, "resume": None},
-        }
-        out.mkdir()
-        with Stops() as stops:
-            train(config, out, Devices.choose(config["trainer"]), stops)
-        return load_model(out, fit.trust)
+    recipe = {name: config[name] for name in _RECIPE}
+    recipe["dataset"] = {name: config["dataset"][name] for name in _BATCHING}
+    # These two clear the defaults, so that a schedule's setting or a penalty which the run lacked is not added to it.
+    options: dict[str, Any] = {"schedule": "constant", "model.penalties": None}
+    options |= {f"++{name}": value for name, value in flattened(recipe, _PLACEMENT)}
+    return options | {"trainer.devices": 1, "logger": "none", "test": False}
 
 
-def write_surrogate(folder: Path, shards: RecordingManifest, neurons: ShallowSurrogate, seed: int) -> RecordingManifest:
-    """The training and validation splits, with Poisson counts drawn from ``neurons`` in place of the recorded ones."""
-    summary = shards.summary
-    spikes = {split: np.zeros(len(summary.neurons), int) for split in summary.spikes}
+def _one_level_options(fit: FittedRun) -> dict[str, Any]:
+    """Those of the run, for shared subunits whose filters are as wide as all the scaffold's levels together."""
+    model = fit.run.config["model"]
+    own = [f"++model.{name}" for name in ("_target_", "members", "inhibitory")]
+    options = {name: value for name, value in run_options(fit).items() if name not in own}
+    span = 1 + sum(width - 1 for width in model["widths"])
+    return options | {"++model.widths": [span], "++model.units": max(model["units"], LEAST_UNITS)}
 
-    def drawn(split: str, tally: bool = False) -> Iterator[Segment]:
-        rng = np.random.default_rng([seed, split == "val"])
-        for group, arrays in Segments(shards, split).chunks():
-            own = slice(*summary.groups[group])
-            counts = rng.poisson(neurons.rates(torch.from_numpy(arrays["stimulus"]), own)).clip(max=2**16 - 2)
-            counts = np.where(np.isnan(arrays["counts"]), np.nan, counts)
-            spikes[split][own] += tally * np.nansum(counts, (0, 1)).astype(int)
-            rows = zip(arrays["stimulus"], counts, arrays["start"], arrays["frames"], strict=True)
-            yield from (Segment(group, *row) for row in rows)
 
-    for split in "train", "val":  # the totals come first, and the same counts are drawn again as they are written
-        for _ in drawn(split, tally=True):
-            pass
-    totals = {split: np.maximum(counts, split == "train").tolist() for split, counts in spikes.items()}
-    scored = {split: bins if split in ("train", "val") else [0] * len(bins) for split, bins in summary.scored.items()}
-    summary = replace(summary, spikes=totals, scored=scored, count_type="<u2", notes=[])
-    return write_recording(folder, summary, drawn, shards.recipe | {"surrogate": seed})
+def _fitted(model: str, experiments: list[Experiment], options: Mapping[str, Any], rng: np.random.Generator) -> Any:
+    try:
+        result = fit_network(model, experiments, options={**options, "seed": int(rng.integers(2**31))}, progress=False)
+    except InputError as error:
+        raise NotApplicable(f"A fit of model={model}, which the test needs, failed. {error}") from error
+    if not (result.metrics["val/bits_per_spike"] or 0) > 0:
+        raise NotApplicable(
+            f"With the run's settings, a fit of model={model} predicts no better than the mean rates, so it is no "
+            "fair control."
+        )
+    return result.model
+
+
+def _experiments(fit: FittedRun, stream: bool) -> list[Experiment]:
+    """The data that a run was trained on, with its split, if they are still where they were."""
+    if "readout" in fit.run.config:
+        raise NotApplicable("The test is for dataset=recording, and this run was fitted to whisker trials.")
+    if "test" not in fit.run.splits:
+        raise NotApplicable(f"The test needs test spikes, and the run in {fit.run.path} has none or withheld them.")
+    dataset = fit.run.record.dataset
+    advice = "The test needs the run's own spikes. Training on the same files again restores its shards."
+    try:
+        manifest = RecordingManifest.read(dataset["location"], stream)
+        if manifest.fingerprint != dataset["fingerprint"]:
+            raise InputError(f"The shards in {dataset['location']} are not those that {fit.run.path} saw.")
+        return experiments_of(manifest, _SPLITS)
+    except InputError as error:
+        raise NotApplicable(f"{error} {advice}") from error
+
+
+class _Comparison:
+    """A scaffold beside its shallow stand-ins, on the experiments that it was fitted to."""
+
+    def __init__(self, fit: FittedRun, network: Scaffold, experiments: list[Experiment], rng: np.random.Generator):
+        self._experiments, self._summary = experiments, fit.summary
+        one_level = _fitted("shared_subunits", experiments, _one_level_options(fit), rng)
+        pool = ExperimentPool(experiments, fit.summary.lags, fit.summary.bins)
+        train, val, test = (_by_group(pool, split) for split in _SPLITS)
+        self._stand_ins, gains = {}, []
+        for group, (first, stop) in enumerate(pool.summary.groups):
+            if group in val and group in test:
+                stand_ins = StandIns(network, one_level, slice(first, stop), train[group].stimulus, val[group])
+                self._stand_ins[first, stop] = stand_ins
+                gains.append(stand_ins.gains(test[group]))
+            else:
+                gains.append(HeldOutGains.zeros(stop - first))
+        self.gains = HeldOutGains.joined(gains)
+
+    def surrogates(self, rng: np.random.Generator) -> list[Experiment]:
+        """The experiments with Poisson counts whose inhibition is shallow. Neurons that take no part keep their own."""
+        drawn, first = [], 0
+        for experiment in self._experiments:
+            counts = experiment.counts.copy()
+            for (start, stop), stand_ins in self._stand_ins.items():
+                if start <= first < stop:
+                    _draw(counts, experiment.stimulus, stand_ins, first - start, self._summary, rng)
+            drawn.append(replace(experiment, counts=counts))
+            first += counts.shape[1]
+        return drawn
+
+
+def _draw(
+    counts: np.ndarray, stimulus: np.ndarray, stand_ins: StandIns, first: int, form: Summary, rng: np.random.Generator
+) -> None:
+    """Replace the counts that are not missing. Their first column is neuron ``first`` of the stand-ins."""
+    for start in range(form.lags - 1, len(counts), _CHUNK):
+        frames = stimulus[start - form.lags + 1 : start + _CHUNK].astype(np.float32)
+        frames = np.nan_to_num(frames, nan=form.grey).reshape(1, -1, *form.frame)
+        rates = stand_ins.null_rates(torch.from_numpy(frames))
+        for neuron, column in enumerate(counts[start : start + _CHUNK].T, first):
+            if neuron in rates:
+                is_scored = ~np.isnan(column)
+                column[is_scored] = rng.poisson(rates[neuron][is_scored]).clip(max=MOST_SPIKES)
+
+
+def _by_group(pool: ExperimentPool, split: str) -> dict[int, SpikeSegments]:
+    """A split's segments. Of those for training, only about as many are kept as `StandIns` can use."""
+    found = {}
+    for group, segments in itertools.groupby(pool.segments(split), lambda segment: segment.group):
+        bins = max(pool.summary.scored[split][slice(*pool.summary.groups[group])])
+        step = max(bins // MOST_FRAMES, 1) if split == "train" else 1
+        kept = [(each.stimulus, each.counts, each.frames) for each in itertools.islice(segments, 0, None, step)]
+        stimulus, counts, frames = map(np.stack, zip(*kept, strict=True))
+        found[group] = SpikeSegments(torch.from_numpy(stimulus), counts, frames)
+    return found

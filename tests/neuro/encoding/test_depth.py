@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from neuro.encoding.depth import ShallowSurrogate, level_weights, mean_level, needed_levels, within_levels
+from neuro.encoding.depth import level_weights, mean_level, needed_levels, within_levels
 from neuro.encoding.models import Population, Scaffold
 from neuro.encoding.size_tuning import field_centres, size_tuning
 
@@ -49,16 +49,19 @@ def test_size_tuning_is_traced_to_the_level_that_makes_it(wired):
     model, stimulus = wired
     np.testing.assert_allclose(field_centres(model, stimulus), [[0, CENTRE]] * 2, atol=0.5)
     tuning = size_tuning(model, stimulus)
-    assert tuning.preferred[0].tolist() == [3, 3] and tuning.widths[[0, -1]].tolist() == [0, BARS]
+    assert tuning.preferred[0].tolist() == [3, 3] and tuning.widths[[0, -1]].tolist() == [0, np.inf]
     intact, without_first, without_second, without_any = tuning.suppression
     assert intact[0] > 0.15 and without_first[0] == intact[0]
     np.testing.assert_allclose([intact[1], *without_second, *without_any], 0, atol=1e-6)
     np.testing.assert_allclose(tuning.rates[0, :, -1], model(stimulus, warm_up=1).detach().mean((0, 1)), rtol=1e-4)
 
 
-def test_the_surrogate_keeps_excitation_and_rates_and_inhibits_from_the_first_level(wired):
-    model, stimulus = wired
-    surrogate = ShallowSurrogate(model, stimulus)
-    np.testing.assert_allclose(surrogate.rates(stimulus).mean((0, 1)), [0.5, 0.2], rtol=1e-3)
-    torch.testing.assert_close(surrogate.weights.relu(), model.readout()[0][0].relu())
-    assert (surrogate.weights < 0).nonzero().tolist() == [[0, 0, 0, CENTRE - 4, 0], [0, 0, 0, CENTRE + 4, 0]]
+def test_the_whole_square_is_not_given_the_width_of_an_aperture():
+    """A neuron that sums all pixels gains from the corners, which no round aperture reaches."""
+    model = Scaffold(Population((7, 7), 2, "a", [50], [100]), 1, units=4, widths=[1, 1]).eval()
+    for weights in model.parameters():
+        weights.data.zero_()
+    model.levels[0].free.data[:] = 1
+    model.free.data[0, 0, 0, ..., 0] = 1
+    tuning = size_tuning(model, torch.randn(10, 20, 7, 7, generator=torch.Generator().manual_seed(0)))
+    assert tuning.widths.tolist() == [0, 1, 3, 5, np.inf] and tuning.preferred[0, 0] == np.inf
