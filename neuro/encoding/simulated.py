@@ -16,7 +16,7 @@ _FLANKS = (-5, -3, 3, 5)
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class PlantedCell:
     """What drives one neuron.
 
     Attributes
@@ -45,7 +45,7 @@ def simulated_population(
     bars: int = 20,
     repeats: int = 20,
     seed: int = 0,
-) -> tuple[list[Experiment], list[Cell]]:
+) -> tuple[list[Experiment], list[PlantedCell]]:
     """Experiments of so many ``neurons``, fresh ``trials`` and ``repeats`` of a frozen one, and their cells in order.
 
     Every filter on a flank gives two rectified subunits, of opposite sign. ``shallow`` inhibition is their plain sum,
@@ -84,7 +84,7 @@ def _gabor(bars: int, centre: float, phase: float, drift: float) -> np.ndarray:
     return gabor / np.linalg.norm(gabor)
 
 
-def _cell(kind: str, shown: np.ndarray, inhibition: str, mean: float, rng: np.random.Generator) -> Cell:
+def _cell(kind: str, shown: np.ndarray, inhibition: str, mean: float, rng: np.random.Generator) -> PlantedCell:
     bars = shown.shape[2]
     centre, phase, drift = (bars - 1) / 2 + rng.uniform(-2, 2), rng.uniform(0, 2 * np.pi), rng.choice([-0.7, 0.7])
     phases = [0] if kind == "simple" or (kind == "surround" and rng.random() < 0.5) else [0, np.pi / 2]
@@ -103,4 +103,4 @@ def _cell(kind: str, shown: np.ndarray, inhibition: str, mean: float, rng: np.ra
         suppression = (pooled - pooled.mean()).clip(0) if inhibition == "deep" else pooled
         drive -= 1.5 * suppression / suppression.std()
     bias = brentq(lambda bias: np.logaddexp(0, drive[::8] + bias).mean() - mean, -50, 50, xtol=1e-3)
-    return Cell(kind, centre, excitatory, suppressive, np.logaddexp(0, drive + bias))
+    return PlantedCell(kind, centre, excitatory, suppressive, np.logaddexp(0, drive + bias))

@@ -49,6 +49,8 @@ class FitResult:
         The name of the score that chose the epoch, such as ``bits_per_spike`` or ``top1``.
     path
         The run folder. It is None if no ``out`` was given.
+    problem
+        If the fit diverged, overfitted, did not learn or has too short a window, the evidence and the remedy.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class FitResult:
     curves: dict[str, np.ndarray] = field(repr=False)
     score: str
     path: Path | None = None
+    problem: str | None = None
 
     def __fspath__(self) -> str:
         if self.path is None:
@@ -78,7 +81,8 @@ class FitResult:
             if name.partition("/")[2] == self.score and value is not None
         ]
         place = "" if self.path is None else f", in {self.path}"
-        return f"<FitResult of {type(self.model).__name__}: {', '.join(scores)}{place}>"
+        problem = "" if self.problem is None else f". {self.problem}"
+        return f"<FitResult of {type(self.model).__name__}: {', '.join(scores)}{place}{problem}>"
 
 
 def fit(
@@ -158,7 +162,8 @@ def fit(
             raise KeyboardInterrupt from None
         run = Run.open(outcome.folder)
         score = run.record.chosen_by.partition("/")[2]
-        return FitResult(task.network, dict(outcome.metrics), run.curves, score, run.path if is_kept else None)
+        problem = " ".join(outcome.findings) or None
+        return FitResult(task.network, dict(outcome.metrics), run.curves, score, run.path if is_kept else None, problem)
 
 
 @dataclass

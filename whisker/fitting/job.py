@@ -212,4 +212,11 @@ def _outcome(out: Path, metrics: dict[str, Any]) -> Outcome:
     return Outcome(metrics, made, invocation("evaluate", {"runs": [out]}), metrics[run.record.chosen_by])
 
 
-FIT = Job("train", _task, _continues, prepare, is_secondary, open_groups=("trainer",))
+def _review(out: Path) -> list[str]:
+    from whisker.runs.health import diagnose
+
+    problem = diagnose(Run.open(out))
+    return [] if problem is None else [f"This fit went wrong ({problem.kind}). {problem}"]
+
+
+FIT = Job("train", _task, _continues, prepare, is_secondary, open_groups=("trainer",), review=_review)

@@ -163,6 +163,7 @@ def _network(config: Config, data: Data, loss: Loss, module: nn.Module | None) -
                 f"{type(network).__name__} has no method `observe`, which gives the output and each layer's responses. "
                 "Derive it from whisker.networks.base.TactileNetwork: see docs/extending.md."
             )
+        data.connect(network if module is None else module)
         with torch.no_grad():
             output, activations = network.eval().observe(data.inputs(batch), **data.options(batch))
     except (TypeError, RuntimeError, IndexError) as error:

@@ -1,5 +1,6 @@
 """A job is a function of a config and an output folder. A command and its Python function run the same job."""
 
+import logging
 import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,8 @@ from whisker.jobs.config import PACKAGE, save_config
 from whisker.jobs.overrides import literal, quoted
 from whisker.runs.run import CONFIG, METRICS
 
+log = logging.getLogger(__name__)
+
 SWEEP = "multirun.yaml"
 
 
@@ -33,13 +36,17 @@ class Outcome:
     objective: float | None = None
     """The number that a search optimises."""
     findings: Sequence[str] = ()
-    """The sentences of a report."""
+    """The sentences of a report, or what went wrong with a fit."""
     folder: Path = Path()
     """Where the job worked. `Job.run` fills it in."""
 
 
 def _never(*_: Any) -> bool:
     return False
+
+
+def _nothing(_: Path) -> list[str]:
+    return []
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,9 @@ class Job:
     open_groups: tuple[str, ...] = ()
     """Groups whose keys the task checks, so that they may be set without being listed in the YAML."""
 
+    review: Callable[[Path], Sequence[str]] = _nothing
+    """Sentences on the finished work in a folder, which the user should read before its results."""
+
     def run(self, cfg: DictConfig) -> Outcome:
         """Do the job in ``cfg.out``, or in a new dated folder, and leave its config and metrics there."""
         whole_number("seed", cfg.seed, 0, 2**32 - 1)
@@ -76,7 +86,10 @@ class Job:
             metrics = {"cpu_seconds": round(cpu_seconds(), 2), **outcome.metrics}
             metrics = {name: _for_json(value) for name, value in metrics.items()}
             write_json(out / METRICS, metrics)
-        return replace(outcome, metrics=metrics, folder=out)
+        doubts = self.review(out)
+        for doubt in doubts:
+            log.info(doubt)
+        return replace(outcome, metrics=metrics, findings=[*doubts, *outcome.findings], folder=out)
 
 
 def wanted_folder(cfg: DictConfig) -> Path | None:

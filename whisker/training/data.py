@@ -136,6 +136,9 @@ class Data(ABC):
         """Finish a batch once it has been moved to the device."""
         return batch
 
+    def connect(self, network: nn.Module) -> None:  # noqa: B027 - optional
+        """Before the first batch, see which of the dataset's extras the network asks for."""
+
     def adapt(self, network: nn.Module) -> None:  # noqa: B027 - optional
         """Fit to the training split whatever the network fixes before training, such as its scaling."""
 

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -222,7 +223,7 @@ class RecordingData(Data):
         return None
 
     def rdms(self, network: Any, split: str, device: torch.device) -> run.LayerRDMs:
-        return segment_rdms(network, self, split, device)
+        return segment_rdms(network, self, self.splits[split].spans.values(), partial(self.batch, split), device)
 
     def conclude(self, predictions: Mapping[str, run.Arrays]) -> dict[str, float]:
         """The share of explainable variance, where there are repeats."""

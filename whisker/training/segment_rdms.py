@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
 import neuro
 from whisker.runs.run import LayerRDMs
+from whisker.training.data import Batch, Data
 from whisker.training.rdms import RECORDED, layer_rdms
-
-if TYPE_CHECKING:
-    from whisker.training.recording_data import RecordingData
 
 SEGMENTS, GROUPS, UNITS = 32, 8, 256
 """The most segments of a group, groups, and units of a level."""
 
 
-def segment_rdms(network: Any, data: RecordingData, split: str, device: torch.device) -> LayerRDMs:
+def segment_rdms(
+    network: Any,
+    data: Data,
+    spans: Iterable[Sequence[int]],
+    batch_of: Callable[[np.ndarray], Batch],
+    device: torch.device,
+) -> LayerRDMs:
     """A segment's pattern is the time course of every unit, less the unit's mean.
 
     Segments of different groups were seen by different neurons, so they have no distance. The halves are the odd and
     the even units. Every process computes the same few segments, so they exchange nothing.
+
+    Parameters
+    ----------
+    spans
+        For each group of neurons, the numbers of its first segment and of the one after its last.
+    batch_of
+        Makes a batch of the segments with these numbers.
     """
-    spans = sorted(data.splits[split].spans.values(), key=lambda span: span[0] - span[1])[:GROUPS]
+    spans = sorted(spans, key=lambda span: span[0] - span[1])[:GROUPS]
     chosen = [np.unique(np.linspace(start, stop - 1, SEGMENTS).astype(int)) for start, stop in sorted(spans)]
     blocks: dict[str, list[np.ndarray]] = {}
     for numbers in chosen:
-        batch = data.batch(split, numbers)
+        batch = batch_of(numbers)
         with torch.no_grad():
             moved = {name: value.to(device) if torch.is_tensor(value) else value for name, value in batch.items()}
             layers = network.eval().observe(data.inputs(moved), **data.options(moved))[1]

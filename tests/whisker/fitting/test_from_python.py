@@ -105,6 +105,28 @@ def test_an_own_split_decides_what_is_tested():
     assert metrics["test/bits_per_spike"] < 0 and metrics["val/bits_per_spike"] > 0.3
 
 
+def test_covariates_reach_a_module_that_asks_for_them():
+    class Running(Filters):
+        def __init__(self):
+            super().__init__()
+            self.gain = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, stimulus, covariates):
+            return super().forward(stimulus) * (self.gain * covariates["speed"][:, 2:, None]).exp()
+
+    rng = np.random.default_rng(1)
+    speed = rng.normal(size=len(STIMULUS))
+    counts = rng.poisson(np.exp(np.roll(STIMULUS[:, :2], 1, axis=0) - 1 + 0.5 * speed[:, None]))
+    experiment = neuro.Experiment(STIMULUS, counts, covariates={"speed": speed})
+    result = whisker.fit(Running(), experiment, options=QUICK | {"trainer.max_epochs": 6, "optimizer.lr": 0.05})
+    assert result.model.gain.item() == pytest.approx(0.5, abs=0.05) and result.problem is None
+
+
+def test_a_fit_that_learned_nothing_says_so():
+    result = whisker.fit("ln", neuro.Experiment(STIMULUS, np.random.default_rng(0).permutation(COUNTS)), options=QUICK)
+    assert "did not learn" in result.problem and result.problem in repr(result)
+
+
 def test_ones_own_module_classifies_sweeps():
     dataset = tiny_dataset(Path("data"))
     size = whisker.open_sweeps(dataset)[0].signals.size
