@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.recordings.splits import HELD_OUT
 from neuro.rsa.resampling import holm
 from whisker.analysis.neurons.fits import FittedRun, Neuron, best_of_each_recording
 from whisker.analysis.neurons.repeats import explained_share
@@ -29,9 +30,31 @@ def add_findings(section: Section, models: Fits, split: str, level: float) -> No
     score = gain_over_mean_rate(_responses(fits, split), sessions, level)
     if not len(score.by_neuron):
         return
-    section.findings.append(_score_finding(best, _tested_on(split, score), split, level))
+    kinds = listed(dict.fromkeys(_held_out(fit, split) for fit in fits))
+    finding = _score_finding(best, _tested_on(split, score), split, level)
+    section.findings.append(f"{finding} The {split} data are {kinds}.")
     section.findings += _share_findings(section, best, fits, split, sessions, level)
     _compare(section, models, split, sessions, level)
+
+
+def held_out_notes(fits: Sequence[FittedRun], split: str) -> list[str]:
+    """Which kind of split each recording had."""
+    by_kind: dict[str, list[str]] = {}
+    for recording, fit in {fit.recording: fit for fit in fits}.items():
+        by_kind.setdefault(_held_out(fit, split), []).append(recording)
+    return [f"The {split} data of {listed(recordings)} are {kind}." for kind, recordings in by_kind.items()]
+
+
+def _held_out(fit: FittedRun, split: str) -> str:
+    kind, recipe = fit.summary.held_out, fit.manifest.recipe
+    text = HELD_OUT[kind]
+    if "trials" in recipe:  # whose table may overrule the option, and whose own notes then say so
+        return text
+    if kind != "own" and split == "test" and recipe.get("split") == "last":
+        text += ", from the last fifth of the recording"
+    if kind == "unrecorded":
+        text += ", chosen by an earlier release that did not keep the showings of a still image together"
+    return text
 
 
 def _sessions(models: Fits) -> dict[Neuron, Hashable]:

@@ -9,7 +9,7 @@ import numpy as np
 from neuro.encoding.likelihood import bits_per_spike, explainable_share
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.findings import add_findings
+from whisker.analysis.neurons.findings import add_findings, held_out_notes
 from whisker.analysis.neurons.fits import FittedRun, Neuron, best_first, best_of_each_recording, over_seeds
 from whisker.checks import one_of
 from whisker.figures.neurons import Response, curves_figure, responses_figure, scores_figure
@@ -73,6 +73,7 @@ def _described(fits: Sequence[FittedRun], neurons: Sequence[Neuron], split: str)
         f"{counted(len(neurons) - multi, 'single unit')} and {counted(multi, 'multi-unit')} from "
         f"{counted(experiments, 'experiment')}, with {spikes:,} spikes to train on. A score is the gain in "
         "log-likelihood over the neuron's mean rate in the same bins.",
+        *held_out_notes(fits, split),
     ]
     if split == "val":
         notes.append(
