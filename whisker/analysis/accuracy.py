@@ -1,13 +1,19 @@
 """Accuracy, with intervals that respect how the examples came about."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, stdtr, stdtrit
+from scipy.optimize import brentq
+from scipy.special import log_softmax, ndtri, stdtrit
 
 from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.uncertainty import Variance, combined, variance_of_mean
+
+_ENOUGH_FREEDOM = 4
+"""The degrees of freedom over seeds from which Satterthwaite's approximation keeps its level."""
+_LEAST_P = 1e-30
 
 
 class Estimate(NamedTuple):
@@ -21,34 +27,94 @@ def hits(logits: np.ndarray, labels: np.ndarray, top: int = 1) -> np.ndarray:
     return (np.argsort(-logits, axis=1, kind="stable")[:, :top] == labels[:, None]).any(axis=1)
 
 
-def _variances(values: np.ndarray, objects: np.ndarray) -> list[Variance]:
-    """The variance of the mean of (seeds, examples) over objects and over seeds, each with its degrees of freedom.
+def _variance_over_units(values: np.ndarray, units: np.ndarray) -> Variance:
+    """The variance of the mean of the examples' values, if their units are independent, with its degrees of freedom.
 
-    Sweeps of one object are far from independent, so it is objects that count as samples.
+    This is the jackknife's variance, which leaves out one unit at a time, because a large unit pulls the mean towards
+    itself and so hides its own error. Units of unequal size count as fewer: as many as Kish's effective sample size.
     """
-    _, owner = np.unique(objects, return_inverse=True)
-    sums = np.bincount(owner, values.mean(axis=0) - values.mean())
-    count = len(sums)
-    parts: list[Variance] = []
-    if count > 1:
-        parts.append((count / (count - 1) * (sums**2).sum() / len(objects) ** 2, count - 1))
-    return parts + variance_of_mean(values.mean(axis=1))
+    _, owner, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    count, examples = len(sizes), len(units)
+    inflation = (examples - examples / count) / (examples - sizes)  # 1 for a unit of the mean size
+    sums = inflation * np.bincount(owner, values - values.mean())
+    variance = count / (count - 1) * (sums**2).sum() / examples**2
+    effective_units = examples**2 / (sizes**2).sum()
+    return float(variance), max(float(effective_units) - 1, 1)
 
 
-def accuracy(correct: np.ndarray, objects: np.ndarray, level: float = 0.05) -> Estimate:
-    """The mean of (seeds, examples), with Wilson's interval for the effective sample size."""
-    mean, count = float(correct.mean()), len(np.unique(objects))
+def _margin(over_units: Variance, over_seeds: list[Variance], level: float, most_freedom: float = np.inf) -> float:
+    """Half the width of a t-interval for a mean that varies over both units and seeds.
+
+    Two or three seeds often agree by luck, and Satterthwaite's degrees of freedom then hide how little they show. So
+    with few seeds each variance gets its own quantile (Banerjee 1961). ``most_freedom`` limits that of the seeds.
+    """
+    parts = [combined([over_units, *over_seeds])]
+    if over_seeds:
+        variance, freedom = combined(over_seeds)
+        if round(min(freedom, most_freedom), 6) < _ENOUGH_FREEDOM:
+            parts = [over_units, (variance, min(freedom, most_freedom))]
+    return float(np.sqrt(sum(variance * stdtrit(freedom, level / 2) ** 2 for variance, freedom in parts)))
+
+
+def _p_value(distance: float, margin: Callable[[float], float]) -> float:
+    """The level at which an interval's margin is this distance."""
+    if distance >= margin(_LEAST_P):
+        return _LEAST_P
+    if distance <= margin(1.0):
+        return 1.0
+    return float(np.exp(brentq(lambda log_p: margin(np.exp(log_p)) - distance, np.log(_LEAST_P), 0.0)))
+
+
+def _optimism(correct: np.ndarray, units: np.ndarray, choices: int) -> float:
+    """How much accuracy a run may gain by luck, if it is the best of ``choices`` epochs on these very examples.
+
+    This is the expected largest of that many independent errors, by Blom's formula. Real epochs are alike, and gain
+    less. More seeds do not average it away, since each seed makes the same choice.
+    """
+    if choices == 1:
+        return 0.0
+    variance = np.mean([_variance_over_units(seed, units)[0] for seed in correct])
+    error = max(variance**0.5, 1 / len(np.unique(units)))
+    return float(ndtri((choices - 0.375) / (choices + 0.25)) * error)
+
+
+def accuracy(correct: np.ndarray, units: np.ndarray, level: float = 0.05, choices: int = 1) -> Estimate:
+    """The mean of ``correct``, with Wilson's interval for the effective sample size.
+
+    Parameters
+    ----------
+    correct
+        (seeds, examples). The interval allows for other seeds only if there are several.
+    units
+        A number for each example. Examples that share one, such as the sweeps of an object, are one sample.
+    choices
+        How many epochs each network was chosen from by its score on these examples.
+    """
+    mean, count = float(correct.mean()), len(np.unique(units))
     if count < 2:
         return Estimate(mean, np.nan, np.nan)
-    variance, freedom = combined(_variances(correct, objects))
-    # With no errors, or no successes, nothing shows how alike an object's sweeps are; assume that they are the same.
-    effective_size = min(mean * (1 - mean) / max(variance, 1e-30), len(objects)) if 0 < mean < 1 else count
-    return wilson(mean, effective_size, level, freedom)
+    over_units = _variance_over_units(correct.mean(axis=0), units)
+    over_seeds = variance_of_mean(correct.mean(axis=1))
+    variance, freedom = combined([over_units, *over_seeds])
+    quantile = stdtrit(freedom, 1 - level / 2)
+    if over_seeds and variance > 1e-30:
+        quantile = _margin(over_units, over_seeds, level) / variance**0.5
+    # With no errors, or no successes, nothing shows how alike a unit's examples are; assume that they are the same.
+    effective_size = min(mean * (1 - mean) / max(variance, 1e-30), len(units)) if 0 < mean < 1 else count
+    _, low, high = _wilson(mean, effective_size, quantile)
+    # However well a few units agree, this share of all units could be quite unlike them and have been missed.
+    missed = 1 - level ** (1 / count)
+    low, high = min(low, mean * (1 - missed)), max(high, mean + (1 - mean) * missed)
+    return Estimate(mean, max(low - _optimism(correct, units, choices), 0.0), high)
 
 
 def wilson(mean: float, trials: float, level: float = 0.05, freedom: float = np.inf) -> Estimate:
     """Wilson's interval for the share of independent trials that succeed."""
-    pull = stdtrit(freedom, 1 - level / 2) ** 2 / trials
+    return _wilson(mean, trials, stdtrit(freedom, 1 - level / 2))
+
+
+def _wilson(mean: float, trials: float, quantile: float) -> Estimate:
+    pull = quantile**2 / trials
     centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
     return Estimate(mean, max(float((centre - half) / (1 + pull)), 0.0), min(float((centre + half) / (1 + pull)), 1.0))
 
@@ -63,23 +129,40 @@ class Lead(NamedTuple):
 
 
 def lead(
-    first: np.ndarray, second: np.ndarray, objects: np.ndarray, level: float = 0.05, of_a_seed: Variance | None = None
+    first: np.ndarray,
+    second: np.ndarray,
+    units: np.ndarray,
+    level: float = 0.05,
+    of_a_seed: Variance | None = None,
+    choices: tuple[int, int] = (1, 1),
 ) -> Lead:
-    """Of two models, each (seeds, examples) on the same examples.
+    """Of two models, each (seeds, examples) on the same examples, whose ``units`` and ``choices`` are as in `accuracy`.
 
     One seed says nothing of how seeds vary, so such a model is given the variance ``of_a_seed``, if there is one.
     """
     gap = first.mean(axis=0) - second.mean(axis=0)
-    value = float(gap.mean())
-    if len(np.unique(objects)) < 2:
+    value, count = float(gap.mean()), len(np.unique(units))
+    if count < 2:
         return Lead(value, np.nan, np.nan, np.nan)
     over_seeds = variance_of_mean(first.mean(axis=1)) + variance_of_mean(second.mean(axis=1))
+    most_freedom = np.inf
     if of_a_seed is not None and len(over_seeds) < 2:
         over_seeds.append(((2 - len(over_seeds)) * of_a_seed[0], of_a_seed[1]))
-    variance, freedom = combined(_variances(gap[None], objects) + over_seeds)
-    error = max(variance**0.5, 1e-12)
-    margin = float(stdtrit(freedom, 1 - level / 2) * error)
-    return Lead(value, value - margin, value + margin, float(2 * stdtr(freedom, -abs(value) / error)))
+        most_freedom = of_a_seed[1]  # the other model's own seeds are among those that it was pooled from
+    variance, freedom = _variance_over_units(gap, units)
+    if _is_mostly_tied(gap, units):
+        # Ties do not show how far the next unit could differ, so the error is at least that of one whole unit.
+        variance = max(variance, 1 / count**2)
+    margin = partial(_margin, (variance, freedom), over_seeds, most_freedom=most_freedom)
+    least, most = value - _optimism(first, units, choices[0]), value + _optimism(second, units, choices[1])
+    return Lead(value, least - margin(level), most + margin(level), _p_value(max(least, -most), margin))
+
+
+def _is_mostly_tied(values: np.ndarray, units: np.ndarray) -> bool:
+    """Whether more than half of the units have the very same mean, as when both models get them all right."""
+    _, owner, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    _, ties = np.unique(np.bincount(owner, values) / sizes, return_counts=True)
+    return bool(ties.max() > len(sizes) / 2)
 
 
 def variance_of_a_seed(accuracies: Iterable[np.ndarray]) -> Variance | None:
@@ -97,13 +180,15 @@ def quantile_bins(values: np.ndarray, most: int = 5) -> list[np.ndarray]:
     return [bins == number for number in np.unique(bins)]
 
 
-def pooled_hits(
-    logits: np.ndarray, labels: np.ndarray, objects: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Hits (seeds, sets), and each set's object, when the log probabilities of ``count`` of its examples are added."""
+def sets_of_examples(objects: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(sets, count): each object's examples, dealt at random into as many full sets as they make."""
     order = rng.permutation(len(objects))
     order = order[np.argsort(objects[order], kind="stable")]
     available = np.bincount(objects)[objects[order]]
-    sets = order[repeat_numbers(objects[order]) < available // count * count].reshape(-1, count)
+    return order[repeat_numbers(objects[order]) < available // count * count].reshape(-1, count)
+
+
+def pooled_hits(logits: np.ndarray, labels: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """Hits (seeds, sets), when the log probabilities of the examples of each set are added."""
     evidence = (log_softmax(each, axis=1)[sets].sum(axis=1) for each in logits)
-    return np.array([hits(each, labels[sets[:, 0]]) for each in evidence]), objects[sets[:, 0]]
+    return np.array([hits(each, labels[sets[:, 0]]) for each in evidence])

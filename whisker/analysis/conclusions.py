@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from neuro.rsa.resampling import holm
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.predictions import MEANING, chosen_split, leads, one_seed_caveat, predicted, require_classifiers
+from whisker.analysis.predictions import chosen_split, predicted, require_classifiers
+from whisker.analysis.verdicts import (
+    HOLDS,
+    NEEDS_SEEDS,
+    OPEN,
+    REVERSED,
+    Comparison,
+    knows_how_seeds_vary,
+    one_seed_caveat,
+    planned_comparisons,
+)
 from whisker.errors import InputError
 from whisker.report.content import Section, Table, interval_text, listed, written
-
-HOLDS, REVERSED, OPEN = "holds", "is reversed", "is not settled"
 
 
 def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "auto") -> Section:
@@ -23,39 +30,54 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
     require_classifiers(evaluation)
     level = evaluation.level
     split = chosen_split(evaluation, split, "analysis.conclusions.split")
-    predictions = predicted(evaluation, split)
-    found = list(leads(predictions, [pair for _, pair in planned], level))
-    section, rows = Section("Planned comparisons"), []
-    told: dict[str, list[tuple[str, str]]] = {}
-    for (claim, (first, second)), lead, p in zip(planned, found, holm(each.p for each in found).tolist(), strict=True):
-        outcome = OPEN
-        if p <= level:
-            outcome = HOLDS if lead.value > 0 else REVERSED
+    scored, by_model = predicted(evaluation, split)
+    section = Section("Planned comparisons")
+    if scored.copies:
+        section.findings.append(scored.treatment_of_copies)
+    if not scored.is_a_test:
+        return section
+
+    pairs = [pair for _, pair in planned]
+    results = list(zip(planned, planned_comparisons(by_model, pairs, level), strict=True))
+    rows = []
+    for (claim, (first, second)), (lead, p, outcome) in results:
         rows.append([claim, first, second, *lead, p, outcome])
-        interval = interval_text([100 * lead.low, 100 * lead.high], level, "+.1f")
-        text = f"{written(100 * lead.value, '+.1f')} points for {first} against {second} ({interval})"
-        told.setdefault(claim, []).append((outcome, text))
         keys = (f"conclusions/{first} vs {second}/{key}" for key in ("lead", "low", "high", "p", "p_corrected"))
         section.metrics |= dict(zip(keys, (*lead, p), strict=True))
-    for claim, each in told.items():
-        outcomes, texts = zip(*each, strict=True)
-        untested = [" against ".join(pair) for name, pair in wanted if name == claim and (name, pair) not in planned]
-        finding = f"“{claim.capitalize()}” {_verdict(outcomes, len(untested))}: {listed(texts)}."
-        if untested:
-            finding += f" Not among the runs: {listed(untested)}."
-        section.findings.append(finding)
-    compared = dict.fromkeys(model for _, pair in planned for model in pair)
-    single = [model for model in compared if len(evaluation.models[model]) == 1]
-    if single:
-        section.notes.append(one_seed_caveat(single, predictions))
+    for claim in dict.fromkeys(claim for claim, _ in planned):
+        tested = [(pair, comparison) for (name, pair), comparison in results if name == claim]
+        untested = [pair for name, pair in wanted if name == claim and (name, pair) not in planned]
+        section.findings.append(_finding(claim, tested, untested, level))
+
+    compared = dict.fromkeys(model for pair in pairs for model in pair)
+    single = [model for model in compared if by_model[model].seeds == 1]
+    if not knows_how_seeds_vary(by_model):
+        section.findings.append(f"{one_seed_caveat(single, by_model)} Train more seeds to settle a claim.")
+    elif single:
+        section.notes.append(one_seed_caveat(single, by_model))
     columns = {"claim": "", "model": "", "against": ""} | dict.fromkeys(("lead", "low", "high"), "+.1%")
     columns |= {"p": "p", "p_corrected": "p", "outcome": ""}
+    over = f"{scored.units} and seeds" if knows_how_seeds_vary(by_model) else scored.units
     caption = (
-        f"Leads in top-1 on {MEANING[split]}, with {100 * (1 - level):g}% intervals over objects and seeds. An outcome "
-        "follows from p after Holm's correction over this table; the intervals are not corrected."
+        f"Leads in top-1 on {scored.where}, with {100 * (1 - level):g}% intervals over {over}. An outcome follows from "
+        "p after Holm's correction over this table; the intervals are not corrected."
     )
+    if any(by_model[model].choices > 1 for model in compared):
+        caption += " These same examples chose the epochs that were kept, and the intervals and tests allow for that."
     section.items.append(Table("conclusions", "Each claim's comparisons", caption, columns, rows))
     return section
+
+
+def _finding(claim: str, tested: list[tuple[list[str], Comparison]], untested: list[list[str]], level: float) -> str:
+    leads = []
+    for (first, second), (lead, _, _) in tested:
+        interval = interval_text([100 * lead.low, 100 * lead.high], level, "+.1f")
+        leads.append(f"{written(100 * lead.value, '+.1f')} points for {first} against {second} ({interval})")
+    verdict = _verdict([comparison.outcome for _, comparison in tested], len(untested))
+    finding = f"“{claim.capitalize()}” {verdict}: {listed(leads)}."
+    if untested:
+        finding += f" Not among the runs: {listed(' against '.join(pair) for pair in untested)}."
+    return finding
 
 
 def _checked(claim: str, pairs: Any) -> list[list[str]]:
@@ -69,6 +91,8 @@ def _checked(claim: str, pairs: Any) -> list[list[str]]:
 
 def _verdict(outcomes: Sequence[str], untested: int) -> str:
     held, planned = outcomes.count(HOLDS), len(outcomes) + untested
+    if NEEDS_SEEDS in outcomes:
+        return NEEDS_SEEDS
     if REVERSED in outcomes:
         return REVERSED if set(outcomes) == {REVERSED} else "does not hold"
     if held == planned:

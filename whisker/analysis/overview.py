@@ -8,14 +8,19 @@ import numpy as np
 
 from sim.sweeps import SweepProtocol
 from whisker.analysis.evaluation import Evaluation
+from whisker.analysis.held_out import ScoredSplit, holds_trials, own_split
 from whisker.analysis.models import NamedRun
-from whisker.analysis.predictions import trained_on_sweeps
+from whisker.analysis.predictions import Predictions, trained_on_sweeps
+from whisker.analysis.verdicts import is_worse_on
+from whisker.figures.fonts import key_to_stand_ins
 from whisker.figures.learning import learning_figure, reliability_figure
 from whisker.figures.scene import scene_figure, signals_figure
+from whisker.generation.stored import plan_class
 from whisker.report.content import Plot, Section, Table, counted, listed, written
 from whisker.runs.run import Run
 
 VARIED = ("scale_mm", "speed_mm_s", "max_rotation_deg")
+WATCHED = {"val": "validation", "dev": "dev"}
 CROSS_ENTROPY = "whisker.training.losses.CrossEntropy"
 
 
@@ -24,18 +29,23 @@ def analyse(evaluation: Evaluation) -> Section:
     section = Section("Data and training", metrics={"models": len(evaluation.models), "runs": len(evaluation.seeds)})
     scores = list(dict.fromkeys(_score_name(seed.run) for seed in evaluation.seeds))
     on_sweeps = all(trained_on_sweeps(seed.run) for seed in evaluation.seeds)
+    is_classifier = on_sweeps and scores == ["top1"]
+    splits = {}
     if on_sweeps:
-        _describe_sweeps(section, evaluation)
-    if on_sweeps and scores == ["top1"]:
-        section.findings += _classifier_findings(evaluation)
+        splits = {split: own_split(evaluation, best.run, split) for split in best.run.splits}
+        section.findings += _copies_findings(splits)
+        _describe_dataset(section, evaluation, splits)
+        _show_example(section, best.run)
+    if is_classifier:
+        section.findings += _classifier_findings(evaluation, splits)
     if scores == ["bits_per_spike"]:
         section.notes.append("The learning curves of these runs are drawn by analysis=neurons.")
     else:
-        if not (on_sweeps and scores == ["top1"]):
+        if not is_classifier:
             section.findings += [_score_finding(seeds) for seeds in _comparable(evaluation)]
-        section.items.append(_learning_curves(evaluation, scores, on_sweeps))
-        if any(column.startswith("rdm/reliability/") for column in best.run.curves):
-            section.items.append(_rdm_curves(best))
+        section.items.append(_learning_curves(evaluation, scores, splits))
+        _rdm_curves(section, best)
+    section.notes += key_to_stand_ins([*evaluation.models, *(best.run.classes if on_sweeps else ())])
     if len(scores) > 1:
         section.notes.append(
             f"The runs chose their checkpoints by different scores ({listed(scores)}), which cannot be compared. So "
@@ -50,35 +60,60 @@ def _score_name(run: Run) -> str:
     return run.record.chosen_by.partition("/")[2]
 
 
-def _describe_sweeps(section: Section, evaluation: Evaluation) -> None:
+def _copies_findings(splits: dict[str, ScoredSplit]) -> list[str]:
+    """One finding about all the exact copies among the held-out examples, if there are any."""
+    copies = [split.copies for split in splits.values() if split.copies]
+    if not copies:
+        return []
+    return [
+        " ".join([*copies, "The scores and curves of this section count every copy, so they only describe the runs."])
+    ]
+
+
+def _describe_dataset(section: Section, evaluation: Evaluation, splits: dict[str, ScoredSplit]) -> None:
     best = evaluation.best_seed()
     manifest, layout = best.run.manifest, best.run.manifest.layout
-    held_out = sum(record.split == "test" for record in manifest.objects)
+    nouns = plan_class(manifest).NOUNS
+    objects = counted(len(manifest.objects) - len(manifest.skipped), nouns.object, nouns.objects)
+    example = "one trial" if holds_trials(manifest) else counted(layout.sweeps, "sweep")
     section.notes.append(
         f"The {layout.array} array of {counted(len(layout.whiskers), 'whisker')}, with {layout.mechanics} mechanics, "
-        f"swept {counted(len(manifest.objects) - len(manifest.skipped), 'object')} of {len(manifest.classes)} "
-        f"classes, {held_out} of them held out for testing. An example is {counted(layout.sweeps, 'sweep')} of "
+        f"was given {objects} of {len(manifest.classes)} classes. An example is {example} of "
         f"{layout.samples / layout.rate:g} s at {layout.rate:g} Hz. Examples: "
         f"{', '.join(f'{count:,} {split}' for split, count in manifest.counts.items())}."
     )
+    held_out = "; ".join(f"{name} is {split.where}" for name, split in splits.items())
+    if holds_trials(manifest):
+        section.notes.append(f"The split is the user's own, from the table of trials: {held_out}.")
+    else:
+        section.notes.append(f"Of the splits that were scored, {held_out}.")
     variation = _variation(manifest.recipe.get("protocol", {}))
     if variation:
         section.notes.append(f"Objects were {variation}.")
     if len({seed.run.record.dataset["fingerprint"] for seed in evaluation.seeds}) > 1:
         section.notes.append(f"The runs were trained on different datasets. The one described is that of {best.name}.")
-    scene = best.run.scene()
+
+
+def _show_example(section: Section, run: Run) -> None:
+    """Add the whiskers at work in one sweep or trial, and its signals."""
+    layout, scene = run.manifest.layout, run.scene()
+    example = "trial" if holds_trials(run.manifest) else "sweep"
     if scene is not None:
-        caption = "One sweep of the dataset, at the moment when most whiskers are touched."
+        moment = "at the moment when most whiskers are touched" if scene["touching"].any() else "with no touch in it"
+        caption = f"One {example} of the dataset, {moment}."
         section.items.append(Plot("scene", "The whiskers against an object", caption, scene_figure(scene)))
     else:
-        signals = best.run.sample()["signals"][0]
+        signals = run.sample()["signals"][0]
         scene = {"signals": signals, "rate": np.array(layout.rate), "whiskers": np.array(layout.whiskers)}
         scene["touching"] = np.zeros(signals.shape[:2], bool)
-    caption = "What the networks are given: the forces and moments at the whiskers' bases during one sweep."
+    if not scene["signals"].any():
+        section.notes.append(f"The signals of the {example} that was kept as a sample are all zero, so are not drawn.")
+        return
+    caption = f"The forces and moments at the whiskers' bases during one {example}."
     section.items.append(Plot("signals", "Sample signals", caption, signals_figure(scene)))
 
 
-def _learning_curves(evaluation: Evaluation, scores: list[str], on_sweeps: bool) -> Plot:
+def _learning_curves(evaluation: Evaluation, scores: list[str], splits: dict[str, ScoredSplit]) -> Plot:
     models = evaluation.models
     curves = {model: [seed.run.curves for seed in seeds] for model, seeds in models.items()}
     kept = {model: [seed.run.metrics["chosen_epoch"] for seed in seeds] for model, seeds in models.items()}
@@ -87,22 +122,38 @@ def _learning_curves(evaluation: Evaluation, scores: list[str], on_sweeps: bool)
     titles |= {score: "Top-1 accuracy" if score == "top1" else score for score in scores}
     titles.pop("negative_loss", None)  # it would only mirror the loss
     caption = "One line for each run. A dot marks the epoch that was kept."
-    sweeps, chance = None, None
-    if on_sweeps:
-        caption += " Validation is new sweeps of the training objects, and dev is objects that were never trained on."
+    sweeps, noun, chance = None, "examples", None
+    if splits:
+        watched = [f"{label} is {splits[name].where}" for name, label in WATCHED.items() if name in splits]
+        caption += f" Here {'; '.join(watched)}."
         sweeps = {model: seeds[0].sweeps for model, seeds in models.items()}
+        noun = next(iter(splits.values())).nouns.sweeps
         chance = 1 / len(evaluation.best_seed().run.classes)
-    return Plot("learning_curves", "Learning curves", caption, learning_figure(curves, kept, titles, sweeps, chance))
+    figure = learning_figure(curves, kept, titles, sweeps, chance, noun)
+    return Plot("learning_curves", "Learning curves", caption, figure)
 
 
-def _rdm_curves(best: NamedRun) -> Plot:
-    caption = (
-        f"Each layer's RDM in run {best.name} ({best.model}): its reliability between two halves of the data, and its "
-        "correlation with the previous epoch's. These use only some of the examples, so are less reliable than the "
-        "final RDMs."
-    )
-    figure = reliability_figure(best.run.curves, best.run.record.layers)
-    return Plot("rdm_curves", "RDMs during training", caption, figure)
+def _rdm_curves(section: Section, best: NamedRun) -> None:
+    """Add those measures of the RDMs during training that are defined."""
+    curves = best.run.curves
+    measures = {
+        "reliability": "its reliability between two halves of the data",
+        "stability": "its correlation with the previous epoch's",
+    }
+    columns = {kind: [name for name in curves if name.startswith(f"rdm/{kind}/")] for kind in measures}
+    defined = [kind for kind in measures if any(np.isfinite(curves[name]).any() for name in columns[kind])]
+    if defined:
+        caption = (
+            f"Each layer's RDM in run {best.name} ({best.model}): {', and '.join(measures[kind] for kind in defined)}. "
+            "These may use only some of the examples and units, and are then less reliable than the final RDMs."
+        )
+        figure = reliability_figure(curves, best.run.record.layers, defined)
+        section.items.append(Plot("rdm_curves", "RDMs during training", caption, figure))
+    if columns["reliability"] and "reliability" not in defined:
+        section.notes.append(
+            "The reliability of the RDMs is undefined, and is not drawn. It needs at least three classes, each with "
+            "two or more validation examples to which a layer responds."
+        )
 
 
 def _runs_table(evaluation: Evaluation, scores: list[str]) -> Table:
@@ -168,30 +219,40 @@ def _score_finding(seeds: list[NamedRun]) -> str:
     )
 
 
-def _classifier_findings(evaluation: Evaluation) -> list[str]:
+def _classifier_findings(evaluation: Evaluation, splits: dict[str, ScoredSplit]) -> list[str]:
     """What was trained on what, and whether the best run merely knows its training objects."""
     best = evaluation.best_seed()
-    run, manifest = best.run, best.run.manifest
+    manifest = best.run.manifest
     findings = [
         f"{listed(evaluation.models, 4)} {'was' if len(evaluation.models) == 1 else 'were'} trained to name "
-        f"{len(manifest.classes)} classes of object by touch, from "
+        f"{len(manifest.classes)} classes of {plan_class(manifest).NOUNS.object} by touch, from "
         f"{counted(manifest.counts.get('train', 0), 'example')} sensed by "
         f"{counted(len(manifest.layout.whiskers), 'whisker')}."
     ]
     protocol = manifest.recipe.get("protocol", {})
     if _varies_less_than_the_paper(protocol):
         findings.append(
-            "This task is easier than the paper's, in which pose and size vary more. Here objects were "
+            "Pose or size varies less here than in the paper's task, so the scores cannot be compared. Objects were "
             f"{_variation(protocol)}."
         )
-    if "val/top1" in run.metrics and "dev/top1" in run.metrics:
-        known, new = run.metrics["val/top1"], run.metrics["dev/top1"]
-        if new < 0.8 * known and known > 2 / len(manifest.classes):
-            findings.append(
-                f"{best.model} knows new sweeps of its training objects ({known:.1%}) much better than new objects "
-                f"({new:.1%}). More objects would help more than more sweeps of each."
-            )
-    return findings
+    return findings + _worse_on_new_objects(best, splits, evaluation.level)
+
+
+def _worse_on_new_objects(best: NamedRun, splits: dict[str, ScoredSplit], level: float) -> list[str]:
+    """A finding, if the run is clearly less accurate on dev than on val."""
+    compared = {}
+    for name in WATCHED:
+        if name not in splits or not splits[name].is_a_test:
+            return []
+        stored = best.run.predictions(name)
+        if not {"logits", "label", "object"} <= set(stored):
+            return []
+        sampling, choices = splits[name].sampling, splits[name].epochs_compared(best.run)
+        compared[name] = Predictions.counted(stored["logits"][None], stored, sampling, best.sweeps, choices)
+    if splits["val"].where == splits["dev"].where or not is_worse_on(compared["dev"], compared["val"], level):
+        return []
+    known, new = (f"{splits[name].where} ({compared[name].correct[1].mean():.1%} on {name})" for name in WATCHED)
+    return [f"Run {best.name} of {best.model} is more accurate on {known} than on {new}."]
 
 
 def _variation(protocol: Mapping[str, Any]) -> str:

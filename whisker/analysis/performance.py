@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from neuro.rsa.resampling import holm
-from whisker.analysis.accuracy import Estimate, accuracy, pooled_hits, quantile_bins
+from whisker.analysis.accuracy import Estimate, quantile_bins
 from whisker.analysis.evaluation import Evaluation
+from whisker.analysis.held_out import ScoredSplit
 from whisker.analysis.predictions import (
-    MEANING,
     Predictions,
     chosen_split,
-    leads,
     on_papers_task,
-    one_seed_caveat,
     predicted,
     require_classifiers,
 )
-from whisker.figures.performance import Bar, accuracy_figure, confusion_figure, dependence_figure
+from whisker.analysis.verdicts import (
+    ByModel,
+    against_leader,
+    guessing,
+    is_above_guessing,
+    most_accurate_first,
+    one_seed_caveat,
+    pooling,
+)
+from whisker.figures.fonts import key_to_stand_ins
+from whisker.figures.performance import MOST_SHADED, Bar, accuracy_figure, confusion_figure, dependence_figure
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table
 
 LATENTS = {"scale": "Object size (mm)", "speed": "Speed (mm/s)"}
-SWEEPS_SEEN = "Sweeps of the object seen"
-MOST_POOLED = 16
 DEPARTURES = (
     "The paper's values are read from its Figure 4 and are best validation scores at size=paper. They came from its "
     "authors' code, from which this simulation departs by following the paper's text: a sweep lasts 1 s rather than "
@@ -34,157 +39,213 @@ DEPARTURES = (
 def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
     """``split=auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
     require_classifiers(evaluation)
-    classes, papers = evaluation.best_seed().run.classes, on_papers_task(evaluation)
     split = chosen_split(evaluation, split, "analysis.performance.split")
-    predictions = predicted(evaluation, split)
-    section = Section("Recognising objects", metrics={"performance/split": split})
-    where = (
-        MEANING[split] if evaluation.stimuli is None else f"the {split} split of {evaluation.stimuli.store.location}"
-    )
-    leader = _compare(section, evaluation, predictions, where, papers and split == "val")
-    _confusion(section, evaluation, predictions, classes)
-    _dependence(section, evaluation, leader, predictions)
+    scored, by_model = predicted(evaluation, split)
+    section = Section(f"Recognising {scored.nouns.objects}", metrics={"performance/split": split})
+    if scored.copies:
+        section.findings.append(scored.treatment_of_copies)
+    judged = by_model if scored.is_a_test else {}
+    ranked = most_accurate_first(judged or by_model)
+    leader, level = ranked[0], evaluation.level
+    has_learned = bool(judged) and is_above_guessing(judged[leader], level, len(judged))
+    tests = against_leader(judged, level) if judged else {}
+    section.metrics |= {"performance/best": leader, "performance/chance": 1 / by_model[leader].logits.shape[2]}
+
+    if judged:
+        section.findings.append(_leader_finding(scored, judged, leader, has_learned, level))
+        section.findings += _comparison_findings(judged, tests, level)
+    _accuracies(section, evaluation, scored, by_model, tests)
+    _confusion(section, evaluation, by_model, judged)
+    if judged:
+        _dependence(section, evaluation, scored, leader, judged)
     return section
 
 
-def _compare(
-    section: Section, evaluation: Evaluation, by_model: dict[str, Predictions], where: str, papers: bool
-) -> str:
-    """Add the accuracies, and return the most accurate model."""
-    level, bars = evaluation.level, []
-    for model, predictions in by_model.items():
-        record = evaluation.models[model][0].run.record
-        published = (record.published.get("top1"), record.published.get("top5")) if papers else (None, None)
-        top1, top5 = predictions.accuracy(1, level), predictions.accuracy(5, level)
-        seeds = predictions.correct[1].mean(axis=1)
-        bars.append(Bar(model, record.family, top1, top5, seeds, record.units, record.parameters, *published))
-        for name, estimate in ("top1", top1), ("top5", top5):
-            keys = (f"performance/{model}/{name}{end}" for end in ("", "_low", "_high"))
-            section.metrics |= dict(zip(keys, estimate, strict=True))
-    bars.sort(key=lambda bar: -bar.top1.value)
-    lead, first = bars[0], by_model[bars[0].name]
-    objects, count = first.facts["object"], first.logits.shape[2]
-    chance = 1 / count, min(5 / count, 1)
-    commonest = int(np.bincount(first.facts["label"]).max()) / len(objects)
-    # The leader was picked from all the models, so the correction is for every pair and not just for its own.
-    pairs = [(a.name, b.name) for place, a in enumerate(bars) for b in bars[place + 1 :]]
-    tests = dict(zip(pairs, holm(each.p for each in leads(by_model, pairs, level)).tolist(), strict=True))
-    section.metrics |= {"performance/best": lead.name, "performance/chance": chance[0]}
+def _leader_finding(scored: ScoredSplit, by_model: ByModel, leader: str, has_learned: bool, level: float) -> str:
+    predictions = by_model[leader]
+    top1, classes = predictions.accuracy(1, level), predictions.logits.shape[2]
+    subject = f"{leader} scores highest: it" if len(by_model) > 1 else leader
+    interval = interval_text(top1[1:], level, ".1%") if np.isfinite(top1.low) else "too few for an interval"
+    verdict = f"{top1.value * classes:.1f} times chance" if has_learned else "not clearly above guessing"
+    baseline = f"{1 / classes:.1%} with {classes} classes"
+    commonest = guessing(predictions.facts["label"])
+    if commonest > 1.1 / classes:
+        baseline += f"; {commonest:.1%} by always naming the commonest"
+    finding = (
+        f"{subject} names the class of {top1.value:.1%} of {counted(len(predictions.facts['label']), 'example')} "
+        f"({interval}), on {scored.where}. That is {verdict} ({baseline})."
+    )
+    if not has_learned and top1.low > commonest:
+        finding += f" The best of {len(by_model)} models could reach it by luck."
+    if predictions.choices > 1:
+        finding += (
+            f" These same examples chose the best of {predictions.choices} epochs, which flatters the score. The "
+            "interval allows for that."
+        )
+    return finding
 
-    guess = max(chance[0], commonest)
-    verdict = (
-        f"{lead.top1.value / chance[0]:.1f} times chance" if lead.top1.low > guess else "not clearly above guessing"
-    )
-    subject = f"{lead.name} does best: it" if len(bars) > 1 else lead.name
-    guessing = f"{chance[0]:.1%} with {count} classes"
-    if commonest > 1.1 * chance[0]:
-        guessing += f"; {commonest:.1%} by always naming the commonest"
-    section.findings.append(
-        f"{subject} names the class of {lead.top1.value:.1%} of the examples "
-        f"({interval_text(lead.top1[1:], level, '.1%')}), on {where}. That is {verdict} ({guessing})."
-    )
-    for beaten, verb in (
-        (True, "It is more accurate than"),
-        (False, "These data do not separate its accuracy from that of"),
-    ):
-        group = [bar for bar in bars[1:] if (tests[lead.name, bar.name] <= level) == beaten]
-        if group:
-            section.findings.append(f"{verb} {listed(f'{bar.name} ({bar.top1.value:.1%})' for bar in group)}.")
-    single = [bar.name for bar in bars if len(bar.seeds) == 1]
-    if len(bars) > 1 and single:
-        section.findings.append(one_seed_caveat(single, by_model))
+
+def _comparison_findings(by_model: ByModel, tests: dict[str, float], level: float) -> list[str]:
+    """Which models the leader beats, given the p-value of each."""
+    scores = {model: f"{model} ({by_model[model].correct[1].mean():.1%})" for model in tests}
+    beaten = [scores[model] for model, p in tests.items() if p <= level]
+    others = [scores[model] for model, p in tests.items() if not p <= level]
+    single = [model for model, each in by_model.items() if each.seeds == 1]
+    findings = []
+    if beaten:
+        findings.append(f"It is more accurate than {listed(beaten)}.")
+    if others:
+        findings.append(f"These data do not separate its accuracy from that of {listed(others)}.")
+    if tests and single:
+        findings.append(one_seed_caveat(single, by_model))
+    return findings
+
+
+def _accuracies(
+    section: Section, evaluation: Evaluation, scored: ScoredSplit, by_model: ByModel, tests: dict[str, float]
+) -> None:
+    """Add the figure, the table and the metrics of every model's accuracy."""
+    papers = on_papers_task(evaluation) and scored.name == "val"
+    bars = [_bar(evaluation, scored, model, by_model[model], papers) for model in most_accurate_first(by_model)]
+    for bar in bars:
+        for name, estimate in ("top1", bar.top1), ("top5", bar.top5):
+            keys = (f"performance/{bar.name}/{name}{end}" for end in ("", "_low", "_high"))
+            section.metrics |= dict(zip(keys, estimate, strict=True))
     if papers:
         section.notes.append(DEPARTURES)
 
-    caption = (
-        f"On {where}: {counted(len(objects), 'example')} of {counted(len(np.unique(objects)), 'object')}. Lines are "
-        f"{100 * (1 - level):g}% intervals over objects and seeds, and dots are single seeds. "
-        "Units are the outputs of every layer for one sweep and one step."
-    )
+    first = by_model[bars[0].name]
+    classes, objects = first.logits.shape[2], first.facts["object"]
+    chance = 1 / classes, min(5 / classes, 1)
+    shown = counted(len(np.unique(objects)), scored.nouns.object, scored.nouns.objects)
+    caption = f"On {scored.where}: {counted(len(objects), 'example')} of {shown}."
+    if any(np.isfinite(bar.top1.low) for bar in bars):
+        caption += f" Lines are {100 * (1 - evaluation.level):g}% intervals over {scored.units}{_over_seeds(by_model)}."
+    if any(each.seeds > 1 for each in by_model.values()):
+        caption += " Dots are single seeds."
+    caption += " Units are the outputs of every layer for one sweep and one step."
     section.items.append(Plot("accuracy", "Accuracy and size", caption, accuracy_figure(bars, chance)))
+
     columns = {"model": "", "family": "", "seeds": "d"}
     columns |= {f"top{top}{end}": ".1%" for top in (1, 5) for end in ("", "_low", "_high")}
     columns |= {"p_against_best": "p", "units": ",d", "parameters": ",d"}
-    columns |= {"paper_top1": ".1%", "paper_top5": ".1%"} if papers else {}
-    rows = [
-        [b.name, b.family, len(b.seeds), *b.top1, *b.top5, tests.get((lead.name, b.name)), b.units, b.parameters]
-        + ([b.paper_top1, b.paper_top5] if papers else [])
-        for b in bars
-    ]
-    caption = f"Chance is {chance[0]:.1%} and {chance[1]:.1%}. p is paired by object, with Holm's correction."
+    if papers:
+        columns |= {"paper_top1": ".1%", "paper_top5": ".1%"}
+    rows = []
+    for bar in bars:
+        row = [bar.name, bar.family, len(bar.seeds), *bar.top1, *bar.top5, tests.get(bar.name), bar.units]
+        published = [bar.paper_top1, bar.paper_top5] if papers else []
+        rows.append([*row, bar.parameters, *published])
+    caption = f"Chance is {chance[0]:.1%} for top-1 and {chance[1]:.1%} for top-5."
+    if tests:
+        caption += f" p is paired over {scored.units}, with Holm's correction."
     section.items.append(Table("accuracy", "Accuracy", caption, columns, rows))
-    return lead.name
 
 
-def _confusion(
-    section: Section, evaluation: Evaluation, by_model: dict[str, Predictions], classes: tuple[str, ...]
-) -> None:
-    model = evaluation.best_seed().model  # whose own RDM orders the classes
-    of = by_model[model]
+def _bar(evaluation: Evaluation, scored: ScoredSplit, model: str, predictions: Predictions, papers: bool) -> Bar:
+    record = evaluation.models[model][0].run.record
+    top1, top5 = predictions.accuracy(1, evaluation.level), predictions.accuracy(5, evaluation.level)
+    if not scored.is_a_test:  # an interval would speak of new examples
+        top1, top5 = (Estimate(each.value, np.nan, np.nan) for each in (top1, top5))
+    published = (record.published.get("top1"), record.published.get("top5")) if papers else (None, None)
+    seeds = predictions.correct[1].mean(axis=1)
+    return Bar(model, record.family, top1, top5, seeds, record.units, record.parameters, *published)
+
+
+def _over_seeds(by_model: ByModel) -> str:
+    """Whether the intervals allow for seeds, to follow the words "over objects"."""
+    single = [model for model, each in by_model.items() if each.seeds == 1]
+    if not single:
+        return " and seeds"
+    if len(single) == len(by_model):
+        return ", for the one seed that was trained"
+    return f", and also over seeds except for {listed(single)}, of which there is one"
+
+
+def _confusion(section: Section, evaluation: Evaluation, by_model: ByModel, judged: ByModel) -> None:
+    best = evaluation.best_seed()  # whose own RDM orders the classes
+    predictions, classes = by_model[best.model], best.run.classes
     counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (of.facts["label"], of.logits.argmax(axis=2)), 1)
+    np.add.at(counts, (predictions.facts["label"], predictions.logits.argmax(axis=2)), 1)
     order = evaluation.class_order(classes)
     counts, names = counts[np.ix_(order, order)], [classes[number] for number in order]
     totals = counts.sum(axis=1, keepdims=True)
     shares = counts / np.where(totals, totals, np.nan)
-    errors = np.nan_to_num(shares) * ~np.eye(len(names), dtype=bool)
-    if errors.any():
-        true, guess = np.unravel_index(errors.argmax(), errors.shape)
-        section.findings.append(
-            f"The commonest mistake of {model} is to take “{names[true]}” for “{names[guess]}”, in "
-            f"{errors.max():.0%} of that class's examples."
+    if best.model in judged and is_above_guessing(predictions, evaluation.level):
+        section.findings += _commonest_mistake(best.model, counts, names)
+
+    seeds = f", summed over its {predictions.seeds} seeds" if predictions.seeds > 1 else ""
+    caption = f"The guesses of {best.model}{seeds}."
+    groups = [len(group) for group in evaluation.class_groups]
+    if len(groups) > 1:
+        caption += (
+            " Boxes are the groups that affinity propagation finds in the category RDM of the top hidden layer of run "
+            f"{best.name}."
         )
-    caption = (
-        f"The guesses of {model}, over its seeds. Boxes are the groups that affinity propagation finds in the category "
-        f"RDM of the top hidden layer of run {evaluation.best_seed().name}."
-    )
-    figure = confusion_figure(shares, names, [len(group) for group in evaluation.class_groups])
+    if not totals.all():
+        caption += " A grey row is a class that has no examples here."
+    caption = " ".join([caption, *key_to_stand_ins(names)])
+    figure = confusion_figure(shares, names, groups if len(groups) > 1 else [])
     section.items.append(Plot("confusion", "Confusion matrix", caption, figure))
-    section.items.append(matrix_table("confusion", "The confusion matrix, in examples", "true class", names, counts))
-    groups = [[name, number] for number, group in enumerate(evaluation.class_groups, 1) for name in group]
-    section.items.append(Table("class_groups", "The groups of classes", "", ["class", "group"], groups, "file"))
+    section.items.append(matrix_table("confusion", "The confusion matrix, in guesses", "true class", names, counts))
+    rows = [[name, number] for number, group in enumerate(evaluation.class_groups, 1) for name in group]
+    section.items.append(Table("class_groups", "The groups of classes", "", ["class", "group"], rows, "file"))
 
 
-def _dependence(section: Section, evaluation: Evaluation, leader: str, by_model: dict[str, Predictions]) -> None:
+def _commonest_mistake(model: str, counts: np.ndarray, names: list[str]) -> list[str]:
+    """A count of these examples, if one mistake was made more often than any other. It is not tested."""
+    mistakes = counts - np.diag(np.diag(counts))
+    if np.count_nonzero(mistakes == mistakes.max()) > 1:
+        return []
+    true, guess = np.unravel_index(mistakes.argmax(), mistakes.shape)
+    return [
+        f"On these examples, the commonest mistake of {model} was to take “{names[true]}” for “{names[guess]}”: "
+        f"{mistakes.max():,} of its {counted(int(mistakes.sum()), 'wrong guess', 'wrong guesses')}. This is a count "
+        "and not a test, so other examples may give another pair."
+    ]
+
+
+def _dependence(section: Section, evaluation: Evaluation, scored: ScoredSplit, leader: str, by_model: ByModel) -> None:
+    """Add accuracy against each variable that these examples offer a range of."""
+    nouns, level = scored.nouns, evaluation.level
+    seen = f"{nouns.sweeps.capitalize()} of the {nouns.object} seen"
+    pooled = {model: pooling(predictions, level, evaluation.seed) for model, predictions in by_model.items()}
     curves: dict[str, dict[str, list[tuple[float, Estimate]]]] = {}
     for model, predictions in by_model.items():
-        facts = predictions.facts
         for latent, title in LATENTS.items():
-            if latent in facts and np.isfinite(facts[latent]).all() and np.ptp(facts[latent]) > 0:
+            values = predictions.facts.get(latent)
+            if values is not None and np.isfinite(values).all() and np.ptp(values) > 0:
                 curves.setdefault(title, {})[model] = [
-                    (float(facts[latent][among].mean()), predictions.accuracy(1, evaluation.level, among))
-                    for among in quantile_bins(facts[latent])
+                    (float(values[among].mean()), predictions.accuracy(1, level, among))
+                    for among in quantile_bins(values)
                 ]
-        # Every point is of the same objects: those, half of them or more, that have enough examples for the last.
-        _, owner, examples = np.unique(facts["object"], return_inverse=True, return_counts=True)
-        most = int(min(np.median(examples), MOST_POOLED))
-        counts = [2**power for power in range(most.bit_length())]
-        kept = examples[owner] >= counts[-1]
-        for count in counts if len(counts) > 1 else []:
-            rng = np.random.default_rng(evaluation.seed)
-            pooled = pooled_hits(predictions.logits[:, kept], facts["label"][kept], facts["object"][kept], count, rng)
-            points = curves.setdefault(SWEEPS_SEEN, {}).setdefault(model, [])
-            points.append((count * predictions.sweeps, accuracy(*pooled, evaluation.level)))
-    absent = [title.partition(" (")[0].lower() for title in (*LATENTS.values(), SWEEPS_SEEN) if title not in curves]
+        if pooled[model]:
+            curves.setdefault(seen, {})[model] = [(point.sweeps, point.accuracy) for point in pooled[model]]
+    names = {title: title.partition(" (")[0].lower() for title in (*LATENTS.values(), seen)}
+    absent = [name for title, name in names.items() if title not in curves]
     if absent:
         section.notes.append(f"Accuracy is not shown against {listed(absent)}: these examples offer no range of that.")
     if not curves:
         return
-    points = curves.get(SWEEPS_SEEN, {}).get(leader, [])
-    if points:
-        (few, before), (many, after) = points[0], points[-1]
+
+    if pooled[leader]:
+        few, many = pooled[leader][0], pooled[leader][-1]
         section.findings.append(
-            f"Given {many} sweeps of an object instead of {few}, {leader} goes from {before.value:.1%} to "
-            f"{after.value:.1%}."
+            f"Given {many.sweeps} {nouns.sweeps} of each {nouns.object} instead of {few.sweeps}, {leader} goes from "
+            f"{few.accuracy.value:.1%} to {many.accuracy.value:.1%}. "
+            + (f"More {nouns.sweeps} help." if many.helps else "That is no clear gain.")
         )
-    caption = (
-        "Top-1 accuracy with its interval. Sizes and speeds are in bins of equally many examples. For more sweeps, the "
-        "log probabilities from several examples of one object are added, for the objects that have that many."
-    )
-    figure = dependence_figure(curves, 1 / by_model[leader].logits.shape[2], doubling=SWEEPS_SEEN)
-    section.items.append(Plot("accuracy_by_condition", "What makes an object easy", caption, figure))
-    rows = [[model, title, x, *y] for title, each in curves.items() for model in each for x, y in each[model]]
+    caption = "Top-1 accuracy with its interval." if len(by_model) <= MOST_SHADED else "Top-1 accuracy."
+    if set(curves) - {seen}:
+        caption += " Examples are binned by size or speed. Those trends describe these examples, and are not tested."
+    if seen in curves:
+        caption += (
+            f" For more {nouns.sweeps}, the log probabilities from several examples of one {nouns.object} are added, "
+            f"for the {nouns.objects} that have that many."
+        )
+    title = f"Accuracy by {listed(name for title, name in names.items() if title in curves)}"
+    figure = dependence_figure(curves, 1 / by_model[leader].logits.shape[2], doubling=seen)
+    section.items.append(Plot("accuracy_by_condition", title, caption, figure))
+    rows = [[model, variable, x, *y] for variable, each in curves.items() for model in each for x, y in each[model]]
     columns = {"model": "", "variable": "", "value": ".4g", "top1": ".1%", "low": ".1%", "high": ".1%"}
-    section.items.append(
-        Table("accuracy_by_condition", "Accuracy by size, speed and sweeps", "", columns, rows, "folded")
-    )
+    section.items.append(Table("accuracy_by_condition", title, "", columns, rows, "folded"))

@@ -1,43 +1,64 @@
-"""What each model guessed for the examples of a split, and how far one leads another."""
+"""What each model guessed for the examples of a split."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from neuro.errors import some
-from whisker.analysis.accuracy import Estimate, Lead, accuracy, hits, lead, variance_of_a_seed
+from whisker.analysis.accuracy import Estimate, accuracy, hits
 from whisker.analysis.evaluation import Evaluation, NotApplicable
+from whisker.analysis.held_out import Sampling, ScoredSplit, scored_split
 from whisker.analysis.models import NamedRun
 from whisker.errors import InputError
-from whisker.report.content import listed
 from whisker.runs.run import DATASET, Arrays, Run
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.reader import Sweeps
 
-MEANING = {
-    "test": "objects that were never trained on or chosen by",
-    "dev": "held-out objects, which also chose the checkpoint",
-    "val": "new sweeps of the training objects",
-}
+STRICTEST_FIRST = ("test", "dev", "val")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One model's ``logits`` (seeds, examples, classes), and the ``facts`` of each example."""
+    """One model's guesses for the examples that count.
+
+    Attributes
+    ----------
+    logits
+        (seeds, examples, classes).
+    facts
+        Of each example: its ``label``, ``object`` and latents, and the ``unit`` of sampling that it belongs to.
+    sweeps
+        How many an example has.
+    choices
+        How many epochs each network was chosen from by its score on these very examples.
+    """
 
     logits: np.ndarray
     facts: Arrays
     sweeps: int
+    choices: int = 1
+
+    @classmethod
+    def counted(
+        cls, logits: np.ndarray, facts: Arrays, sampling: Sampling, sweeps: int, choices: int = 1
+    ) -> "Predictions":
+        """The predictions for those of a split's examples that count, each with its unit of sampling."""
+        counts, units = sampling.of(facts)
+        facts = {name: values[counts] for name, values in (facts | {"unit": units}).items()}
+        return cls(logits[:, counts], facts, sweeps, choices)
 
     @cached_property
     def correct(self) -> dict[int, np.ndarray]:
         """(seeds, examples), for the top one and the top five."""
         return {top: np.array([hits(each, self.facts["label"], top) for each in self.logits]) for top in (1, 5)}
 
+    @property
+    def seeds(self) -> int:
+        return len(self.logits)
+
     def accuracy(self, top: int, level: float, among: np.ndarray | slice = slice(None)) -> Estimate:
-        return accuracy(self.correct[top][:, among], self.facts["object"][among], level)
+        return accuracy(self.correct[top][:, among], self.facts["unit"][among], level, self.choices)
 
 
 def trained_on_sweeps(run: Run) -> bool:
@@ -76,7 +97,7 @@ def chosen_split(evaluation: Evaluation, wanted: str, option: str) -> str:
     """``auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
     wanted = "val" if wanted == "auto" and on_papers_task(evaluation) else wanted
     offered = [evaluation.stimuli.splits] if evaluation.stimuli else [seed.run.splits for seed in evaluation.seeds]
-    shared = [split for split in MEANING if all(split in each for each in offered)]
+    shared = [split for split in STRICTEST_FIRST if all(split in each for each in offered)]
     if not shared:
         raise NotApplicable("There is no val, dev or test split on which every run can be scored.")
     if wanted not in ("auto", *shared):
@@ -84,20 +105,36 @@ def chosen_split(evaluation: Evaluation, wanted: str, option: str) -> str:
     return shared[0] if wanted == "auto" else wanted
 
 
-def predicted(evaluation: Evaluation, split: str) -> dict[str, Predictions]:
+def predicted(evaluation: Evaluation, split: str) -> tuple[ScoredSplit, dict[str, Predictions]]:
+    """What the split holds, and each model's predictions for it."""
+    scored = scored_split(evaluation, split)
     classes = evaluation.best_seed().run.classes
-    return {model: _predictions(evaluation, seeds, classes, split) for model, seeds in evaluation.models.items()}
+    by_model = {}
+    for model, seeds in evaluation.models.items():
+        if evaluation.stimuli is None:
+            logits, facts = _stored(seeds, split)
+        else:
+            logits, facts = _computed(evaluation, seeds, classes, split)
+        choices = max(scored.epochs_compared(seed.run) for seed in seeds)
+        by_model[model] = Predictions.counted(logits, facts, scored.sampling, seeds[0].sweeps, choices)
+    return scored, by_model
 
 
-def _predictions(evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[str, ...], split: str) -> Predictions:
-    if evaluation.stimuli is None:
-        each = [seed.run.predictions(split) for seed in seeds]
-        if len({stored["index"].tobytes() for stored in each}) > 1:
-            raise InputError(f"The runs of {seeds[0].model} were scored on different examples, so cannot be averaged.")
-        return Predictions(np.array([stored["logits"] for stored in each]), each[0], seeds[0].sweeps)
-    shown = evaluation.stimuli.classes
+def _stored(seeds: list[NamedRun], split: str) -> tuple[np.ndarray, Arrays]:
+    """The logits that the runs kept, and the facts of their examples."""
+    each = [seed.run.predictions(split) for seed in seeds]
+    if len({stored["index"].tobytes() for stored in each}) > 1:
+        raise InputError(f"The runs of {seeds[0].model} were scored on different examples, so cannot be averaged.")
+    return np.array([stored["logits"] for stored in each]), each[0]
+
+
+def _computed(
+    evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[str, ...], split: str
+) -> tuple[np.ndarray, Arrays]:
+    """The runs' logits for ``stimuli``, in the order of ``classes``, and the facts of those examples."""
+    stimuli = evaluation.dataset
     for seed in seeds:
-        unknown = set(shown) - set(classes)
+        unknown = set(stimuli.classes) - set(classes)
         odd = unknown or set(seed.run.classes) ^ set(classes)
         if odd:
             raise NotApplicable(
@@ -108,30 +145,8 @@ def _predictions(evaluation: Evaluation, seeds: list[NamedRun], classes: tuple[s
         probe = evaluation.probe(seed)
         if not probe.whole:
             raise NotApplicable(f"{seed.name} classifies {seed.sweeps} sweeps at once, unlike the stimuli's examples.")
-        sweeps = Sweeps(evaluation.stimuli, split, probe.grouped)
+        sweeps = Sweeps(stimuli, split, probe.grouped)
         logits.append(probe.logits(sweeps)[:, [seed.run.classes.index(name) for name in classes]])
-    facts = sweeps.columns()
-    facts["label"] = np.array([classes.index(name) for name in shown])[facts["label"]]
-    return Predictions(np.array(logits), facts, sweeps.layout.sweeps)
-
-
-def leads(by_model: Mapping[str, Predictions], pairs: Sequence[Sequence[str]], level: float) -> Iterator[Lead]:
-    """For each pair of models, the first one's lead in top-1, paired by object."""
-    of_a_seed = variance_of_a_seed(each.correct[1].mean(axis=1) for each in by_model.values())
-    for first, second in ((by_model[a], by_model[b]) for a, b in pairs):
-        ours, theirs, objects = first.correct[1], second.correct[1], first.facts["object"]
-        if not np.array_equal(objects, second.facts["object"]):  # a model that takes whole groups has other examples
-            objects = np.intersect1d(objects, second.facts["object"])
-            ours, theirs = (
-                np.transpose([each.correct[1][:, each.facts["object"] == number].mean(axis=1) for number in objects])
-                for each in (first, second)
-            )
-        yield lead(ours, theirs, objects, level, of_a_seed)
-
-
-def one_seed_caveat(single: Sequence[str], by_model: Mapping[str, Predictions]) -> str:
-    """What `leads` assumes of the models that have a ``single`` seed."""
-    several = [model for model, each in by_model.items() if len(each.logits) > 1]
-    if several:
-        return f"With one seed of {listed(single)}, the tests assume that seeds vary as those of {listed(several)} do."
-    return f"With one seed of {listed(single)}, that compares trained networks, not architectures."
+    facts = sweeps.columns() | {"index": np.arange(len(sweeps))}
+    facts["label"] = np.array([classes.index(name) for name in stimuli.classes])[facts["label"]]
+    return np.array(logits), facts

@@ -23,6 +23,7 @@ def learning_figure(
     titles: Mapping[str, str],
     sweeps: Mapping[str, int] | None = None,
     chance: float | None = None,
+    noun: str = "examples",
 ) -> Figure:
     """The scores of each model's runs against how much they had been trained on, with a dot at the epochs ``kept``.
 
@@ -34,6 +35,8 @@ def learning_figure(
         The sweeps in an example of each model. Without them, examples are counted.
     chance
         The top-1 accuracy of guessing, if it is known.
+    noun
+        What is counted, such as ``sweeps`` or ``trials``.
     """
     figure, (axes,) = panels(1, len(titles), 2.5, min(4.5 * len(titles), PAGE_WIDTH), sharex=True)
     colour, drawn = colours(curves), set()
@@ -46,12 +49,14 @@ def learning_figure(
                     values = run[f"{split}/{score}"]
                     known = np.isfinite(values)
                     panel.plot(seen[known], values[known], SPLITS[split][0], color=colour[model], linewidth=width)
+                    if split == "train" and known.sum() == 1:  # a single point makes no line
+                        panel.plot(seen[known], values[known], "+", color=colour[model])
                     if split != "train":
                         at = run["epoch"] == epoch
                         panel.plot(seen[at], values[at], "o", color=colour[model], markersize=3)
                     drawn.add(split)
     for panel, (score, title) in zip(axes, titles.items(), strict=True):
-        panel.set(xlabel=f"Training {'sweeps' if sweeps else 'examples'} seen", ylabel=short(title), xlim=(0, None))
+        panel.set(xlabel=f"Training {noun} seen", ylabel=short(title), xlim=(0, None))
         panel.xaxis.set_major_formatter(EngFormatter(sep=""))
         if score == "top1":
             if chance is not None:
@@ -64,20 +69,17 @@ def learning_figure(
 
 
 @styled
-def reliability_figure(curves: Curves, layers: Sequence[str]) -> Figure:
-    """The reliability and the stability of each layer's RDM, epoch by epoch."""
-    figure, (axes,) = panels(1, 2, 2.3, sharex=True)
+def reliability_figure(curves: Curves, layers: Sequence[str], kinds: Sequence[str]) -> Figure:
+    """Each layer's RDM, epoch by epoch, with a panel for each of the ``kinds``: ``reliability`` and ``stability``."""
+    figure, (axes,) = panels(1, len(kinds), 2.3, min(4.8 * len(kinds), PAGE_WIDTH), sharex=True)
     shades = matplotlib.colormaps["viridis"](np.linspace(0, 0.92, len(layers)))
     titles = {"reliability": "Split-half reliability", "stability": "Correlation with previous epoch"}
-    for panel, (kind, title) in zip(axes, titles.items(), strict=True):
+    for panel, kind in zip(axes, kinds, strict=True):
         for layer, shade in zip(layers, shades, strict=True):
             values = curves.get(f"rdm/{kind}/{layer}", curves["epoch"] * np.nan)
             panel.plot(curves["epoch"], values, "o-", color=shade, markersize=2, linewidth=0.9)
-        panel.set(xlabel="Epoch", ylabel=title)
+        panel.set(xlabel="Epoch", ylabel=titles[kind])
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if len(curves["epoch"]) == 1:
-        axes[1].set_yticks([])
-        axes[1].text(0.5, 0.5, "There was only one epoch", transform=axes[1].transAxes, ha="center", color=INK)
     names = [short(layer, 16) for layer in layers]
     figure.legend(
         axes[0].lines, names, loc="outside right center", ncols=math.ceil(len(layers) / 14), labelspacing=0.25

@@ -27,6 +27,9 @@ from whisker.figures.style import (
     styled,
 )
 
+MOST_SHADED = 5
+"""The intervals of more models than this would hide each other."""
+
 # None of these is the colour of a report's first few models, which it could be taken for.
 FAMILIES = {
     "spatiotemporal": "#88CCEE",
@@ -123,7 +126,9 @@ def dependence_figure(
     colour = colours(model for each in curves.values() for model in each)
     for panel, (title, models) in zip(axes, curves.items(), strict=True):
         for model, points in models.items():
-            band(panel, [x for x, _ in points], [y for _, y in points], colour[model], shaded=len(models) <= 5)
+            band(
+                panel, [x for x, _ in points], [y for _, y in points], colour[model], shaded=len(models) <= MOST_SHADED
+            )
         if title == doubling:
             doubling_ticks(panel, sorted({x for points in models.values() for x, _ in points}))
         panel.set_xlabel(title)

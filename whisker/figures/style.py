@@ -1,7 +1,6 @@
 """What all figures share: type, colours, and names that stay text."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -14,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
+
+from whisker.figures.fonts import drawable, give_fonts
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,8 +52,7 @@ def styled(draw: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(draw)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")  # tables and messages have the name in full
+        with matplotlib.rc_context(STYLE):
             drawn = draw(*args, **kwargs)
         if isinstance(drawn, Figure):
             _plain_log_ticks(drawn)
@@ -73,6 +73,7 @@ def _plain_log_ticks(figure: Figure) -> None:
 @styled
 def save_figure(figure: Figure, path: Path, dpi: int = DPI, pdf: bool = True) -> None:
     """Write a PNG file and, beside it, a PDF."""
+    give_fonts(figure)
     figure.savefig(path, dpi=dpi, pil_kwargs={"compress_level": 3})
     if pdf:
         figure.set_layout_engine(None)  # laying out costs more than drawing, and has just been done
@@ -92,6 +93,7 @@ def colours(names: Iterable[str]) -> dict[str, str]:
 
 def short(name: str, limit: int = 28) -> str:
     """A name that fits beside an axis. Tables keep it whole."""
+    name = drawable(name)
     return name if len(name) <= limit else f"{name[: limit // 2]}…{name[1 - limit // 2 :]}"
 
 

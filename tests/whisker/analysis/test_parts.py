@@ -10,13 +10,23 @@ import whisker
 from tests.whisker.planted import grid_layout, write_planted
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
 from whisker.analysis import performance, representations
-from whisker.analysis.accuracy import accuracy, hits, lead, pooled_hits, quantile_bins, variance_of_a_seed
+from whisker.analysis.accuracy import (
+    accuracy,
+    hits,
+    lead,
+    pooled_hits,
+    quantile_bins,
+    sets_of_examples,
+    variance_of_a_seed,
+)
 from whisker.analysis.baselines import contact_counts, pushed
 from whisker.analysis.categories import similar_classes
 from whisker.analysis.evaluation import Evaluation
 from whisker.analysis.models import gather
+from whisker.analysis.predictions import Predictions
 from whisker.analysis.stimuli import matched, spread_over_classes
-from whisker.report.content import Plot, Section, Table
+from whisker.analysis.verdicts import pooling
+from whisker.report.content import Plot, Table
 from whisker.report.files import distinct_file_names, save
 from whisker.runs.run import Run, write_arrays
 
@@ -50,17 +60,53 @@ def test_pooling_adds_the_evidence_of_one_objects_examples():
     rng, objects = np.random.default_rng(0), np.random.default_rng(1).permutation(np.repeat(np.arange(3000), 5))
     labels = objects % 2
     logits = np.stack([np.zeros(len(labels)), (labels - 0.5) + rng.standard_normal(len(labels))], axis=1)
-    correct, owners = pooled_hits(logits[None], labels, objects, 4, rng)
+    sets = sets_of_examples(objects, 4, rng)
+    correct, owners = pooled_hits(logits[None], labels, sets), objects[sets[:, 0]]
     assert sorted(owners) == list(range(3000)) and correct.mean() == pytest.approx(stats.norm.cdf(1), abs=0.02)
 
 
-def test_accuracy_by_sweeps_seen_is_of_the_same_objects_throughout(tmp_path):
+def test_accuracy_by_sweeps_seen_is_of_the_same_objects_throughout():
     """Objects with one example are always missed, and the others never."""
     objects = np.repeat(np.arange(10), [1] * 4 + [4] * 6)
     logits = np.where(objects < 4, -1.0, 1.0)[None, :, None] * [1, 0]
-    predictions, section = performance.Predictions(logits, {"object": objects, "label": 0 * objects}, 3), Section("")
-    performance._dependence(section, Evaluation({}, tmp_path), "m", {"m": predictions})
-    assert [row[2:4] for row in section.items[-1].rows] == [[3, 1], [6, 1], [12, 1]]
+    predictions = Predictions(logits, {"object": objects, "unit": objects, "label": 0 * objects}, 3)
+    points = pooling(predictions, 0.05, 0)
+    assert [(point.sweeps, point.accuracy.value) for point in points] == [(3, 1), (6, 1), (12, 1)]
+
+
+def test_the_variance_over_unequal_objects_is_the_jackknifes():
+    rng, objects = np.random.default_rng(0), np.repeat(np.arange(40), [2, 3, 30, 9] * 10)
+    gap = rng.normal(size=40)[objects] + rng.normal(size=len(objects))
+    left_out = np.array([gap[objects != number].mean() for number in range(40)])
+    error = np.sqrt(39 / 40 * np.sum((left_out - gap.mean()) ** 2))
+    effective_objects = len(objects) ** 2 / np.sum(np.bincount(objects) ** 2)
+    found = lead(gap[None], 0 * gap[None], objects)
+    assert found.high - found.value == pytest.approx(stats.t.ppf(0.975, effective_objects - 1) * error)
+
+
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_a_few_objects_that_all_agree_do_not_make_a_lead_certain(count):
+    objects = np.repeat(np.arange(count), 20)
+    right = np.ones((1, len(objects)))
+    assert (lead(right, 0 * right, objects).p <= 0.05) == (count == 8)
+    assert lead(right, right, objects).high > 2 / count
+
+
+def test_one_mistake_does_not_narrow_the_interval_of_a_few_objects():
+    objects, correct = np.repeat(np.arange(6), 50), np.ones((1, 300), bool)
+    correct[0, 0] = False
+    assert accuracy(correct, objects).low < 0.05 ** (1 / 6)
+
+
+def test_intervals_and_leads_of_two_seeds_hold_their_level():
+    """Satterthwaite's degrees of freedom alone are wrong about 13% of the time here."""
+    rng, objects, missed, different = np.random.default_rng(0), np.arange(400), [], []
+    for _ in range(400):
+        runs = rng.random((3, 400)) < rng.normal(0.5, 0.07, (3, 1))
+        estimate = accuracy(runs[:2], objects)
+        missed.append(not estimate.low < 0.5 < estimate.high)
+        different.append(lead(runs[:2], runs[2:], objects, 0.05, variance_of_a_seed([runs[:2].mean(axis=1)])).p <= 0.05)
+    assert np.mean(missed) < 0.075 and np.mean(different) < 0.075
 
 
 def test_bins_and_samples_are_even():
