@@ -35,7 +35,7 @@ def test_the_commands_for_ones_own_data_lead_to_two_reports(tmp_path):
 
     touch, cells = sorted(tmp_path.glob("outputs/*_evaluate"))
     assert [run_behind(touch), run_behind(cells)] == sorted(tmp_path.glob("outputs/*_train"))
-    assert metrics(touch)["performance/temporal_spatial/top1"] > 1.3 * metrics(touch)["performance/chance"]
+    assert metrics(touch)["performance/temporal_spatial/top1"] > 1.5 * metrics(touch)["performance/chance"]
     assert metrics(cells)["scaffold/test/bits_per_spike"] > 0.55  # above what a linear model can reach
     # The shell turns into its last command, which must not count the CPU time of those before it.
     assert metrics(cells)["cpu_seconds"] < sum(metrics(run)["cpu_seconds"] for run in tmp_path.glob("outputs/*_train"))

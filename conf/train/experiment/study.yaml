@@ -1,14 +1,19 @@
 # @package _global_
-# Sixteen runs that test the conclusions of Zhuang et al. (2017), each in 10 CPU minutes. See docs/results.md.
+# Sixteen runs that test the conclusions of Zhuang et al. (2017). See docs/results.md.
+# Each network gets the steps that it took in 10 CPU minutes on that page's machine, so the study is the same on any other.
 defaults:
   - override /trainer: cpu
 
 trainer:
-  cpu_minutes: 10
+  max_epochs: -1
 
 jobs:  # each entry is a grid, written as after -m
-  - ["model=temporal_spatial,spatial_temporal,spatiotemporal,spatiotemporal_more,rnn_feedback"]
-  # The control is quicker, so it is held to the steps that rnn_feedback takes. On another machine, match them again.
-  - ["model=feedback_control", "trainer.max_steps=2500"]
-  - ["model=spatiotemporal_1c2f,spatiotemporal_random"]
-  - ["model=temporal_spatial,rnn_feedback", "seed=1,2,3,4"]
+  - ["model=temporal_spatial", "trainer.max_steps=7300"]
+  - ["model=spatial_temporal", "trainer.max_steps=5500"]
+  - ["model=spatiotemporal", "trainer.max_steps=5900"]
+  - ["model=spatiotemporal_more", "trainer.max_steps=4200"]
+  - ["model=rnn_feedback,feedback_control", "trainer.max_steps=2600"]  # the control is quicker, but gets no more steps
+  - ["model=spatiotemporal_1c2f", "trainer.max_steps=8200"]
+  - ["model=spatiotemporal_random", "trainer.max_steps=7200"]
+  - ["model=temporal_spatial", "trainer.max_steps=7300", "seed=1,2,3,4"]
+  - ["model=rnn_feedback", "trainer.max_steps=2600", "seed=1,2,3,4"]

@@ -2,6 +2,8 @@ import pytest
 
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.tiny_runs import tiny_run
+from whisker.cli.train import COMMAND
+from whisker.training.run_length import RunLength
 
 TS, RNN, GUESS = "temporal_spatial_few", "rnn_feedback", "spatiotemporal_random"
 
@@ -23,6 +25,12 @@ def test_a_planted_lead_holds_and_its_opposite_is_reversed(tmp_path, runs, guess
     assert f"With one seed of {GUESS}, the tests assume that seeds vary as those of" in report.text
 
 
+def test_single_runs_settle_no_claim_about_architectures(tmp_path, runs):
+    claim = f"+analysis.conclusions.claims.up=[[{TS},{RNN}]]"
+    report = evaluate(tmp_path / "out", [runs / "=ts0", runs / "<i>rnn0"], "analysis=conclusions", claim)
+    assert "“Up” needs more seeds" in report.text and "intervals over objects." in report.text
+
+
 def test_a_claim_with_an_untested_pair_holds_only_in_part(tmp_path, runs, guesser):
     claim = f"+analysis.conclusions.claims.up=[[{TS},{GUESS}],[{TS},rnn]]"
     report = evaluate(tmp_path / "out", [runs, guesser], "analysis=conclusions", claim)
@@ -42,3 +50,14 @@ def test_a_model_with_one_seed_costs_the_others_no_significance(tmp_path, runs, 
 def test_claims_that_cannot_be_tested_are_refused(tmp_path, guesser, options, message):
     with pytest.raises(SystemExit, match=message):
         evaluate(tmp_path / "out", [guesser], "analysis=conclusions", *options)
+
+
+def test_the_studys_control_gets_the_steps_of_rnn_feedback_on_any_machine():
+    study, lengths = COMMAND.compose(["experiment=study"]), {}
+    for grid in study.jobs:
+        options = dict(option.split("=") for option in grid)
+        trainer = dict(study.trainer) | {"max_steps": int(options["trainer.max_steps"])}
+        for model in options["model"].split(","):
+            lengths.setdefault(model, set()).add(RunLength.plan(25_200, study.batch_size, 1, trainer))
+    (length,) = lengths[RNN] | lengths["feedback_control"]
+    assert (length.steps, length.budget) == (2600, None) and all(len(each) == 1 for each in lengths.values())
