@@ -22,12 +22,12 @@ from neuro.recordings.spikes import ResponseWindow
 from sim import mouse_array
 from sim.protocols.trial_table import trials_from_table
 from whisker.generation.recordings import Preparation, shards_of_files
-from whisker.readers.animals import read_recordings
-from whisker.readers.labs import read_experiment
+from whisker.readers.animals import read_animals
+from whisker.readers.experiments import read_recording
+from whisker.readers.folders import find_recordings
 from whisker.readers.options import ReadOptions
-from whisker.readers.responses import Reading
-from whisker.readers.spike_tables import read_tables
-from whisker.readers.trial_spikes import Matching, read_recorded
+from whisker.readers.responses import RankingOptions
+from whisker.readers.trial_spikes import TrialBins, read_recorded
 
 
 @made
@@ -41,16 +41,17 @@ def _files(layout: str, scale: int) -> list[Path]:
 
 
 def _stimulus(path: Path, spikes: Path | None = None) -> Callable[[], Any]:
-    return partial(read_tables, path, spikes, ReadOptions()) if spikes else partial(read_experiment, path)
+    return partial(read_recording, path, spikes=spikes)
 
 
 def _ranking(path: Path) -> Callable[[], Any]:
-    return partial(read_recordings, path, Reading(ResponseWindow(0, 1)))
+    return partial(read_animals, path, RankingOptions(window=ResponseWindow(0, 1)))
 
 
 def _trials(path: Path) -> Callable[[], Any]:
     trials = trials_from_table(trial_table(TRIALS // TABLE_TRIALS) / "trials.csv", mouse_array())
-    return partial(read_recorded, path, trials, 1.0, np.linspace(0, 1, 23), 0.0, Matching())
+    (files,) = find_recordings([path], ReadOptions())
+    return partial(read_recorded, files, trials, TrialBins(np.linspace(0, 1, 23), 1.0), ReadOptions())
 
 
 def _bare_csv(path: Path) -> Any:

@@ -6,7 +6,19 @@ ranking:
   match: auto  # whether stimulus labels name an object or a class
   label: null  # the column or variable with the stimulus labels, if it has no usual name
   onset: null  # the same for the stimuli's onsets; in NWB, start_time by default
-  where: null  # the rows of a table, or the trials of an NWB file, to keep: {outcome:correct}
+  where: null  # the trials, or the rows of a table, to keep: {outcome:correct}
   rows: null  # trials or units: what a table's rows are, if its first column has no name to tell
+  units: null  # the units to keep, by any of their columns: {quality:good,snr:">2"}
+  keep_noise: false  # true keeps the clusters that are marked as noise
+  intervals: null  # the NWB tables, or the file, with the trials
+  time_unit: null  # s, ms, us or samples; a file of arrays that gives no unit is in s
+  sample_rate: null  # in Hz; it says that the spike times are sample numbers
+  ignore: null  # variables, columns, sheets and files to leave unread, as names or patterns: [licks,"*.pkl"]
+  names:  # of variables or columns, where they are not the usual ones
+    spike_times: null
+    spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
+    trial: null
+    responses: null
+    rdm: null
   references: null  # your own baselines, each a file with an RDM or another model's responses: {size:size.csv}
   draws: 1000  # of the bootstrap

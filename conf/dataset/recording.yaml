@@ -3,12 +3,13 @@ path: null  # a file, a folder of experiments, or a folder of shards; null is th
 builtin: deep  # where the built-in population's inhibition comes from: deep, or shallow as a control
 split: blocks  # or last: test on the last 20%, and validate within the rest
 exclude: []  # files of the folder to leave out, as patterns: ['544l029*']
-spikes: null  # for a stimulus table, the list of spike times
+spikes: null  # the file or Phy folder with the spikes, if path holds only the stimulus
 pool_unlike: false  # true pools experiments whose frame rates or bars differ
 frames_per_bin: 1  # average the stimulus over this many frames
 
 # What a file does not state. Nothing is guessed: a value that is needed and missing is asked for.
-time_unit: null  # s, ms or us
+time_unit: null  # s, ms, us or samples
+sample_rate: null  # in Hz; it says that the spike times are sample numbers
 frame_rate: null  # in Hz, where there are no frame times
 grey: null  # the stimulus value that is no stimulus, or mean; a stimulus that swings about 0 needs none
 bar_width_deg: null
@@ -19,13 +20,25 @@ names:  # of variables, columns or NWB series, where they are not the usual ones
   stimulus: null
   counts: null
   spike_times: null
-  spike_units: null
+  spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
   frame_times: null
+  frame_numbers: null
+  frame_duration: null
   filters: null
   trial: null
   neurons: null
   multi_unit: null
   eye: null
+  stimulus_id: null
+  split: null
+  covariates: null  # a list of other things that were measured in each frame
+
+# What to read of it.
+units: null  # the units to keep, by any of their columns: {quality:good,snr:">2"}
+keep_noise: false  # true keeps the clusters that are marked as noise
+intervals: null  # the NWB table, or the MATLAB struct array, that holds the trials
+where: null  # the trials to keep: {outcome:correct}
+ignore: null  # variables, columns, sheets and files to leave unread, as names or patterns: [licks,"*.pkl"]
 
 lags: ${oc.select:model.lags,1}
 bins: 50  # in a segment, which is what batch_size counts; at most 2000

@@ -3,7 +3,7 @@
 dataset:
   _target_: whisker.training.trial_data.TrialData
   path: null  # a folder made by whisker-simulate protocol=trials
-  spikes: null  # an NWB, NPZ, MATLAB or CSV file, or a folder with one for each session
+  spikes: null  # a file or Phy folder, or a folder with one for each session
   per: auto  # step or trial; auto is step for recurrent networks and V1 models
   bin_samples: ${oc.select:model.frame_samples,5}  # samples in a step
   window: null  # [start, stop] in s from a trial's onset, where spikes are counted; null is the whole trial
@@ -14,6 +14,16 @@ dataset:
   label: null  # the column or variable with the stimulus labels, if it has no usual name
   onset: null  # the same for each trial's time 0; in NWB, start_time by default
   where: null  # the recorded trials to keep: {outcome:correct}
+  units: null  # the units to keep, by any of their columns: {quality:good,snr:">2"}
+  keep_noise: false  # true keeps the clusters that are marked as noise
+  intervals: null  # the NWB tables, or the file, with the trials
+  time_unit: null  # s, ms, us or samples; a file of arrays that gives no unit is in s
+  sample_rate: null  # in Hz; it says that the spike times are sample numbers
+  ignore: null  # variables, columns, sheets and files to leave unread, as names or patterns: [licks,"*.pkl"]
+  names:  # of variables or columns, where they are not the usual ones
+    spike_times: null
+    spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
+    trial: null
 
   bins: 50  # the most in a segment, which is what batch_size counts
   warm_up: 20  # steps that a recurrent network is given before each segment of a longer trial

@@ -1,6 +1,7 @@
 """Ranking the models against a user's recordings."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +19,13 @@ from whisker.analysis.stimuli import Stimuli, matched
 from whisker.checks import one_of, pairs, whole_number
 from whisker.errors import InputError
 from whisker.progress import progress_bar
-from whisker.readers.animals import read_recordings
-from whisker.readers.responses import Reading
+from whisker.readers.animals import read_animals
+from whisker.readers.options import checked
+from whisker.readers.responses import RankingOptions
 from whisker.report.content import Section, listed
 from whisker.shards.layout import SignalLayout
+
+log = logging.getLogger(__name__)
 
 HELD_OUT = {
     "animals": "Each animal is scored with the layer that suits the other animals best.",
@@ -46,6 +50,7 @@ def ranked(
     rows: str | None = None,
     references: Mapping[str, str] | None = None,
     draws: int = 1000,
+    **reading: Any,
 ) -> tuple[Section, Ranking]:
     """See ``conf/analysis/ranking.yaml`` for the options."""
     if evaluation.recordings is None:
@@ -54,21 +59,25 @@ def ranked(
     whole_number("analysis.ranking.draws", draws, 20)
     if rows is not None:
         one_of("analysis.ranking.rows", rows, ("trials", "units"))
-    where = pairs("analysis.ranking.where", where, "{outcome:correct}")
+    names = pairs("analysis.ranking.names", reading.pop("names", None), "{responses:hz}")
+    how = checked(RankingOptions(names | {"label": label, "onset": onset}, where=where, rows=rows, **reading))
     references = pairs("analysis.ranking.references", references, "{size:size.csv}")
     try:
         manifest = evaluation.dataset
     except NotApplicable as reason:  # recordings were given, so this is no analysis to pass over
         raise InputError(f"The models cannot be run on the recordings' stimuli. {reason}") from reason
     spikes = _window(evaluation, manifest.layout)
-    how = Reading(spikes, label, onset, where, rows)
-    recordings = read_recordings(evaluation.recordings, how)
+    how = replace(how, window=spikes, duration=manifest.layout.samples / manifest.layout.rate)
+    recordings, notes, summaries = read_animals(evaluation.recordings, how)
+    for summary in summaries:
+        log.info("%s", summary)
     stimuli = matched(manifest, (label for each in recordings.values() for label in each.labels), match)
     # A model has no trial noise, and crossnobis estimates just that: the squared distance without the noise.
     exact = "squared_euclidean" if metric == "crossnobis" else metric
-    given = {str(name): _reference(str(name), path, stimuli, exact) for name, path in references.items()}
+    given = {str(name): _reference(str(name), path, stimuli, exact, how.ignore) for name, path in references.items()}
     models, baselines = _model_rdms(evaluation, stimuli, spikes, exact)
-    if clash := (set(models) & set(baselines)) or set(given) & {*models, *baselines}:
+    clash = (set(models) & set(baselines)) or set(given) & {*models, *baselines}
+    if clash:
         raise InputError(f"{min(clash)!r} names two of the models, baselines and references. Give one another name.")
     baselines |= given
     ranking = neuro.rank_models(
@@ -82,16 +91,19 @@ def ranked(
         seed=evaluation.seed,
     )
     section = ranking_section(ranking, recordings, list(models))
+    article = "an" if stimuli.kind == "object" else "a"
+    delay = f", {1000 * spikes.latency:g} ms later" if spikes.latency else ""
     section.notes = [
-        f"Each stimulus label was matched to a{'n' * (stimuli.kind == 'object')} {stimuli.kind} of "
+        f"Each stimulus label was matched to {article} {stimuli.kind} of "
         f"{manifest.store.location}, and the responses to its examples averaged. RDMs use the "
         f"{metric.replace('_', ' ')} distance and are compared by {evaluation.method.capitalize()} similarity. "
         f"{HELD_OUT[ranking.held_out]}",
         f"The models felt {spikes.start:g} to {spikes.stop:g} s of each sweep, and recurrent layers were "
         f"{'averaged over that' if evaluation.step is None else f'read at step {evaluation.step}'}. Spike times, where "
-        f"given, were counted over the same span{f', {1000 * spikes.latency:g} ms later' * bool(spikes.latency)}; "
+        f"given, were counted over the same span{delay}; "
         "responses and RDMs are taken as they are.",
-        *how.notes,
+        *summaries,
+        *notes,
         *(
             f"Silent or constant, and left out: {listed(layers)} of {m}."
             for m, layers in ranking.dropped_layers.items()
@@ -117,11 +129,14 @@ def _window(evaluation: Evaluation, layout: SignalLayout) -> ResponseWindow:
     return ResponseWindow(start, stop, evaluation.latency)
 
 
-def _reference(name: str, path: str, stimuli: Stimuli, metric: str) -> dict[str, LabelledRDM]:
+def _reference(
+    name: str, path: str, stimuli: Stimuli, metric: str, ignore: Sequence[str] | None
+) -> dict[str, LabelledRDM]:
     """A user's own hypothesis, from a file of responses or an RDM. Where it has several, they are its layers."""
-    layers = read_recordings(str(path))
+    layers = read_animals(str(path), RankingOptions(ignore=ignore)).animals
     for each in layers.values():
-        if lacking := [label for label in stimuli.labels if label not in each.labels]:
+        lacking = [label for label in stimuli.labels if label not in each.labels]
+        if lacking:
             raise InputError(f"The reference {name!r} in {path} lacks the recordings' stimuli {some(lacking)}.")
     return {key: each.rdm(metric, warn=False) if isinstance(each, Responses) else each for key, each in layers.items()}
 

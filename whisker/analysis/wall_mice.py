@@ -52,7 +52,8 @@ def read_mice(root: Path) -> tuple[dict[str, Mouse], list[float]]:
             raise InputError(
                 f"{path} must have a column for each distance, and rows meanRate and numTrials for each unit: {error}"
             ) from error
-        if own != sorted(own) or own != (distances := distances or own):
+        distances = distances or own
+        if own != sorted(own) or own != distances:
             raise InputError(f"{path} has the distances {own}. They must rise, and be the same for every mouse.")
         if units:
             mice[path.parent.relative_to(root).as_posix()] = Mouse(units, rates, trials)

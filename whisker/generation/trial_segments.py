@@ -84,9 +84,11 @@ class TrialPool:
         self._sessions, tallies = list[Recorded](), []
         for session in sessions:
             totals = [tallied(session.counts[self._split[session.trial] == split]) for split in range(len(SPLITS))]
-            names = [f"{session.name}/" * (len(sessions) > 1) + name for name in session.neurons]
-            tallies.append(Tally(session.name, names, np.zeros(len(names), bool), np.stack(totals, 1)))
-            if (fitted := tallies[-1].fitted).any():
+            prefix = f"{session.name}/" if len(sessions) > 1 else ""
+            names = [prefix + name for name in session.neurons]
+            tallies.append(Tally(session.name, names, session.multi, np.stack(totals, 1)))
+            fitted = tallies[-1].fitted
+            if fitted.any():
                 self._sessions.append(session._replace(counts=session.counts[..., fitted]))
         self.summary = Summary.of(
             tallies,
@@ -140,7 +142,8 @@ class TrialPool:
             notes.append("The table of trials says which are held out.")
             split[used] = [[_OF_TABLE[self._trials[trial].split]] for trial in used]
             trained = [self._identity[trial] for trial in used if split[trial, 0] == TRAIN]
-            if seen := int(np.isin(self._identity[split[:, 0] > TRAIN], trained).sum()):
+            seen = int(np.isin(self._identity[split[:, 0] > TRAIN], trained).sum())
+            if seen:
                 notes.append(f"{seen} held-out trials have the very signals of a training trial, so they are not new.")
             return split
         if how == "blocks":  # in order of time, a cycle of five or ten stimuli would keep some from training

@@ -1,59 +1,87 @@
-"""Finding a user's recordings, in any of the formats, and sorting them by animal."""
+"""Reading a user's recordings for a ranking, and sorting them by animal."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from neuro.rsa.labelled import LabelledRDM
 from neuro.rsa.responses import Responses
 from whisker.errors import InputError
-from whisker.readers.response_tables import read_recording_table
-from whisker.readers.responses import Reading, joined, read_binary
+from whisker.readers.columns import SPIKE_COLUMNS, Columns
+from whisker.readers.folders import find_recordings
+from whisker.readers.opening import open_source
+from whisker.readers.response_tables import parts_of_table
+from whisker.readers.responses import Part, RankingOptions, joined, part_of_session, parts_of_variables
+from whisker.readers.source import Source, how_many, mean_of_each
 
-READERS = dict.fromkeys((".csv", ".tsv"), read_recording_table) | dict.fromkeys((".npz", ".mat", ".nwb"), read_binary)
+
+class AnimalRecordings(NamedTuple):
+    """Each animal's trials or RDM, the notes on what was left out, and the summary of each file."""
+
+    animals: dict[str, Responses | LabelledRDM]
+    notes: list[str]
+    summaries: list[str]
 
 
-def read_recordings(
-    paths: str | Path | Sequence[str | Path], how: Reading | None = None
-) -> dict[str, Responses | LabelledRDM]:
-    """Each animal's trials or RDM, from files and from folders of them.
+def read_animals(paths: str | Path | Sequence[str | Path], options: RankingOptions | None = None) -> AnimalRecordings:
+    """Read files, and folders of them.
 
     A file that names no animal is one animal. Files that name the same animal are its sessions.
     """
-    how = how or Reading()
+    options = options or RankingOptions()
     given = [Path(str(path)).expanduser() for path in (paths if isinstance(paths, list | tuple) else [paths])]
-    files = list(dict.fromkeys(file.absolute() for path in given for file in _files(path)))
-    if not files:
+    if not given:
         raise InputError("recordings= names no file.")
-    root = Path(os.path.commonpath([file.parent for file in files]))
-    stems = [file.relative_to(root).with_suffix("").as_posix() for file in files]
-    if twins := [file.name for file, stem in zip(files, stems, strict=True) if stems.count(stem) > 1]:
-        raise InputError(f"{' and '.join(twins[:2])} seem to be one recording in two formats. Name just one of them.")
+    for path in given:
+        if not path.exists():
+            raise InputError(f"The recordings {path} do not exist.")
     sessions: dict[str, list[Responses | LabelledRDM]] = {}
-    for file, stem in zip(files, stems, strict=True):
-        for animal, data in READERS[file.suffix.lower()](file, how):
-            sessions.setdefault(animal or stem, []).append(data)
+    notes, summaries = list[str](), []
+    for files in find_recordings(given, options, mixed_depths=True):
+        with open_source(files, options) as source:
+            parts = _parts(source, options)
+            summaries.append(_summary(source, parts))
+        notes += (f"{files.main.name}: {note}" for note in source.notes)
+        for animal, data in parts:
+            sessions.setdefault(animal or files.name, []).append(data)
     spellings: dict[str, str] = {}
-    for name in sessions:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+    for name, own in sessions.items():
+        other = spellings.setdefault(name.casefold(), name)
+        if other != name:
             raise InputError(f"The animals {other!r} and {name!r} differ only in case. Spell one animal in one way.")
-    how.notes.extend(
-        f"{name} has {len(parts)} sessions, which are joined." for name, parts in sessions.items() if len(parts) > 1
-    )
-    return {animal: joined(animal, parts) for animal, parts in sessions.items()}
+        if len(own) > 1:
+            notes.append(f"{name} has {len(own)} sessions, which are joined.")
+    return AnimalRecordings({animal: joined(animal, own) for animal, own in sessions.items()}, notes, summaries)
 
 
-def _files(path: Path) -> list[Path]:
-    kinds = ", ".join(READERS)
-    if not path.exists():
-        raise InputError(f"The recordings {path} do not exist.")
-    if path.is_file() and path.suffix.lower() not in READERS:
-        raise InputError(f"{path} is of no kind that recordings are read from: {kinds}.")
-    if path.is_file():
-        return [path]
-    # Editors keep copies in hidden files and folders, such as Jupyter's .ipynb_checkpoints.
-    shown = (file for file in path.rglob("*") if not any(part[0] in ".~" for part in file.relative_to(path).parts))
-    files = sorted(file for file in shown if file.suffix.lower() in READERS)
-    if not files:
-        raise InputError(f"{path} holds no recordings. They are read from {kinds} files.")
-    return files
+def holds_spike_times(source: Source) -> bool:
+    """Whether it has a row for each spike, if it is a table. A table of responses may have a column of times too."""
+    variables = source.spikes
+    if not isinstance(variables, Columns):
+        return variables.has("spike_times") and not (variables.has("responses") or variables.has("rdm"))
+    if variables.options.named("spike_times"):
+        return True
+    has_times = variables.has("spike_times", SPIKE_COLUMNS[:-1]) and not variables.has("responses")
+    is_narrow = sum(any(map(str.isdigit, name)) for name in variables) < 2
+    return has_times and is_narrow and (source.trials is not None or variables.has("trial") or len(list(variables)) < 3)
+
+
+def _parts(source: Source, options: RankingOptions) -> list[Part]:
+    if not isinstance(source.spikes, Columns):
+        return list(parts_of_variables(source, options))
+    if holds_spike_times(source) and not options.rows:
+        return [part_of_session(source, options)]
+    return parts_of_table(source, source.spikes, options)
+
+
+def _summary(source: Source, parts: Sequence[Part]) -> str:
+    responses = [data for _, data in parts if isinstance(data, Responses)]
+    stimuli = len({label for _, data in parts for label in data.labels})
+    trials = sum(len(each.labels) for each in responses)
+    held = how_many(trials, "trial") if responses else how_many(len(parts), "RDM")
+    animals = len({animal for animal, _ in parts})
+    size = f"{held} of {stimuli:,} stimuli" + (f", from {animals} animals" if animals > 1 else "")
+    means = np.concatenate([[], *(mean_of_each(each.values) for each in responses)])
+    return source.summary(size, means, "spikes/s" if source.clock else "response")

@@ -1,39 +1,58 @@
-"""Finding the experiments in a file or folder, and reading them."""
+"""Reading a stimulus and the spikes that it evoked, to fit models to them."""
 
-import re
-from collections.abc import Sequence
-from fnmatch import fnmatch
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from neuro.recordings.experiment import Experiment
-from whisker.errors import InputError
-from whisker.readers import arrays
-from whisker.readers.labs import companions, read_experiment
-from whisker.readers.options import ReadOptions, checked
-from whisker.readers.spike_tables import read_tables
+import numpy as np
 
-ARRAYS, TABLES = (*arrays.SUFFIXES, ".nwb"), (".csv", ".tsv", ".txt")
-_STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
+from neuro.errors import some
+from neuro.recordings.experiment import Experiment, trial_spans
+from whisker.errors import InputError
+from whisker.readers.folders import RecordingFiles, find_recordings
+from whisker.readers.frames import experiment_of
+from whisker.readers.in_memory import open_mapping
+from whisker.readers.opening import open_source, open_variables
+from whisker.readers.options import ReadOptions, checked
+from whisker.readers.source import Source, how_many, mean_of_each
+from whisker.readers.variables import reading
 
 
 def read_recording(
-    path: str | Path, *, spikes: str | Path | None = None, exclude: Sequence[str] = (), **options: Any
+    path: str | Path | Mapping[str, Any],
+    *,
+    spikes: str | Path | None = None,
+    exclude: Sequence[str] = (),
+    **options: Any,
 ) -> list[Experiment]:
     """Read a stimulus and the spikes that it evoked, as ``whisker-train dataset.path=PATH`` does.
+
+    Clusters that are marked as noise are left out. Whatever could change the result is either read or refused, with
+    the option that settles it. Messages give the options as they are typed on the command line, so that
+    ``dataset.time_unit=ms`` is ``time_unit="ms"`` here.
 
     Parameters
     ----------
     path
-        A file, or a folder of experiments. docs/recordings.md lists the formats.
+        A file, or a folder of experiments; docs/recordings.md lists the formats. Or a dict with the variables that a
+        file would hold, as arrays or pynapple's objects: ``{"stimulus": TsdFrame, "spikes": TsGroup, "trials":
+        IntervalSet}``.
     spikes
-        The file with the spike times, if ``path`` holds only the stimulus.
+        The file or Phy folder with the spike times, if ``path`` holds only the stimulus.
     exclude
         Files of the folder to leave out, as patterns such as ``"544l029*"``.
     **options
-        What the files do not say, under the names that the options have under ``dataset.``: ``time_unit`` (``"s"``,
-        ``"ms"`` or ``"us"``), ``frame_rate`` in Hz, ``grey``, ``bar_width_deg``, ``spatial_axes``, ``eye``,
-        ``eye_unit`` and ``names``.
+        Those under ``dataset.`` that say how to read.
+
+        - ``time_unit`` is ``"s"``, ``"ms"``, ``"us"`` or ``"samples"``. ``sample_rate`` and ``frame_rate`` are in Hz.
+        - ``names`` says which variable is which: ``{"stimulus": "FFstim", "spike_times": "FFspks"}``.
+        - ``units`` chooses units by any column: ``{"quality": "good", "snr": ">2"}``. ``keep_noise=True`` keeps the
+          clusters that are marked as noise.
+        - ``intervals`` names the table of trials in an NWB file, and ``where`` chooses among them.
+        - ``ignore`` lists the variables, columns and files to leave unread, by name or pattern.
+        - ``grey``, ``bar_width_deg``, ``spatial_axes``, ``eye`` and ``eye_unit`` describe the stimulus and the gaze.
 
     Returns
     -------
@@ -43,73 +62,59 @@ def read_recording(
     Examples
     --------
     >>> import numpy as np
-    >>> from whisker.readers.experiments import read_recording
-    >>> np.savez("day1.npz", stimulus=np.eye(4, 2), spike_times=[5, 12, 18, 31], frame_rate=100)
-    >>> (experiment,) = read_recording("day1.npz", time_unit="ms")
+    >>> import whisker
+    >>> spikes = {"spike_times": [5, 12, 18, 31, 33], "spike_units": [7, 7, 7, 7, 9], "quality": ["good", "noise"]}
+    >>> np.savez("day1.npz", stimulus=np.eye(4, 2), frame_rate=100, **spikes)
+    >>> (experiment,) = whisker.read_recording("day1.npz", time_unit="ms")
+    >>> experiment.neurons
+    ['7']
     >>> experiment.counts[:, 0].tolist()
     [1.0, 2.0, 0.0, 1.0]
     """
-    spike_list = None if spikes is None else Path(spikes).expanduser()
-    patterns = [exclude] if isinstance(exclude, str) else exclude
-    sources = find_experiments(Path(path).expanduser(), spike_list, patterns)
-    return read_experiments(sources, checked(ReadOptions(**options)))
+    known = [field.name for field in fields(ReadOptions)]
+    unknown = [name for name in options if name not in known]
+    if unknown:
+        raise InputError(f"read_recording has no option {some(unknown)}. It takes spikes, exclude, {', '.join(known)}.")
+    how = checked(ReadOptions(**options))
+    if not isinstance(path, Mapping):
+        spike_list = None if spikes is None else Path(spikes).expanduser()
+        patterns = [exclude] if isinstance(exclude, str) else exclude
+        return read_experiments(find_experiments(Path(path).expanduser(), spike_list, patterns, how), how)
+    if spikes is not None or exclude:
+        raise InputError("spikes= and exclude= go with a path. In a dict, put the spikes under 'spikes'.")
+    with reading("The recording in memory"):
+        return [experiment_of(open_mapping(path, how))]
 
 
-def read_experiments(sources: Sequence[Sequence[Path]], options: ReadOptions) -> list[Experiment]:
-    """One experiment for each list of files that `find_experiments` gave."""
-    return [
-        read_experiment(main, options) if _is(main, ARRAYS) else read_tables(main, rest[0], options)
-        for main, *rest in sources
-    ]
-
-
-def _is(path: Path, suffixes: Sequence[str]) -> bool:
-    return path.suffix.lower() in suffixes
-
-
-def find_experiments(path: Path, spikes: Path | None, exclude: Sequence[str]) -> list[list[Path]]:
+def find_experiments(
+    path: Path, spikes: Path | None, exclude: Sequence[str], options: ReadOptions | None = None
+) -> list[RecordingFiles]:
     """Each experiment's files, the main one first."""
-    for each in filter(None, (path, spikes)):
-        if not each.exists():
-            raise InputError(f"{each} does not exist.")
-    if spikes is not None and not (path.is_file() and _is(path, TABLES)):
-        raise InputError(f"dataset.spikes= goes with a single stimulus table, which {path} is not.")
-    if path.is_file():
-        if not _is(path, ARRAYS + TABLES):
-            raise InputError(f"{path} is of an unknown kind. Recordings end in {', '.join(ARRAYS + TABLES)}.")
-        return [[path, *companions(path)] if _is(path, ARRAYS) else [path, spikes or _spikes_beside(path)]]
-    files = [file for file in sorted(path.iterdir()) if _is(file, ARRAYS + TABLES) and file.name[0] not in ".~"]
-    for pattern in exclude:
-        if not any(fnmatch(file.name, pattern) for file in files):
-            raise InputError(f"dataset.exclude has {pattern!r}, which matches no recording in {path}.")
-
-    def is_wanted(file: Path) -> bool:
-        return not any(fnmatch(file.name, pattern) for pattern in exclude)
-
-    # An NWB file that is left out is not opened, since it may be left out for being damaged.
-    opened = [file for file in files if _is(file, ARRAYS if is_wanted(file) else arrays.SUFFIXES)]
-    sources = [[file, *companions(file)] for file in opened]
-    beside = {file.resolve() for _, *rest in sources for file in rest}
-    sources = [[main, *rest] for main, *rest in sources if main.resolve() not in beside and is_wanted(main)]
-    tables = [file for file in files if _is(file, TABLES) and _STIMULUS.search(file.stem) and is_wanted(file)]
-    sources += [[file, _spikes_beside(file)] for file in tables]
-    if not sources:
-        raise InputError(
-            f"{path} holds no recording: no {', '.join(ARRAYS)} file, and no table with 'stimulus' in its name."
-        )
-    names = [main.stem for main, *_ in sources]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"{path} has two files named {twice[0]}. Leave one out with dataset.exclude=[PATTERN].")
-    return sources
+    return find_recordings([path], options or ReadOptions(), with_stimulus=True, spikes=spikes, exclude=exclude)
 
 
-def _spikes_beside(table: Path) -> Path:
-    """``cell1_stimulus.csv`` goes with ``cell1_spikes.txt``, or ``cell1_spike_times.csv``."""
-    wanted = {_STIMULUS.sub(word, table.stem).lower() for word in ("spikes", "spike_times")} - {table.stem.lower()}
-    found = [file for file in table.parent.iterdir() if file.stem.lower() in wanted and _is(file, TABLES)]
-    if len(found) != 1:
-        raise InputError(
-            f"{table} is a stimulus table, and needs one list of spike times. Name it with dataset.spikes=FILE, or "
-            "give it the table's name with 'spikes' in place of 'stimulus'."
-        )
-    return found[0]
+def read_experiments(
+    sources: Sequence[RecordingFiles], options: ReadOptions, summaries: list[str] | None = None
+) -> list[Experiment]:
+    """One experiment for each that `find_experiments` found. The summary of each is added to any ``summaries``."""
+    experiments = []
+    for files in sources:
+        with open_source(files, options, with_stimulus=True) as source, ExitStack() as stack:
+            repeats = [open_variables(file, options, stack) for file in files.linked if file.suffix == ".mat"]
+            experiments.append(experiment_of(source, repeats))
+            if summaries is not None:
+                summaries.append(_summary(source, experiments[-1]))
+    return experiments
+
+
+def _summary(source: Source, experiment: Experiment) -> str:
+    frames, rate = len(experiment.stimulus), experiment.frame_rate
+    shape = " × ".join(map(str, experiment.stimulus.shape[1:])) or "1"
+    pace = f" at {rate:.6g} Hz ({frames / rate:,.0f} s)" if rate else ""
+    megabytes = (experiment.stimulus.nbytes + experiment.counts.nbytes) / 1e6
+    size = (
+        f"{how_many(frames, 'frame')} of size {shape}{pace} in {how_many(len(trial_spans(experiment.trial)), 'trial')}"
+    )
+    means: np.ndarray = mean_of_each(experiment.counts, experiment.trial >= 0)
+    rate_unit = "spikes/s" if rate else "spikes per frame"
+    return source.summary(f"{size}, {megabytes:,.1f} MB in memory", means * (rate or 1), rate_unit)

@@ -1,55 +1,67 @@
-"""Experiments in files: the layouts of particular labs, NWB, and plain arrays."""
+"""The layouts in which particular labs save an experiment. Each is told from the names in the file."""
 
-import glob
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from neuro.errors import InputError
-from neuro.recordings.experiment import Experiment, numbered
-from whisker.readers.arrays import FACTS, by_role, experiment_from_arrays, read_variables
-from whisker.readers.files import reading
-from whisker.readers.nwb_stimulus import linked_files, nwb_experiment
-from whisker.readers.options import ReadOptions
+from neuro.recordings.experiment import numbered
+from whisker.errors import InputError
+from whisker.readers.folders import RUST_FILE
+from whisker.readers.source import Source
+from whisker.readers.variables import Variables
+from whisker.readers.vocabulary import FACTS
 
-Variables = Mapping[str, Any]
-_RUST_FILE = re.compile(r"(.+)\.p\d+_(stc|repeats)\.mat")
+Arrays = Mapping[str, np.ndarray]
 
 
-def read_experiment(path: str | Path, stated: ReadOptions = ReadOptions()) -> Experiment:  # noqa: B008 - it is frozen
-    """The experiment in an NWB, MATLAB, HDF5 or NPZ file, whose layout is told from the names in it."""
-    path = Path(path)
-    if path.suffix.lower() == ".nwb":
-        return nwb_experiment(path, stated)
-    variables = read_variables(path)
-    frozen = [read_variables(each) for each in companions(path)]
-    with reading(path, "a recording"):
-        named = any(stated.names.values())
-        if not named and {"stim", "spikes_per_frm", "stim_tms"} <= set(variables):
-            cell = match[1] if (match := _RUST_FILE.fullmatch(path.name)) else path.stem
-            return replace(experiment_from_arrays(path.stem, _rust([variables, *frozen]), stated), neurons=[cell])
-        layouts = (read for keys, read in _LAYOUTS if not named and keys <= set(variables))
-        read = next(layouts, None)
+class _Numbers(Arrays):
+    """A file's variables as arrays of numbers. Taking one marks it as used."""
+
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._variables:
+            raise KeyError(name)
+        self._variables.use(name)
+        return self._variables.numbers(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(list(self._variables))
+
+
+def read_lab_layout(source: Source, repeats: Sequence[Variables]) -> bool:
+    """Supply the usual variables from those of a lab's layout, if the file has one and the user names none."""
+    variables, file = source.spikes, _Numbers(source.spikes)
+    if any(source.options.named(role) for role in ("stimulus", "counts", "spike_times")):
+        return False
+    found: dict[str, Any]
+    if {"stim", "spikes_per_frm", "stim_tms"} <= set(file):
+        match = RUST_FILE.fullmatch(Path(variables.path).name)
+        found = _rust([file, *map(_Numbers, repeats)]) | {"neurons": [match[1] if match else source.name]}
+    else:
+        read = next((read for names, read in _LAYOUTS if names <= set(file)), None)
         if read is None:
-            return experiment_from_arrays(path.stem, by_role(variables, stated), stated)
-        # A lab's file may state more than its layout does, such as an eye trace.
-        extra = {key: variables[key] for key in (*FACTS, "eye", "frame_times", "trial") if key in variables}
-        return experiment_from_arrays(path.stem, read(variables) | extra, stated)
+            return False
+        found = read(file)
+    source.notes += found.pop("notes", ())
+    source.left_out |= found.pop("left_out", {})
+    for role, value in found.items():
+        # A lab's file may say more than its layout does.
+        if role not in (*FACTS, "trial") or role not in variables:
+            variables.supply(role, np.asarray(value))
+    return True
 
 
-def companions(path: Path) -> list[Path]:
-    """Files that are read with this one: an NWB file's linked frames, or the repeats beside ``CELL.pNN_stc.mat``."""
-    if path.suffix.lower() == ".nwb":
-        return linked_files(path)
-    match = _RUST_FILE.fullmatch(path.name)
-    return sorted(path.parent.glob(f"{glob.escape(match[1])}.p*_repeats.mat")) if match and match[2] == "stc" else []
-
-
-def _rust(files: list[Variables]) -> dict[str, Any]:
+def _rust(files: list[Arrays]) -> dict[str, Any]:
     """Rust et al. (2005): blocks of ``stim_tms`` frames, or one block with a column of counts for each repeat."""
     stimuli, counts, blocks = [], [], []
     for file in files:
@@ -68,7 +80,7 @@ def _rust(files: list[Variables]) -> dict[str, Any]:
     }
 
 
-def _units(file: Variables, single: tuple[str, str], multi: tuple[str, str] = ("", "")) -> dict[str, Any]:
+def _units(file: Arrays, single: tuple[str, str], multi: tuple[str, str] = ("", "")) -> dict[str, Any]:
     """Single units, then any multi-units, from the names of their counts and data filters."""
     blocks, names = list[np.ndarray](), []
     for kind, (counts, filters) in {"SU": single, "MU": multi}.items():
@@ -86,7 +98,7 @@ def _units(file: Variables, single: tuple[str, str], multi: tuple[str, str] = ("
     return {"counts": np.hstack(blocks), "neurons": names, "multi_unit": [name[0] == "M" for name in names]}
 
 
-def _places(file: Variables, name: str, size: int) -> np.ndarray:
+def _places(file: Arrays, name: str, size: int) -> np.ndarray:
     """MATLAB's indices, which count from 1."""
     places = np.asarray(file[name]).astype(np.int64) - 1
     if places.size and not 0 <= places.min() <= places.max() < size:
@@ -94,18 +106,20 @@ def _places(file: Variables, name: str, size: int) -> np.ndarray:
     return places
 
 
-def _blocks(file: Variables, frames: int) -> np.ndarray:
-    trial = np.full(frames, -1)
-    for number, (first, last) in enumerate(_places(file, "block_inds", frames)):
+def _blocks(file: Arrays, frames: int) -> np.ndarray:
+    """``block_inds`` has each block's first and last frame, in a row or in a column."""
+    trial, edges = np.full(frames, -1), np.atleast_2d(_places(file, "block_inds", frames))
+    is_by_row = edges.shape[1] == 2 and (len(edges) != 2 or (np.diff(edges.ravel()) >= 0).all())
+    for number, (first, last) in enumerate(edges if is_by_row else edges.T):
         trial[first : last + 1] = number
     return trial
 
 
-def _only(file: Variables, name: str, frames: int) -> np.ndarray:
+def _only(file: Arrays, name: str, frames: int) -> np.ndarray:
     return np.isin(np.arange(frames), _places(file, name, frames))
 
 
-def _cumming(file: Variables) -> dict[str, Any]:
+def _cumming(file: Arrays) -> dict[str, Any]:
     """Trials are the runs between rows in which every single unit's filter is 0."""
     found = _units(file, ("robs", "dfs"), ("robsMU", "dfsMU"))
     filters = np.asarray(file["dfs"] if np.size(file["dfs"]) else file["dfsMU"])
@@ -113,17 +127,18 @@ def _cumming(file: Variables) -> dict[str, Any]:
     return found | {"stimulus": file["stim"], "trial": np.where(inside, numbered(inside), -1)}
 
 
-def _cumming_older(file: Variables) -> dict[str, Any]:
+def _cumming_older(file: Arrays) -> dict[str, Any]:
     found = _units(file, ("binned_SU", "data_filters"))
     if "goodSUs" in file:
         total, good = len(found["neurons"]), _places(file, "goodSUs", len(found["neurons"])).ravel()
         found = {key: np.asarray(values)[..., good] for key, values in found.items()}
         if len(good) < total:
             found["notes"] = [f"{total - len(good)} of {total} units are not among goodSUs, and are left out."]
+            found["left_out"] = {"for not being among goodSUs": total - len(good)}
     return found | {"stimulus": file["stimulus"], "trial": _blocks(file, len(file["stimulus"]))}
 
 
-def _cumming_binocular(file: Variables) -> dict[str, Any]:
+def _cumming_binocular(file: Arrays) -> dict[str, Any]:
     """The two eyes' bars lie side by side. They become two channels at each position."""
     frames, found = len(file["stim"]), _units(file, ("RobsSU", "SUdata_filter"), ("RobsMU", "MUdata_filter"))
     used = _only(file, "used_inds", frames)
@@ -131,10 +146,26 @@ def _cumming_binocular(file: Variables) -> dict[str, Any]:
     return found | {"stimulus": stimulus, "spatial_axes": 1, "trial": np.where(used, numbered(used), -1)}
 
 
-def _conway(file: Variables) -> dict[str, Any]:
-    found = _units(file, ("Robs", "datafilts"), ("RobsMU", "datafiltsMU"))
-    frames = len(found["counts"])
-    found |= {"stimulus": file["stimET"], "trial": _blocks(file, frames), "frame_rate": 1 / file["dt"]}
+def _conway(file: Arrays) -> dict[str, Any]:
+    """The lab opens its files as HDF5, and sees time as the first axis. In MATLAB's terms it is the last.
+
+    ``stimETori`` is each frame's orientation in degrees. Vertical and horizontal bars become two channels.
+    """
+    frames = max(set(file["Robs"].shape) & set(file["stimET"].shape), default=0)
+    if not frames:
+        raise InputError(f"Robs has the shape {file['Robs'].shape}, but stimET has {file['stimET'].shape}.")
+    names = [name for name in ("stimET", "Robs", "datafilts", "RobsMU", "datafiltsMU") if name in file]
+    by_frame = {name: file[name] if file[name].shape[:1] == (frames,) else file[name].T for name in names}
+    found = _units(by_frame, ("Robs", "datafilts"), ("RobsMU", "datafiltsMU"))
+    found |= {"stimulus": by_frame["stimET"], "trial": _blocks(file, frames), "frame_rate": 1 / file["dt"]}
+    if "stimETori" in file:
+        is_horizontal = file["stimETori"].ravel() > 45
+        if len(is_horizontal) not in (1, frames):
+            raise InputError(f"stimET has {frames:,} frames, but stimETori has {len(is_horizontal):,}.")
+        if is_horizontal.any() and not is_horizontal.all():
+            bars = by_frame["stimET"].reshape(frames, -1, 1)
+            channels = np.column_stack([~is_horizontal, is_horizontal])[:, None]
+            found |= {"stimulus": np.where(channels, bars, 0), "spatial_axes": 1}
     return found | {"filters": _only(file, "valid_data", frames)}
 
 

@@ -1,87 +1,110 @@
-"""An experiment from an NWB file: its units, and the stimulus that was presented to them."""
+"""The stimulus of an NWB file, and the other series that go with its frames."""
 
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from neuro.errors import InputError, some
-from neuro.recordings.experiment import Experiment
-from neuro.recordings.spikes import EDGE
+from neuro.errors import some
 from neuro.rsa.labelled import as_label
-from whisker.readers.files import plain_name, reading
+from whisker.errors import InputError
+from whisker.readers.arrays import hdf5_variable
 from whisker.readers.frame_clock import FrameClock
-from whisker.readers.nwb import read_nwb
+from whisker.readers.nwb import groups_under, is_hidden, one_of_groups
 from whisker.readers.options import ReadOptions
+from whisker.readers.variables import Variables, check_size, reading, real_numbers
 
-_QUALITY = ("quality", "kslabel", "group", "unittype", "label")
+_PRESENTED = "stimulus/presentation"
 
 
-def nwb_experiment(path: Path, stated: ReadOptions) -> Experiment:
-    session, notes = read_nwb(path), list[str]()
-    with reading(path, "an NWB file"), h5py.File(path, "r") as file:
-        presented = {name: node for name, node in file.get("stimulus/presentation", {}).items() if "data" in node}
-        series = _one(presented, stated, "stimulus")
-        if series is None:
-            raise InputError("It has no time series under stimulus/presentation.")
-        stimulus, clock = _frames(series), FrameClock(_times(series))
-        if len(stimulus) != len(clock.onsets):
-            raise InputError(f"The stimulus has {len(stimulus):,} frames, but {len(clock.onsets):,} timestamps.")
-        stimulus = stimulus.reshape(len(stimulus), *(size for size in stimulus.shape[1:] if size > 1))
-        onsets, offsets = clock.onsets, clock.offsets
-        trial = np.full(len(onsets), -1 if session.trials else 0)
-        spans = zip(session.trials.get("start_time", ()), session.trials.get("stop_time", ()), strict=True)
-        for number, span in enumerate(spans):
-            trial[slice(*np.searchsorted(onsets, np.subtract(span, EDGE)))] = number
-        for start, stop in session.invalid:
-            trial[np.searchsorted(offsets, start + EDGE) : np.searchsorted(onsets, stop - EDGE)] = -1
-        if (trial < 0).any():
-            notes.append(f"{np.sum(trial < 0):,} frames lie outside its trials or in invalid times, and are left out.")
-        eye, eye_unit = _eye(file, stated, (onsets + offsets) / 2)
-        return Experiment(
-            name=path.stem,
-            stimulus=stimulus,
-            counts=clock.count(session.units, notes),
-            neurons=[unit.id for unit in session.units],
-            trial=clock.trials(trial),
-            multi=_multi_units(file["units"]),
-            spatial_axes=stimulus.ndim - 1 if stated.spatial_axes is None else stated.spatial_axes,
-            frame_rate=stated.settle("frame_rate", clock.rate),
-            grey=stated.grey,
-            bar_width_deg=stated.bar_width_deg,
-            eye=stated.eye_in_bars(eye, eye_unit, stated.bar_width_deg),
-            notes=notes,
-        ).without_gaps()
+def all_series(file: h5py.File) -> dict[str, h5py.Group]:
+    """The time series of the file, by their paths."""
+    groups = groups_under(file, _PRESENTED, "acquisition", "processing")
+    return {path: node for path, node in groups if "data" in node and ("timestamps" in node or "starting_time" in node)}
+
+
+def open_stimulus(path: Path, file: h5py.File, options: ReadOptions) -> tuple[Variables, list[str]]:
+    """The variables that have a value for each frame, and the paths of the series that they come from."""
+    series = {name: node for name, node in all_series(file).items() if not is_hidden(name, options)}
+    chosen = _stimulus_path(series, options)
+    stimulus = _frames(series[chosen])
+    clock = FrameClock(_times(series[chosen]))
+    if len(stimulus) != len(clock.onsets):
+        raise InputError(f"The stimulus has {len(stimulus):,} frames, but {len(clock.onsets):,} timestamps.")
+    variables, used = Variables(path, {}, options), [chosen]
+    variables.supply("stimulus", stimulus)
+    variables.supply("frame_times", clock.onsets, "s")
+
+    tracked = {name: node for name, node in series.items() if _type(node.parent) == "EyeTracking"}
+    eye = one_of_groups(series if options.named("eye") else tracked, "eye", options) if options.eye else None
+    if eye is not None:
+        unit = as_label(series[eye]["data"].attrs.get("unit"))
+        variables.supply("eye", _at_frames(series[eye], clock), unit)
+        used.append(eye)
+    for name in options.named("covariates"):
+        found = str(one_of_groups(series, "covariates", ReadOptions({"covariates": name})))
+        variables.supply(name, _at_frames(series[found], clock))
+        used.append(found)
+    return variables, used
 
 
 def linked_files(path: Path) -> list[Path]:
     """The other files that hold its stimulus frames."""
     with reading(path, "an NWB file"), h5py.File(path, "r") as file:
-        presented = file.get("stimulus/presentation", {}).values()
+        presented = file.get(_PRESENTED, {}).values()
         nodes = [node for series in presented if isinstance(series, h5py.Group) for node in series.values() if node]
         return sorted({Path(node.file.filename) for node in nodes} - {Path(file.filename)})
 
 
-def _one(found: dict[str, h5py.Group], stated: ReadOptions, role: str) -> h5py.Group | None:
-    name = stated.names.get(role)
-    if name in found:
-        return found[name]
-    if name is not None or len(found) > 1:
-        raise InputError(f"Say which is the {role} with dataset.names.{role}=NAME. It has {some(found) or 'none'}.")
-    return next(iter(found.values()), None)
+def _type(node: h5py.Group) -> str:
+    return as_label(node.attrs.get("neurodata_type", ""))
+
+
+def _holds_text(series: h5py.Group) -> bool:
+    return series["data"].dtype.kind not in "biuf"
+
+
+def _stimulus_path(series: dict[str, h5py.Group], options: ReadOptions) -> str:
+    presented = {path: node for path, node in series.items() if path.startswith(_PRESENTED)}
+    numeric = {path: node for path, node in presented.items() if not _holds_text(node)}
+    chosen = one_of_groups(series if options.named("stimulus") else numeric or presented, "stimulus", options)
+    advice = f"Name one of {some(series, 20)} with {options.naming('stimulus')}=NAME." if series else "It has no other."
+    if chosen is None:
+        raise InputError(f"It has no stimulus, since there is no time series under {_PRESENTED}. {advice}")
+    if _holds_text(series[chosen]):
+        raise InputError(
+            f"{chosen} holds text, as an AnnotationSeries does, and not the numbers of a stimulus. Name a series of "
+            f"numbers with {options.naming('stimulus')}=NAME."
+        )
+    if "external_file" in series[chosen]:
+        movies = [as_label(name) for name in series[chosen]["external_file"][()]]
+        raise InputError(
+            f"The frames of {chosen} are not in the file. They are in the external movie or image files "
+            f"{some(movies, 3)}, which are not read. Save the frames and their frame_times as arrays, and give that "
+            f"file as {options.PREFIX}path and this one as {options.PREFIX}spikes."
+        )
+    return chosen
 
 
 def _times(series: h5py.Group) -> np.ndarray:
     if "timestamps" in series:
-        return series["timestamps"][()].astype(float)
+        return _numbers(series["timestamps"]).astype(float)
     start = series["starting_time"]
+    check_size(f"The times of {series.name}", series["data"].shape[:1], 8)
     return float(start[()]) + np.arange(len(series["data"])) / float(start.attrs["rate"])
 
 
+def _numbers(dataset: h5py.Dataset) -> np.ndarray:
+    return real_numbers(hdf5_variable(dataset).load(dataset.name), dataset.name)
+
+
 def _values(series: h5py.Group) -> np.ndarray:
-    data = series["data"]
-    factor, offset = data.attrs.get("conversion", 1), data.attrs.get("offset", 0)
-    return data[()] if (factor, offset) == (1, 0) else data[()] * float(factor) + float(offset)
+    """In the series' own unit."""
+    values, attributes = _numbers(series["data"]), series["data"].attrs
+    if "channel_conversion" in series:
+        values = values * _numbers(series["channel_conversion"])
+    factor, offset = float(attributes.get("conversion", 1)), float(attributes.get("offset", 0))
+    return values if (factor, offset) == (1, 0) else values * factor + offset
 
 
 def _frames(series: h5py.Group) -> np.ndarray:
@@ -89,35 +112,28 @@ def _frames(series: h5py.Group) -> np.ndarray:
     link = next((name for name in ("indexed_timeseries", "indexed_images") if name in list(series)), None)
     if link is None:
         return _values(series)
-    if (templates := series.get(link)) is None:
+    templates = series.get(link)
+    if templates is None:
         where = getattr(series.get(link, getlink=True), "filename", "another file")
         raise InputError(f"Its stimulus frames are kept in {where}, which cannot be opened. Put that file beside it.")
+    if "external_file" in templates:
+        raise InputError(f"The frames of {series.name} are in external movie or image files, which are not read.")
     if link == "indexed_timeseries":
-        return _values(templates)[series["data"][()]]
-    return np.stack([templates.file[image][()] for image in templates["order_of_images"]])[series["data"][()]]
+        images = _values(templates)
+    else:
+        images = np.stack([_numbers(templates.file[image]) for image in templates["order_of_images"]])
+    shown = _numbers(series["data"])
+    if shown.size and not 0 <= shown.min() <= shown.max() < len(images):
+        raise InputError(f"{series.name} shows frames {shown.min()} to {shown.max()}, but has {len(images):,}.")
+    check_size("The stimulus", (len(shown), *images.shape[1:]), images.itemsize)
+    return images[shown]
 
 
-def _eye(file: h5py.File, stated: ReadOptions, times: np.ndarray) -> tuple[np.ndarray | None, str | None]:
-    """The trace of an EyeTracking group at these times, and its unit."""
-    places = [*file.get("acquisition", {}).values()]
-    places += [group for module in file.get("processing", {}).values() for group in module.values()]
-    tracked = [group for group in places if as_label(group.attrs.get("neurodata_type")) == "EyeTracking"]
-    series = (
-        _one({name: each for group in tracked for name, each in group.items()}, stated, "eye") if stated.eye else None
-    )
-    if series is None:
-        return None, None
+def _at_frames(series: h5py.Group, frames: FrameClock) -> np.ndarray:
+    """A series' values in the middle of each frame. They are NaN where it was not sampled."""
+    times = (frames.onsets + frames.offsets) / 2
     sampled, trace = FrameClock(_times(series)), _values(series)
     columns = trace.reshape(len(trace), -1).T
-    eye = np.column_stack([np.interp(times, sampled.onsets, column, np.nan) for column in columns])
-    eye[times > sampled.offsets[np.searchsorted(sampled.onsets, times, "right") - 1]] = np.nan
-    return eye, as_label(series["data"].attrs.get("unit"))
-
-
-def _multi_units(units: h5py.Group) -> np.ndarray:
-    """Those that a column of the units table calls so, as spike sorters write it."""
-    multi = np.zeros(len(units["id"]), bool)
-    for name, column in units.items():
-        if plain_name(name) in _QUALITY and h5py.check_string_dtype(column.dtype):
-            multi |= [plain_name(text) in ("mu", "mua", "multi", "multiunit") for text in column.asstr()[()]]
-    return multi
+    values = np.column_stack([np.interp(times, sampled.onsets, column, np.nan) for column in columns])
+    values[times > sampled.offsets[np.searchsorted(sampled.onsets, times, "right") - 1]] = np.nan
+    return values

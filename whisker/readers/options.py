@@ -1,32 +1,26 @@
 """What a user says about their files, where the files themselves do not."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from whisker.checks import number, one_of
+from neuro.errors import some
+from sim.tables.names import ignore_list, ignore_setting, is_ignored
+from whisker.checks import number, one_of, pairs
 from whisker.errors import InputError
-
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
-_SPELLINGS = {
-    "s": ("sec", "second", "seconds"),
-    "ms": ("msec", "millisecond", "milliseconds"),
-    "us": ("μs", "usec", "microsecond", "microseconds"),
-    "degrees": ("deg", "degree"),
-    "pixels": ("px", "pixel"),
-    "bars": ("bar",),
-}
-UNITS = {spelled: unit for unit, others in _SPELLINGS.items() for spelled in (unit, *others)}
-"""The units of time and of eye position, by the ways that files spell them in lower case."""
+from whisker.readers.vocabulary import NAMES, TIME_UNITS
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user says of the files. See conf/dataset/recording.yaml."""
+    """The options of every reader of recordings. conf/dataset/recording.yaml describes them."""
 
-    names: Mapping[str, str | None] = field(default_factory=dict)
+    PREFIX: ClassVar[str] = "dataset."
+    """What comes before an option's name on the command line."""
+
+    names: Mapping[str, Any] = field(default_factory=dict)
     time_unit: str | None = None
     frame_rate: float | None = None
     grey: float | str | None = None
@@ -34,53 +28,73 @@ class ReadOptions:
     spatial_axes: int | None = None
     eye: bool = True
     eye_unit: str | None = None
+    sample_rate: float | None = None
+    intervals: str | Sequence[str] | None = None
+    where: Mapping[str, Any] | None = None
+    units: Mapping[str, Any] | None = None
+    keep_noise: bool = False
+    ignore: Sequence[str] | None = None
+
+    def named(self, role: str) -> list[str]:
+        """The variables or columns that the user gave this role."""
+        return list(ignore_list(self.names.get(role)))
+
+    def naming(self, role: str) -> str:
+        """The option that names the variable with this role."""
+        return f"{self.PREFIX}{role}" if role in ("label", "onset") else f"{self.PREFIX}names.{role}"
+
+    def hides(self, name: str) -> bool:
+        """Whether something is to be left unread. The pattern ``*`` hides nothing, and only lifts `refuse`."""
+        return is_ignored(name, [pattern for pattern in ignore_list(self.ignore) if pattern != "*"])
+
+    def refuse(self, name: str, problem: str, remedy: str = "To leave it out") -> None:
+        """Raise an error about something that could change the result, unless the user said to ignore it."""
+        if not is_ignored(name, self.ignore):
+            setting = ignore_setting(f"{self.PREFIX}ignore", [*ignore_list(self.ignore), name])
+            raise InputError(f"{problem} {remedy}, add {setting}.")
 
     def settle(self, option: str, in_file: Any) -> Any:
         """The value that the file or the user gives. They may not disagree."""
         given = getattr(self, option)
         if given is None or in_file is None:
             return in_file if given is None else given
-        same = given == in_file if str in (type(given), type(in_file)) else np.isclose(given, in_file, rtol=0.01)
-        if not same:
-            raise InputError(f"It gives {option} as {in_file}, but dataset.{option}={given}. Leave the option off.")
+        if isinstance(given, str) or isinstance(in_file, str):
+            agree = given == in_file
+        else:
+            # An error of one part in a million in the sample rate moves a spike by 4 ms in an hour.
+            agree = np.isclose(given, in_file, rtol=1e-9 if option == "sample_rate" else 0.01)
+        if not agree:
+            raise InputError(
+                f"It gives {option} as {in_file}, but {self.PREFIX}{option}={given}. Leave the option off."
+            )
         return in_file
 
-    def seconds(self, in_file: str | None = None) -> float:
-        """The length of the unit of the file's times."""
-        unit = self.settle("time_unit", _unit(in_file))
-        if unit not in SECONDS:
-            problem = f"{in_file!r} is no unit of time" if in_file else "It does not state the unit of its times"
-            raise InputError(f"{problem}. Give dataset.time_unit=s, ms or us.")
-        return SECONDS[unit]
 
-    def eye_in_bars(self, eye: np.ndarray | None, unit: str | None, bar_width_deg: float | None) -> np.ndarray | None:
-        if eye is None or not self.eye:
-            return None
-        unit = self.settle("eye_unit", _unit(unit))
-        if unit in ("bars", "pixels"):
-            return eye
-        if unit == "degrees" and bar_width_deg:
-            return eye / bar_width_deg
-        needed = "dataset.bar_width_deg=" if unit == "degrees" else "its unit, dataset.eye_unit=bars or degrees"
-        raise InputError(f"To use its eye position, give {needed}. To ignore it, give dataset.eye=false.")
+Options = TypeVar("Options", bound=ReadOptions)
 
 
-def _unit(spelled: str | None) -> str | None:
-    """None for what is no known unit, which leaves it to the user to state."""
-    return UNITS.get(str(spelled).strip().casefold())
-
-
-def checked(stated: ReadOptions) -> ReadOptions:
-    one_of("dataset.eye", stated.eye, (True, False))
-    choices: dict[str, list[Any]] = {
-        "time_unit": list(SECONDS),
-        "eye_unit": ["bars", "pixels", "degrees"],
-        "spatial_axes": [0, 1, 2],
+def checked(options: Options) -> Options:
+    """The options, if each has a value that it may have."""
+    prefix = options.PREFIX
+    for name in "eye", "keep_noise":
+        one_of(prefix + name, getattr(options, name), (True, False))
+    choices: dict[str, Sequence[Any]] = {
+        "time_unit": TIME_UNITS,
+        "eye_unit": ("bars", "pixels", "degrees"),
+        "spatial_axes": (0, 1, 2),
     }
     for name, valid in choices.items():
-        if getattr(stated, name) is not None:
-            one_of(f"dataset.{name}", getattr(stated, name), valid)
-    for name, least in {"frame_rate": 1e-6, "bar_width_deg": 1e-6, "grey": -1e30}.items():
-        if getattr(stated, name) is not None and (name, getattr(stated, name)) != ("grey", "mean"):
-            number(f"dataset.{name}", getattr(stated, name), least)
-    return stated
+        if getattr(options, name) is not None:
+            one_of(prefix + name, getattr(options, name), valid)
+    for name in "frame_rate", "sample_rate", "bar_width_deg":
+        if getattr(options, name) is not None:
+            number(prefix + name, getattr(options, name), 1e-6)
+    if options.grey not in (None, "mean"):
+        number(f"{prefix}grey", options.grey, -1e30)
+    pairs(f"{prefix}where", options.where, "{outcome:correct}")
+    pairs(f"{prefix}units", options.units, "{quality:good}")
+    names = pairs(f"{prefix}names", options.names, "{stimulus:bars}")
+    unknown = [role for role in names if role not in NAMES]
+    if unknown:
+        raise InputError(f"{prefix}names has no {some(unknown)}. It takes {', '.join(NAMES)}.")
+    return replace(options, names=names)

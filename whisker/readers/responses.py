@@ -1,50 +1,49 @@
 """From the variables of a file to each animal's responses or RDM."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from neuro.errors import InputError, some
-from neuro.recordings.sessions import OVERRUN, Session, check_clock, usable_trials
-from neuro.recordings.spikes import ResponseWindow, Unit
+from neuro.recordings.sessions import OVERRUN, usable_trials
+from neuro.recordings.spikes import ResponseWindow, overlaps
 from neuro.rsa.compare import square
-from neuro.rsa.labelled import LabelledRDM, as_label, in_order
+from neuro.rsa.labelled import LabelledRDM, in_order
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.responses import Responses
-from whisker.readers.files import ANIMAL, RESPONSE, find, reading, stimulus_name
-from whisker.readers.variables import SPIKES, is_struct, labels_in, numbers_in, onset_name, read_arrays, units_in
+from whisker.errors import InputError
+from whisker.readers.labels import Labels
+from whisker.readers.options import ReadOptions
+from whisker.readers.selection import columns_of_units, refuse_flags, select_units, unwanted_rows
+from whisker.readers.source import Source
+from whisker.readers.trials import read_session
+from whisker.readers.units import neuron_names
+from whisker.readers.variables import ColumnView, Variables, check_size
 
-RDM = ("rdm", "rdms", "distances", "dissimilarities")
+_ROLES = ("responses", "rdm", "spike_times")
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How to read recordings.
+class RankingOptions(ReadOptions):
+    """How to read recordings for a ranking.
 
     Attributes
     ----------
     window
         Where to count spikes. Files of responses or RDMs need none.
-    label, onset
-        The variable or column with the stimulus labels, and with their onsets in seconds, if their names are unusual.
-    where
-        Keep the rows of a table, or the trials of an NWB file, that have these values: ``{"outcome": "correct"}``.
+    duration
+        Of a stimulus, in seconds. By default it ends with the window.
     rows
         ``"trials"`` or ``"units"``: what the rows are, in a table whose first column has no name to tell.
-    notes
-        Filled with what was left out, and why.
     """
 
+    PREFIX: ClassVar[str] = "analysis.ranking."
+
     window: ResponseWindow | None = None
-    label: str | None = None
-    onset: str | None = None
-    where: Mapping[str, Any] = field(default_factory=dict)
+    duration: float | None = None
     rows: str | None = None
-    notes: list[str] = field(default_factory=list)
 
 
 class Part(NamedTuple):
@@ -54,65 +53,121 @@ class Part(NamedTuple):
     data: Responses | LabelledRDM
 
 
-def read_binary(path: Path, how: Reading) -> list[Part]:
-    """The recordings in an NPZ, MATLAB or NWB file."""
-    if path.suffix.lower() == ".nwb":
-        from whisker.readers.nwb import read_nwb
-
-        session = read_nwb(path)
-        with reading(path, "an NWB file"):
-            return [Part(session.animal, _from_session(session, how, path.name))]
-    if how.where:
-        raise InputError(
-            f"{path}: only tables and NWB files have columns by which analysis.ranking.where= can choose trials."
-        )
-    variables = read_arrays(path)
-    with reading(path, "recordings"):
-        return list(from_variables(variables, how))
-
-
-def from_variables(variables: Mapping[str, Any], how: Reading) -> Iterator[Part]:
-    """Recordings from named arrays: ``stimulus``, perhaps ``animal``, and ``responses``, ``rdm`` or ``spike_times``."""
-    structs = [name for name, value in variables.items() if is_struct(value)]
-    arrays = [name for name in variables if name not in structs]
-    responses, rdm, spikes = (find(arrays, usual) for usual in (RESPONSE, RDM, SPIKES))
-    if not (responses or rdm or spikes):
-        if len(structs) != 1:
-            raise InputError(
-                f"It has no 'responses', 'rdm' or 'spike_times'. It has {some(variables, 12) or 'nothing'}."
-            )
-        yield from _from_structs(variables[structs[0]], {name: variables[name] for name in arrays}, how)
+def parts_of_variables(source: Source, options: RankingOptions) -> Iterator[Part]:
+    """From ``stimulus``, perhaps ``animal``, and one of ``responses``, ``rdm`` and ``spike_times``."""
+    variables = source.spikes
+    role = _what_it_holds(variables)
+    if role is None:
+        yield from _of_structs(source, options)
         return
-    labels = labels_in(variables, stimulus_name(arrays, how.label))
-    animals: Sequence[str | None] = labels_in(variables, name) if (name := find(arrays, ANIMAL)) else [None]
-    if responses:
-        yield from by_animal(numbers_in(variables, responses), labels, animals)
-    elif rdm:
-        yield from _rdms(numbers_in(variables, rdm), labels, animals)
-    elif spikes:
-        onsets = numbers_in(variables, onset_name(arrays, how.onset)).ravel()
-        if len(onsets) != len(labels) or len(set(animals)) > 1:
-            raise InputError(
-                f"Spike times need one animal, and an onset for each label. There are {len(set(animals))} animals, "
-                f"{len(onsets)} onsets and {len(labels)} labels."
-            )
-        yield Part(animals[0], _counted(units_in(variables, spikes), onsets, labels, how))
+    if role == "spike_times":
+        yield part_of_session(source, options)
+        return
+    values = variables.numbers(str(variables.find(role))).astype(np.float64, copy=False)
+    labels = variables.ids(label_names(variables)).tolist()
+    animal = variables.find("animal")
+    animals: Sequence[str | None] = variables.ids([animal]).tolist() if animal else [None]
+    if role == "responses":
+        yield from _of_responses(source, values, labels, animals)
+    elif options.where or options.units:
+        raise InputError(f"It holds RDMs, so {options.PREFIX}where and {options.PREFIX}units have nothing to choose.")
+    else:
+        yield from _rdms(values, labels, animals)
+    refuse_flags(source)
 
 
-def by_animal(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[Part]:
-    """Split (trials, units), with an animal for each trial, or (repeats, stimuli, units), with one for each unit."""
-    axis = 0
-    if values.ndim == 3 and values.shape[1] == len(labels):
-        values, labels, axis = values.reshape(-1, values.shape[2]), list(labels) * len(values), 1
-    elif values.ndim == 2 and len(values) != len(labels) == values.shape[1]:
+def label_names(variables: Variables) -> list[str]:
+    """The variables or columns that label the stimuli."""
+    names = variables.find_all("label")
+    if not names:
+        raise _no_labels(variables)
+    return names
+
+
+def part_of_session(source: Source, options: RankingOptions) -> Part:
+    """Each unit's rate in the window of each trial."""
+    window = options.window
+    if window is None:
+        raise InputError("It holds spike times, so a response window is needed.")
+    session = read_session(source, (options.duration or window.stop) + window.latency)
+    if session.labels is None:
+        raise _no_labels(source.trials or source.spikes)
+    refuse_flags(source)
+    labels, onsets = np.array(session.labels, str), session.onsets
+    starts, stops = onsets + window.latency + window.start, onsets + window.latency + window.stop
+    unfit = {
+        "have no label or onset": (labels == "") | np.isnan(onsets),
+        f"end before the window does, at {window.stop:g} s": onsets + window.stop > session.stops + OVERRUN,
+        "overlap invalid times": overlaps(session.invalid, starts, stops),
+        **session.unwanted,
+    }
+    kept, notes = usable_trials(unfit, f"See window= and {options.PREFIX}where=.")
+    source.notes += notes
+    check_size("The responses", (len(kept), len(session.units)), 8)
+    rates = window.rates(session.units, onsets[kept])
+    if not np.nansum(rates):
+        raise InputError("No spike of an observed unit falls in the window of a trial. They must be on one clock.")
+    return Part(session.animal, Responses(rates, tuple(labels[kept].tolist())))
+
+
+def _no_labels(variables: Variables) -> InputError:
+    return InputError(
+        "There is no 'stimulus' to label the stimuli, which are never matched by position. It has "
+        f"{variables.listed()}. Say which holds the labels with {variables.options.naming('label')}=NAME."
+    )
+
+
+def _what_it_holds(variables: Variables) -> str | None:
+    """The first of `_ROLES` that the user names or, failing that, that the file has."""
+    roles = [role for role in _ROLES if variables.options.named(role)] or _ROLES
+    for role in filter(variables.has, roles):
+        is_struct = variables[str(variables.find(role))].members is not None
+        if role == "spike_times" or not is_struct:
+            return role
+    return None
+
+
+def _of_responses(
+    source: Source, values: np.ndarray, labels: list[str], animals: Sequence[str | None]
+) -> Iterator[Part]:
+    """From (trials, units) with an animal for each trial, or (repeats, stimuli, units) with one for each unit."""
+    variables, has_repeats = source.spikes, values.ndim == 3 and values.shape[1] == len(labels)
+    if values.ndim == 2 and len(values) != len(labels) == values.shape[1]:
         values = values.T
-    if values.ndim != 2 or len(values) != len(labels):
+    if not has_repeats and (values.ndim != 2 or len(values) != len(labels)):
         raise InputError(
             f"Responses of shape {values.shape} do not fit {len(labels)} labels. They must be (trials, units) with a "
             "label for each trial, or (repeats, stimuli, units) with one for each stimulus."
         )
-    if len(animals) not in (1, values.shape[axis]):
-        raise InputError(f"There are {len(animals)} animal names for {values.shape[axis]} {('trials', 'units')[axis]}.")
+    count, what = (values.shape[2], "units") if has_repeats else (len(labels), "trials")
+    if len(animals) not in (1, count):
+        raise InputError(f"There are {len(animals)} animal names for {count} {what}.")
+
+    for name in variables.candidates("spike_units", len(labels)) if values.shape[-1] != len(labels) else ():
+        source.options.refuse(
+            name,
+            f"{name!r} gives a unit for each row of the responses, so those rows are not trials. Save the responses as "
+            "(trials, units), or as a table with the columns stimulus, unit and response.",
+        )
+    columns = ColumnView(len(labels)).add(variables, [*label_names(variables), *variables.vectors(len(labels))])
+    unwanted = unwanted_rows(columns, source) or {"": np.zeros(len(labels), bool)}
+    trials, notes = usable_trials(unwanted, f"See {source.options.PREFIX}where=.")
+    source.notes += notes
+    names = neuron_names(variables)
+    ids = names if len(names) == values.shape[-1] else [str(number + 1) for number in range(values.shape[-1])]
+    units = select_units(source, ids, columns_of_units(source, ids)).kept
+    if len(trials) < len(labels) or len(units) < len(ids):
+        values, labels = values[..., trials, :][..., units], [labels[trial] for trial in trials]
+        animals = [animals[place] for place in (units if has_repeats else trials)] if len(animals) > 1 else animals
+    if has_repeats:
+        return by_animal(values.reshape(-1, values.shape[2]), labels * len(values), animals, axis=1)
+    return by_animal(values, labels, animals)
+
+
+def by_animal(
+    values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None], axis: int = 0
+) -> Iterator[Part]:
+    """Divide (trials, units) among the animals that are given for each row or, with ``axis`` 1, for each column."""
     for animal in dict.fromkeys(animals):
         own = np.resize([each == animal for each in animals], values.shape[axis])
         block = values.compress(own, axis)
@@ -135,7 +190,8 @@ def symmetric(matrix: np.ndarray, labels: Sequence[str]) -> LabelledRDM:
     for side in given, given.T:
         if not np.nan_to_num(np.tril(side, -1)).any():
             return LabelledRDM(np.triu(side) + np.triu(side, 1).T, tuple(labels))
-    if len(clashes := np.argwhere(np.abs(given - given.T) > 1e-4 * size)):
+    clashes = np.argwhere(np.abs(given - given.T) > 1e-4 * size)
+    if len(clashes):
         i, j = clashes[0]
         raise InputError(
             f"The distance of {labels[i]!r} and {labels[j]!r} is both {given[i, j]:g} and {given[j, i]:g}."
@@ -147,13 +203,16 @@ def joined(animal: str, parts: Sequence[Responses | LabelledRDM]) -> Responses |
     """One animal's sessions together: their units side by side, missing in each other's trials, or their mean RDM."""
     if len(parts) == 1:
         return parts[0]
-    if len(rdms := [part for part in parts if isinstance(part, LabelledRDM)]) == len(parts):
+    rdms = [part for part in parts if isinstance(part, LabelledRDM)]
+    if len(rdms) == len(parts):
         labels = in_order(label for rdm in rdms for label in rdm.labels)
         return LabelledRDM(defined_mean(np.array([rdm.on(labels) for rdm in rdms]), axis=0), labels)
     if rdms:
         raise InputError(f"Animal {animal} has both responses and an RDM. Give one or the other.")
     blocks = [part.values for part in parts if isinstance(part, Responses)]
-    values = np.full(np.sum([block.shape for block in blocks], axis=0), np.nan)
+    shape = np.sum([block.shape for block in blocks], axis=0).tolist()
+    check_size(f"The responses of {animal}", shape, 8)
+    values = np.full(shape, np.nan)
     row = column = 0
     for block in blocks:
         values[row : row + len(block), column : column + block.shape[1]] = block
@@ -161,13 +220,37 @@ def joined(animal: str, parts: Sequence[Responses | LabelledRDM]) -> Responses |
     return Responses(values, tuple(label for part in parts for label in part.labels))
 
 
-def _from_structs(structs: np.ndarray, shared: Mapping[str, Any], how: Reading) -> Iterator[Part]:
-    """A vector of structs has one for each animal; a matrix has a row of sessions for each, as in the RSA toolbox."""
-    rows = structs.reshape(-1, 1) if 1 in structs.shape else structs
-    for number, sessions in enumerate(rows, 1):
-        name = sessions[0].get("name") or (str(number) if len(rows) > 1 else None)
-        for record in sessions:
-            yield from (Part(animal or name, data) for animal, data in from_variables({**shared, **record}, how))
+def _of_structs(source: Source, options: RankingOptions) -> Iterator[Part]:
+    """A vector of structs has one for each animal; a matrix has a row of sessions for each, as in the RSA toolbox.
+
+    Several single structs, or HDF5 groups, are an animal each.
+    """
+    variables = source.spikes
+    firsts = {name: variables.members(name).flat[:1] for name in variables}
+    structs = [
+        name
+        for name, first in firsts.items()
+        if len(first) and _what_it_holds(Variables("", first[0], variables.options))
+    ]
+    if not structs:
+        raise InputError(
+            f"It has no 'responses', 'rdm' or 'spike_times'. It has {variables.listed()}. Name one of them, as with "
+            f"{options.naming('responses')}=NAME."
+        )
+    for struct in structs:
+        records = variables.members(struct)
+        rows = records if records.ndim == 2 and 1 not in records.shape else records.reshape(-1, 1)
+        if len(structs) > 1 and len(rows) > 1:
+            raise InputError(f"Several structs hold recordings: {', '.join(structs)}. Ignore all but one.")
+        for number, sessions in enumerate(rows, 1):
+            named = Labels.of(sessions[0]["name"].load("name")).names if "name" in sessions[0] else []
+            unnamed = struct if len(structs) > 1 else str(number) if len(rows) > 1 else None
+            for members in sessions:
+                record = source.of_record(variables.record(struct, members))
+                record.spikes.use("name")
+                for animal, data in parts_of_variables(record, options):
+                    yield Part(animal or "".join(named) or unnamed, data)
+                source.absorb(record)
 
 
 def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[Part]:
@@ -190,30 +273,3 @@ def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | Non
 def _stacked_last(values: np.ndarray) -> bool:
     """With as many animals as stimuli, only the zero diagonals tell which axis counts the animals."""
     return values.ndim == 3 and len(set(values.shape)) == 1 and not (np.abs(values.diagonal()) > 1e-9).any()
-
-
-def _counted(units: Sequence[Unit], onsets: np.ndarray, labels: Sequence[str], how: Reading) -> Responses:
-    if how.window is None:
-        raise InputError("It holds spike times, so a response window is needed.")
-    return Responses(check_clock(units, onsets, how.window), tuple(labels))
-
-
-def _from_session(session: Session, how: Reading, source: str) -> Responses:
-    trials = session.trials
-    if not trials:
-        raise InputError("It has no trials table.")
-    labels = np.array([as_label(label) for label in trials[stimulus_name(list(trials), how.label)]])
-    onsets = numbers_in(trials, onset_name(list(trials), how.onset))
-    start, stop, latency = astuple(how.window) if how.window else (0.0, 0.0, 0.0)
-    unfit = {
-        "have no label or onset": np.isin(labels, ("", "nan")) | np.isnan(onsets),
-        f"end before the window does, at {stop:g} s": onsets + stop > trials["stop_time"] + OVERRUN,
-        "overlap invalid times": session.overlaps_invalid(onsets + latency + start, onsets + latency + stop),
-    }
-    for column, value in how.where.items():
-        if column not in trials:
-            raise InputError(f"Its trials have no column {column!r}. They have {some(trials, 12)}.")
-        unfit[f"do not have {column}={value}"] = session.lacking(column, value)
-    kept, notes = usable_trials(unfit, "See window= and analysis.ranking.where=.")
-    how.notes.extend(f"{source}: {note}" for note in notes)
-    return _counted(session.units, onsets[kept], labels[kept].tolist(), how)

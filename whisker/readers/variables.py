@@ -1,90 +1,361 @@
-"""Labels, numbers, spike trains and whole sessions among the variables of an NPZ or MATLAB file."""
+"""The named arrays of a file, of any format. Each is loaded only when it is used, and what was not used is known."""
 
-from collections.abc import Mapping, Sequence
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from neuro.errors import InputError, some
-from neuro.recordings.sessions import Session
-from neuro.recordings.spikes import Unit, trains_of
-from neuro.rsa.labelled import as_label
-from whisker.readers.files import UNIT, find, read_npz, reading
+from neuro.errors import some
+from whisker.errors import InputError
+from whisker.readers.labels import Labels
+from whisker.readers.options import ReadOptions
+from whisker.readers.vocabulary import FACTS, NAMES, TIMES, is_among
 
-SPIKES = ("spike_times", "spikes")
-ONSET = ("onset", "onsets", "stimulus_onset", "start_time")
+MAX_ARRAY_BYTES = 16 * 2**30
+"""The limit for an array that is loaded from a file, and for one that is made of it, such as the spike counts."""
+SAMPLE_ROWS = 2000
 
-
-def read_arrays(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() != ".mat":
-        return read_npz(path)
-    from whisker.readers.matlab import read_mat  # SciPy and h5py are slow to import
-
-    return read_mat(path)
+_IN_TURN = ("onset", "spike_units")
+"""Roles that go to the earliest of their usual names. For the others, only the very first name settles a doubt."""
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, OverflowError, RuntimeError)
 
 
-def read_session(path: Path, onset: str | None = None) -> Session:
-    """The spike times and trials of an NWB, NPZ or MATLAB file. The last two need an ``onset`` for each."""
-    if path.suffix.lower() == ".nwb":
-        from whisker.readers.nwb import read_nwb
-
-        return read_nwb(path)
-    variables = read_arrays(path)
-    with reading(path, "spikes and trials"):
-        if (spikes := find(variables, SPIKES)) is None:
-            raise InputError(f"It has no 'spike_times'. It has {some(variables, 12) or 'nothing'}.")
-        trials = np.size(variables[onset_name(list(variables), onset)])
-        columns = {
-            name: np.array(labels_in(variables, name)) if values.dtype == object else values.ravel()
-            for name, values in variables.items()
-            if name != spikes and isinstance(values, np.ndarray) and values.size == trials and not is_struct(values)
-        }
-        return Session(None, units_in(variables, spikes), columns, np.empty((0, 2)))
+class FileError(InputError):
+    """An error whose message names its file already."""
 
 
-def is_struct(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.size > 0 and isinstance(value.flat[0], dict)
+@contextmanager
+def reading(path: str | Path, kind: str = "a recording") -> Iterator[None]:
+    """Turn whatever goes wrong with a file into one message that names it."""
+    try:
+        yield
+    except FileError:
+        raise
+    except InputError as error:
+        is_named = str(error).startswith((str(path), f"Cannot read {path}"))
+        raise FileError(str(error) if is_named else f"{path}: {error}") from error
+    except MemoryError as error:
+        raise FileError(f"{path} needs more memory than is free. Read fewer units, or a part of it.") from error
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+        raise FileError(f"{path} cannot be read as {kind}: {error}") from error
 
 
-def _present(variables: Mapping[str, Any], name: str) -> np.ndarray:
-    if variables[name] is None:
-        raise InputError(f"{name!r} is of a class that only MATLAB can read. Save it with cellstr() or double().")
-    return np.asarray(variables[name])
+def check_size(what: str, shape: Sequence[int], itemsize: int) -> None:
+    size = math.prod(shape) * itemsize
+    if size > MAX_ARRAY_BYTES:
+        raise InputError(
+            f"{what} would have the shape {tuple(shape)} and take {size / 2**30:,.1f} GiB. The limit for one array is "
+            f"{MAX_ARRAY_BYTES >> 30} GiB, so divide the recording into several files."
+        )
 
 
-def labels_in(variables: Mapping[str, Any], name: str) -> list[str]:
-    values = _present(variables, name)
-    if values.size != max(values.shape, default=1):
-        raise InputError(f"{name!r} must be a list of labels, not of shape {values.shape}.")
-    labels = [
-        as_label(item.ravel()[0] if isinstance(item, np.ndarray) and item.size == 1 else item) for item in values.flat
-    ]
-    if blank := [number for number, label in enumerate(labels, 1) if label in ("", "nan", "[]")]:
-        raise InputError(f"{name!r} is empty at entry {some(blank)}, counting from 1.")
-    return labels
+class Variable(NamedTuple):
+    """An array that has not been loaded yet.
+
+    Attributes
+    ----------
+    unit, sample_rate
+        Of its times, if the file gives them with this array.
+    members
+        For a MATLAB struct or an HDF5 group: gives an array that holds a dict of variables for each element.
+    """
+
+    shape: tuple[int, ...]
+    read: Callable[[], Any]
+    itemsize: int = 8
+    unit: str | None = None
+    sample_rate: float | None = None
+    members: Callable[[], np.ndarray] | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_vector(self) -> bool:
+        return self.members is None and self.size == max(self.shape, default=1)
+
+    def load(self, name: str) -> np.ndarray:
+        check_size(repr(name), self.shape, self.itemsize)
+        if self.members is not None:
+            raise InputError(f"{name!r} is a struct or group, and not an array. Name a part of it, as {name}/NAME.")
+        value = self.read()
+        if value is None:
+            raise InputError(f"{name!r} is of a class that only MATLAB can read. Save it with cellstr() or double().")
+        return np.asarray(value)
 
 
-def numbers_in(variables: Mapping[str, Any], name: str) -> np.ndarray:
-    values = _present(variables, name)
-    if values.dtype.kind not in "fiub":
-        raise InputError(f"{name!r} must be an array of real numbers.")
-    return values.astype(np.float64)
+def group(members: Callable[[], Mapping[str, Variable]], **facts: Any) -> Variable:
+    return Variable((), lambda: None, members=lambda: np.array(members(), object), **facts)
 
 
-def units_in(variables: Mapping[str, Any], spikes: str) -> list[Unit]:
-    """Units from a cell array with one cell for each, or from all the spikes with the unit of each."""
-    times = _present(variables, spikes)
-    if times.dtype == object:
-        return [Unit(str(number), cell) for number, cell in enumerate(times.flat, 1)]
-    name = find(variables, ("spike_unit", "spike_clusters", *UNIT))
-    if name is None or np.size(variables[name]) != times.size:
-        raise InputError(f"{spikes!r} needs a cell for each unit, or 'spike_unit' beside it with each spike's unit.")
-    return [Unit(*each) for each in trains_of(times, variables[name]).items()]
+def held(value: Any, unit: str | None = None) -> Variable:
+    """A variable for something that is in memory already."""
+    if isinstance(value, Variable):
+        return value
+    if isinstance(value, Mapping):
+        return group(lambda: {str(name): held(each) for name, each in value.items()}, unit=unit)
+    if isinstance(value, np.ndarray) and value.size and isinstance(value.flat[0], dict):
+        records = [{name: held(each) for name, each in record.items()} for record in value.flat]
+        return Variable(value.shape, lambda: None, members=lambda: np.array(records, object).reshape(value.shape))
+    return Variable(np.shape(value), lambda: value, 0, unit)
 
 
-def onset_name(names: Sequence[str], given: str | None) -> str:
-    usual = [[given]] if given else [[name] for name in ONSET]
-    if found := next(filter(None, (find(names, each) for each in usual)), None):
+class Variables:
+    """The variables of one file, without those that the user ignores. A part of a struct is called ``outer/inner``."""
+
+    is_table = False
+
+    def __init__(self, path: str | Path, found: Mapping[str, Variable], options: ReadOptions) -> None:
+        self.path, self.options = path, options
+        self._ignored = [name for name in found if options.hides(name)]
+        self._found = {name: variable for name, variable in found.items() if name not in self._ignored}
+        self._used: set[str] = set()
+        self._roles: dict[str, str] = {}
+        self._loaded: dict[str, np.ndarray] = {}
+        self._labels: dict[str, Labels] = {}
+        self._members: dict[str, np.ndarray] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._found))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._found
+
+    def __getitem__(self, name: str) -> Variable:
+        return self._found[name]
+
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(self.path)
+
+    def use(self, *names: str) -> None:
+        self._used.update(names)
+
+    def unused(self) -> list[str]:
+        """The variables that have been neither used nor ignored."""
+        return [name for name in self._found if name not in self._used]
+
+    def not_used(self) -> list[str]:
+        """For the summary: the unused variables and the ignored ones."""
+        return [*self.unused(), *self._ignored]
+
+    def vectors(self, size: int) -> list[str]:
+        """The unused variables that have one value for each of so many things."""
+        return [name for name in self.unused() if self[name].is_vector and self[name].size == size]
+
+    def supply(self, role: str, value: Any, unit: str | None = None) -> None:
+        """Give a role to something that an opener has worked out from the file."""
+        name = role if role not in self else f"the {role}"
+        self._found[name] = held(value, unit)
+        self._roles[role] = name
+        self.use(name)
+
+    def role_of(self, name: str) -> str | None:
+        return next((role for role, own in self._roles.items() if own == name), None)
+
+    def restate(self, name: str, **facts: Any) -> None:
+        """Change what is known of a variable, such as its unit."""
+        self._found[name] = self[name]._replace(**facts)
+
+    def find(self, role: str, size: int | None = None, usual: Sequence[str] | None = None) -> str | None:
+        """The variable with this role: the one that the user names, or else one of this size with a usual name."""
+        found = self.find_all(role, size, usual)
+        if len(found) > 1:
+            raise InputError(f"{self.options.naming(role)} takes one name, and not {some(found)}.")
+        return found[0] if found else None
+
+    def find_all(self, role: str, size: int | None = None, usual: Sequence[str] | None = None) -> list[str]:
+        """As `find`, for a role that the user may give to several variables together."""
+        if role in self._roles:
+            return [self._roles[role]]
+        given = [self.resolve(name, self.options.naming(role)) for name in self.options.named(role)]
+        found = given or self.candidates(role, size, usual)
+        if not given and len(found) > 1:
+            raise InputError(
+                f"Any of {some(found)} could be the {role.replace('_', ' ')}. Say which with "
+                f"{self.options.naming(role)}=NAME."
+            )
+        if len(found) == 1:
+            self._roles[role] = found[0]
+        self.use(*found)
         return found
-    raise InputError(f"There is no {usual[0][0]!r} with each stimulus's time in seconds. It has {some(names, 12)}.")
+
+    def of_size(self, role: str, size: int) -> list[str]:
+        """As `find_all`, for a role that may be meant for another part of the recording, such as ``trial``.
+
+        It finds only variables of this size, even among those that the user names, and only once.
+        """
+        given = [self.lookup(name) for name in self.options.named(role)]
+        if role in self._roles or not all(name in self and self[name or ""].size == size for name in given):
+            return []
+        return self.find_all(role, size)
+
+    def candidates(self, role: str, size: int | None = None, usual: Sequence[str] | None = None) -> list[str]:
+        """The unused variables that have the best claim to a role by their names."""
+        usual = (NAMES | FACTS)[role] if usual is None else usual
+        timed = role in TIMES
+        names = [
+            name for name in (self.unused() if size is None else self.vectors(size)) if is_among(name, usual, timed)
+        ]
+        for best in usual if role in _IN_TURN else usual[:1]:
+            found = [name for name in names if is_among(name, [best], timed)]
+            if found:
+                return found
+        return names
+
+    def has(self, role: str, usual: Sequence[str] | None = None) -> bool:
+        """Whether the file has a variable with this role. Nothing is marked as used, and nothing refused."""
+        given = self.options.named(role)
+        if role in self._roles:
+            return True
+        return self.lookup(given[0]) is not None if given else bool(self.candidates(role, usual=usual))
+
+    def lookup(self, name: str) -> str | None:
+        """The variable that the user means by a name, whatever its case and punctuation."""
+        if name in self._found:
+            return name
+        outer, _, inner = name.strip("/").rpartition("/")
+        struct = self.lookup(outer) if outer else None
+        if struct is not None and self[struct].members is not None and self[struct].size == 1:
+            members = self.members(struct).item()
+            if inner in members:
+                self._found[name] = members[inner]
+                self.use(struct)
+                return name
+        alike = [each for each in self._found if is_among(each, [name])]
+        return alike[0] if len(alike) == 1 else None
+
+    def resolve(self, name: str, option: str) -> str:
+        found = self.lookup(name)
+        if found is None:
+            raise InputError(f"It has no {name!r}, which {option} asks for. It has {self.listed()}.")
+        return found
+
+    def members(self, name: str) -> np.ndarray:
+        """An array with a dict of variables for each element of a struct."""
+        if name not in self._members:
+            read = self[name].members
+            self._members[name] = np.empty(0, object) if read is None else read()
+        return self._members[name]
+
+    def record(self, struct: str, members: Mapping[str, Variable]) -> "Variables":
+        """The variables of one element of a struct, with those beside it. Names may still begin with the struct's."""
+        self.use(struct)
+        shared = {name: variable for name, variable in self._found.items() if variable.members is None}
+        names = {role: [name.removeprefix(f"{struct}/") for name in self.options.named(role)] for role in NAMES}
+        return Variables(self.path, {**shared, **members}, replace(self.options, names=names))
+
+    def contents(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each variable, and of the parts of each struct."""
+        shapes = {}
+        for name in self:
+            shapes[name] = self[name].shape
+            for record in self.members(name).flat[:1]:
+                shapes |= {f"{name}/{inner}": variable.shape for inner, variable in record.items()}
+        return shapes
+
+    def listed(self) -> str:
+        return some(self.contents(), 20) or "nothing"
+
+    def load(self, name: str) -> np.ndarray:
+        """A variable's values. Looking at them does not make it used."""
+        if name not in self._loaded:
+            self._loaded[name] = self[name].load(name)
+        return self._loaded[name]
+
+    def numbers(self, name: str, missing: bool = True) -> np.ndarray:
+        """Real numbers, in the file's own type. Unless they may be ``missing``, a table refuses an empty cell."""
+        return real_numbers(self.load(name), name)
+
+    def labels(self, name: str) -> Labels:
+        if name not in self._labels:
+            self._labels[name] = self._read_labels(name)
+        return self._labels[name]
+
+    def _read_labels(self, name: str) -> Labels:
+        if not self[name].is_vector:
+            raise InputError(f"{name!r} must be a list of labels, not of shape {self[name].shape}.")
+        return Labels.of(self.load(name))
+
+    def sample(self, name: str) -> Labels:
+        """The labels of some rows, evenly spread: enough to tell what kind of thing a long variable holds."""
+        values = self.load(name).ravel()
+        return Labels.of(values[:: max(len(values) // SAMPLE_ROWS, 1)])
+
+    def ids(self, names: Iterable[str]) -> Labels:
+        """Labels of which none may be missing. Several variables give one label together, as ``first/second``."""
+        parts = []
+        for name in names:
+            labels = self.labels(name)
+            if "" in labels.names:
+                row = int(np.argmax(labels.codes == labels.names.index("")))
+                raise self.error(row, name, "every row needs one")
+            parts.append(labels)
+        return reduce(Labels.joined, parts)
+
+    def error(self, row: int, name: str, problem: str) -> InputError:
+        """An error to raise about one value."""
+        value = self.labels(name).tolist()[row]
+        return InputError(f"{name!r} is {repr(value) if value else 'empty'} at entry {row + 1} (from 1); {problem}.")
+
+    def fact(self, role: str) -> Any:
+        """A single value that the file gives, such as its frame rate, or None."""
+        name = self.find(role)
+        if name is None:
+            return None
+        values = self.load(name).ravel()
+        if not len(values) or (values != values[0]).any():
+            raise InputError(f"{name!r} must be one value, but holds {some(values[:6].tolist()) or 'none'}.")
+        value = np.asarray(values[0]).item()
+        return value.decode() if isinstance(value, bytes) else value
+
+
+class ColumnView:
+    """Columns with a value for each unit or each trial, which may be picked from longer variables."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._columns: dict[str, tuple[Variables, np.ndarray | None]] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def add(self, variables: Variables, names: Iterable[str], rows: np.ndarray | None = None) -> "ColumnView":
+        """Take in variables, with the row of theirs that goes with each of ours. Row -1 gives a missing value."""
+        self._columns |= dict.fromkeys(names, (variables, rows))
+        return self
+
+    def use(self, name: str) -> None:
+        self._columns[name][0].use(name)
+
+    def is_text(self, name: str) -> bool:
+        variables = self._columns[name][0]
+        try:
+            return variables.is_table or variables.load(name).dtype.kind in "OSU"
+        except InputError:  # such as a date that only MATLAB can read, which matters only if it is used
+            return False
+
+    def labels(self, name: str) -> Labels:
+        variables, rows = self._columns[name]
+        labels = variables.labels(name)
+        if rows is None:
+            return labels
+        codes = np.full(len(rows), len(labels.names))
+        codes[rows >= 0] = labels.codes[rows[rows >= 0]]
+        present, codes = np.unique(codes, return_inverse=True)
+        names = [*labels.names, ""]
+        return Labels.of_codes(codes, [names[code] for code in present])
+
+
+def real_numbers(values: Any, name: str) -> np.ndarray:
+    values = np.asarray(values)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name!r} must be an array of real numbers.")
+    return values.astype(np.int8) if values.dtype == bool else values

@@ -1,8 +1,9 @@
 """Spikes that were recorded in simulated trials, as training data for a whisker network or a V1 model."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,18 @@ from whisker.checks import number, one_of, pairs, time_span, whole_number
 from whisker.errors import InputError
 from whisker.generation.recordings import kept_shards
 from whisker.generation.trial_segments import Cut, TrialPool, trials_of
-from whisker.readers.trial_spikes import Matching, read_recorded, session_files
+from whisker.readers.folders import find_recordings
+from whisker.readers.options import ReadOptions, checked
+from whisker.readers.source import read_summaries, write_summaries
+from whisker.readers.trial_spikes import TrialBins, read_recorded
 from whisker.runs.checkpoints import read_checkpoint
-from whisker.runs.run import model_file
+from whisker.runs.run import DATASET, model_file
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
 from whisker.training.data import Batch
 from whisker.training.recording_data import RecordingData
+
+log = logging.getLogger(__name__)
 
 SCALING_SEGMENTS, _SCALING_BATCH = 256, 32
 
@@ -54,6 +60,7 @@ class TrialData(RecordingData):
         memory_mb: float = 1024,
         stream: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        **reading: Any,
     ) -> None:
         if path is None or spikes is None:
             raise InputError(
@@ -73,23 +80,37 @@ class TrialData(RecordingData):
             one_of("dataset.split", split, ("blocks", "last")),
         )
         where = pairs("dataset.where", where, "{outcome:correct}")
-        how = Matching(one_of("dataset.match", match, ("trial", "stimulus")), label, onset, where)
+        one_of("dataset.match", match, ("trial", "stimulus"))
+        names = pairs("dataset.names", reading.get("names"), "{spike_times:st}") | {"label": label, "onset": onset}
+        how = checked(replace(ReadOptions(**reading), names=names, where=where))
         simulated = Manifest.read(str(path), stream, dict(storage_options or {}))
-        trials, layout, files = trials_of(simulated), simulated.layout, session_files(Path(str(spikes)).expanduser())
+        trials, layout = trials_of(simulated), simulated.layout
+        recordings = find_recordings([Path(str(spikes)).expanduser()], how)
         edges, counted = _bins(layout, cut.bin_samples, window)
         duration = layout.samples / layout.rate
         latency = number("dataset.latency", latency, 0, duration)
+        trial_bins, summaries = TrialBins(edges, duration, latency), list[str]()
 
         def pool() -> TrialPool:
-            sessions = [read_recorded(file, trials, duration, edges, latency, how) for file in files]
+            sessions = [read_recorded(files, trials, trial_bins, how, match) for files in recordings]
             for session in sessions:
+                summaries.append(session.summary)
                 session.counts[:, ~counted] = np.nan
             return TrialPool(simulated, sessions, cut)
 
-        source = {"trials": simulated.fingerprint, "files": {file.name: file_digest(file) for file in files}}
-        recipe = source | asdict(cut) | asdict(how) | {"window": window and list(window), "latency": latency}
+        hashes: dict[str, str] = {}
+        for file in (file for files in recordings for file in files):
+            hashes[file.name] = hashes.get(file.name, "") + file_digest(file)  # each Phy folder has the same names
+        recipe = {"trials": simulated.fingerprint, "files": hashes, **asdict(cut), "match": match, "label": label}
+        recipe |= {"onset": onset, "where": where, "window": window and list(window), "latency": latency}
+        recipe |= _given(reading)
         folder = None if shards is None else Path(str(shards)).expanduser().absolute()
-        self.open(kept_shards(Path(str(spikes)).stem, recipe, pool, folder), memory_mb, least_epoch)
+        manifest = kept_shards(Path(str(spikes)).stem, recipe, pool, folder)
+        write_summaries(Path(manifest.store.location), summaries)
+        self._summaries = read_summaries(manifest.store.location)
+        for summary in self._summaries:
+            log.info("%s", summary)
+        self.open(manifest, memory_mb, least_epoch)
         self.network_arguments |= {"layout": layout.to_dict(), "bin_samples": cut.bin_samples, "readout": options}
 
     def inputs(self, batch: Batch) -> Tensor:
@@ -107,6 +128,10 @@ class TrialData(RecordingData):
         scored = ((self.inputs(batch), ~batch["counts"].isnan().all(2)) for batch in self._some_batches())
         network.standardise(scored, self.summary.lags - 1)
 
+    def keep(self, folder: Path) -> None:
+        super().keep(folder)
+        write_summaries(folder / DATASET, self._summaries)
+
     def _some_batches(self) -> Iterator[Batch]:
         """Training segments, evenly spread. They are the same whatever the seed and the devices."""
         segments = self.splits["train"]
@@ -115,6 +140,12 @@ class TrialData(RecordingData):
             own = numbers[segments.group[numbers] == group]
             for start in range(0, len(own), _SCALING_BATCH):
                 yield self.batch("train", own[start : start + _SCALING_BATCH])
+
+
+def _given(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for reading that are set. The others stay out of the recipe, as they did in earlier releases."""
+    names = {role: name for role, name in (reading.get("names") or {}).items() if name is not None}
+    return {option: value for option, value in {**reading, "names": names}.items() if value}
 
 
 def _readout(options: dict[str, Any], is_v1: bool) -> tuple[str | None, dict[str, Any] | None]:

@@ -11,8 +11,7 @@ import webdataset
 
 import neuro
 from whisker.errors import InputError
-from whisker.readers.options import ReadOptions
-from whisker.readers.spike_tables import read_tables
+from whisker.readers.experiments import read_recording
 from whisker.training.data import Rank
 from whisker.training.recording_data import RecordingData
 
@@ -34,7 +33,7 @@ def tables(folder, frames, spikes, **stated):
     paths = folder / "stimulus.csv", folder / "spikes.csv"
     for path, text in zip(paths, (frames, spikes), strict=True):
         path.write_text(text, encoding="utf-8")
-    return read_tables(*paths, ReadOptions(**stated))
+    return read_recording(paths[0], spikes=paths[1], **stated)[0]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +173,7 @@ def test_nwb_frames_in_a_linked_file_are_no_experiment_and_are_read_again(tmp_pa
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.xlsx", "", "unknown kind"),
+        ("a.pkl", "", "unknown kind"),
         ("a.mat", "not MATLAB", "cannot be read as a MATLAB file"),
         ("stimulus.csv", FRAMES, "dataset.spikes=FILE"),
         ("manifest.json", '{"format": "vibrissa-sweeps"}', "holds no recordings"),

@@ -8,8 +8,7 @@ import pytest
 
 from neuro.errors import InputError
 from tests.whisker.readers.writers import cells, write_mat
-from whisker.readers.labs import read_experiment
-from whisker.readers.options import ReadOptions
+from whisker.readers.experiments import read_recording
 
 RNG = np.random.default_rng(0)
 STIMULUS = RNG.integers(-1, 2, (40, 4)).astype(float)
@@ -17,6 +16,11 @@ COUNTS = RNG.poisson(0.8, (40, 3)).astype(float)
 ONSETS = 3600 + np.cumsum(RNG.uniform(0.009, 0.011, 40))
 SPIKES = [np.repeat(ONSETS, counts.astype(int)) for counts in COUNTS.T]  # each on its frame's very edge
 ONES = np.ones_like(COUNTS)
+
+
+def read_experiment(path, **options):
+    (experiment,) = read_recording(path, **options)
+    return experiment
 
 
 def saved(path, version="5", **variables):
@@ -50,11 +54,11 @@ def test_spike_times_are_binned_on_the_real_frame_times(tmp_path, version):
     trains = cells(1000 * SPIKES[0], np.zeros((0, 0)), 1000 * np.append(SPIKES[2], [1.0, 9000.0]))
     path = saved(tmp_path / "a.mat", version, bars=STIMULUS, spk=trains, vsync=1000 * ONSETS)
     names = {"stimulus": "bars", "spike_times": "spk", "frame_times": "vsync"}
-    experiment = read_experiment(path, ReadOptions(names, "ms"))
+    experiment = read_experiment(path, names=names, time_unit="ms")
     assert_is_the_experiment(experiment, COUNTS * [1, 0, 1])
     assert experiment.notes[0].startswith("2 of") and "outside the stimulus" in experiment.notes[0]
     with pytest.raises(InputError, match=r"a\.mat: It does not state the unit of its times"):
-        read_experiment(path, ReadOptions(names))
+        read_experiment(path, names=names)
 
 
 def test_a_pause_ends_a_trial_and_its_spikes_belong_to_no_frame(tmp_path):
@@ -131,7 +135,7 @@ def test_nwb(tmp_path, templates):
     file.add_trial(ONSETS[12], 4000.0)
     with pynwb.NWBHDF5IO(tmp_path / "a.nwb", "w") as io:
         io.write(file)
-    experiment, expected = read_experiment(tmp_path / "a.nwb", ReadOptions(bar_width_deg=0.1)), COUNTS.copy()
+    experiment, expected = read_experiment(tmp_path / "a.nwb", bar_width_deg=0.1), COUNTS.copy()
     expected[30:, 2] = np.nan
     assert_is_the_experiment(experiment, expected)
     assert experiment.neurons == ["7", "3", "12"] and experiment.multi.tolist() == [False, True, False]
@@ -172,7 +176,7 @@ def test_an_unknown_unit_of_time_can_be_stated(tmp_path):
     path = saved(tmp_path / "a.npz", stimulus=STIMULUS, spike_times=SPIKES[0], frame_times=ONSETS, time_unit="Sek")
     with pytest.raises(InputError, match="'Sek' is no unit of time"):
         read_experiment(path)
-    assert_is_the_experiment(read_experiment(path, ReadOptions(time_unit="s")), COUNTS[:, :1])
+    assert_is_the_experiment(read_experiment(path, time_unit="s"), COUNTS[:, :1])
 
 
 def test_bins_of_several_frames_stay_within_their_trials(tmp_path):

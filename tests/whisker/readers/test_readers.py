@@ -5,13 +5,18 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import squareform
 
 import neuro
-from neuro.recordings.spikes import ResponseWindow, Unit
+from neuro.recordings.spikes import ResponseWindow, Unit, count_spikes
 from tests.whisker.readers.writers import cells, write_mat, write_nwb
+from whisker.readers.animals import read_animals
+from whisker.readers.labels import Labels
 from whisker.readers.matlab import read_mat
-from whisker.readers.nwb import read_nwb
-from whisker.readers.responses import Reading, read_binary
+from whisker.readers.responses import RankingOptions
 
 VERSIONS = pytest.mark.parametrize("version", ["5", "7.3"])
+
+
+def ranked(path, stop=1.0, **options):
+    return read_animals(path, RankingOptions(window=ResponseWindow(0, stop), **options))
 
 
 @pytest.mark.parametrize("offset", [0, 3600])
@@ -27,6 +32,24 @@ def test_binning_agrees_with_whole_milliseconds(times, width, offset):
     assert counts.tolist() == [sum(time // width == n for time in times) for n in range(1000 // width)]
 
 
+@given(st.lists(st.integers(-50, 1050), max_size=50), st.integers(1, 100), st.integers(1, 150), st.integers(0, 10**7))
+def test_counting_all_units_at_once_agrees_with_whole_milliseconds(times, step, width, offset):
+    """The bins may touch, lie apart or overlap."""
+    starts = step * np.arange(1000 // step)
+    unit = Unit("a", (np.array(times) + offset) / 1e3)
+    counts, total = count_spikes([unit] * 17, (starts + offset) / 1e3, (starts + width + offset) / 1e3)
+    expected = [sum(start <= time < start + width for time in times) for start in starts]
+    assert counts.T.tolist() == [expected] * 17 and total == 17 * sum(expected)
+
+
+@pytest.mark.parametrize("count", [1, 3, 256, 70_000])
+def test_long_lists_are_divided_among_their_labels(count):
+    owners = np.random.default_rng(0).integers(count, size=140_000)
+    labels = Labels(owners, [str(number) for number in range(count)])
+    rows = np.concatenate(labels.divided(np.arange(len(owners)))[0])
+    np.testing.assert_array_equal(rows, np.argsort(owners, kind="stable"))
+
+
 def test_the_latency_shifts_the_window():
     unit = Unit("a", [10.1, 10.15, 10.3, 10.32, 10.35], np.array([[10.2, 11], [0, 10.2]]))
     assert ResponseWindow(0.1, 0.3).rates([unit], np.array([10.0])).item() == pytest.approx(2 / 0.2)
@@ -38,14 +61,13 @@ def test_the_latency_shifts_the_window():
 def test_nwb_ids_are_not_row_numbers_and_unobserved_is_not_silent(tmp_path):
     rows = [(7, [0.5, 1.5], 2.0), (3, [], 2.0), (12, [0.2], 1.0)]
     units = [{"id": id_, "spike_times": times, "obs_intervals": [[0.0, end]]} for id_, times, end in rows]
-    session = read_nwb(write_nwb(tmp_path / "a.nwb", units))
-    assert [unit.id for unit in session.units] == ["7", "3", "12"]
-    np.testing.assert_array_equal(
-        ResponseWindow(0, 1).rates(session.units, np.array([0, 1])).T, [[1, 1], [0, 0], [1, np.nan]]
-    )
+    trials = [{"start_time": float(n), "stop_time": n + 1.0, "stimulus": n} for n in range(2)]
+    path = write_nwb(tmp_path / "a.nwb", units, trials)
+    np.testing.assert_array_equal(ranked(path).animals["a"].values.T, [[1, 1], [0, 0], [1, np.nan]])
+    np.testing.assert_array_equal(ranked(path, units={"id": [12, 7]}).animals["a"].values.T, [[1, 1], [1, np.nan]])
     units[2]["spike_times"] = [np.nan]
     with pytest.raises(neuro.InputError, match=r"b\.nwb: Unit 12 .* NaN"):
-        read_nwb(write_nwb(tmp_path / "b.nwb", units))
+        ranked(write_nwb(tmp_path / "b.nwb", units, trials))
 
 
 def test_nwb_trials_become_rates_and_those_left_out_are_counted(tmp_path):
@@ -56,14 +78,14 @@ def test_nwb_trials_become_rates_and_those_left_out_are_counted(tmp_path):
     ]
     units = [{"spike_times": [0.1, 0.2, 0.7, 2.1, 4.1, 6.1, 8.1]}, {"spike_times": [2.2, 2.3]}]
     path = write_nwb(tmp_path / "a.nwb", units, trials, "M1", invalid=[(8.2, 8.3)])
-    how = Reading(ResponseWindow(0, 0.5), label="shape", where={"outcome": "hit"})
-    ((animal, responses),) = read_binary(path, how)
+    animals, notes, _ = ranked(path, 0.5, names={"label": "shape"}, where={"outcome": "hit"})
+    ((animal, responses),) = animals.items()
     assert (animal, responses.labels, responses.values.tolist()) == ("M1", ("a", "b"), [[4, 0], [2, 4]])
-    assert len(how.notes) == 3 and all("1 of 5 trials" in note for note in how.notes)
+    assert len(notes) == 3 and all("1 of 5 trials" in note for note in notes)
     with pytest.raises(neuro.InputError, match=r"no 'stimulus'.*'shape'.*label=NAME"):
-        read_binary(path, Reading(ResponseWindow(0, 0.5)))
+        ranked(path, 0.5)
     with pytest.raises(neuro.InputError, match="5 of 5 trials end before the window"):
-        read_binary(path, Reading(ResponseWindow(0, 1.5), label="shape"))
+        ranked(path, 1.5, names={"label": "shape"})
 
 
 @VERSIONS
@@ -98,8 +120,8 @@ def read(request, tmp_path):
             np.savez(path := tmp_path / "a.npz", **variables)
         else:
             variables = {name: cells(*value) if isinstance(value, list) else value for name, value in variables.items()}
-            path = write_mat(tmp_path / f"{len(list(tmp_path.iterdir()))}.mat", variables, request.param)
-        return dict(read_binary(path, Reading(ResponseWindow(0, 1))))
+            path = write_mat(tmp_path / f"file{len(list(tmp_path.iterdir()))}.mat", variables, request.param)
+        return {None if name == path.stem else name: each for name, each in ranked(path).animals.items()}
 
     return write_and_read
 
@@ -136,7 +158,7 @@ def test_spike_times_with_their_units(read):
     spikes = {"spike_times": np.array([0.5, 2.1, 0.6, 2.2, 2.3]), "spike_unit": np.array([9, 4, 9, 4, 9])}
     assert read(**spikes, onset=np.array([0, 2.0]), stimulus=["a", "b"])[None].values.tolist() == [[0, 2], [2, 1]]
     for scale in 1000, 1 / 1000:
-        with pytest.raises(neuro.InputError, match="must be in seconds"):
+        with pytest.raises(neuro.InputError, match="must be on one clock"):
             read(
                 **spikes | {"spike_times": spikes["spike_times"] * scale}, onset=np.array([0, 2.0]), stimulus=["a", "b"]
             )
@@ -150,7 +172,7 @@ def test_cells_of_spike_times_and_a_struct_for_each_animal(tmp_path, version):
     path = write_mat(
         tmp_path / "a.mat", {"mice": mice, "onset": np.array([0, 2.0]), "stimulus": cells("a", "b")}, version
     )
-    found = {name: each.values.tolist() for name, each in read_binary(path, Reading(ResponseWindow(0, 1)))}
+    found = {name: each.values.tolist() for name, each in ranked(path).animals.items()}
     assert found == {"m1": [[1, 0], [1, 0]], "m2": [[0, 0], [1, 2]]}
 
 
@@ -170,7 +192,7 @@ def test_cells_of_spike_times_and_a_struct_for_each_animal(tmp_path, version):
 def test_what_cannot_be_understood_is_named(tmp_path, variables, message):
     np.savez(tmp_path / "lab.npz", **variables)
     with pytest.raises(neuro.InputError, match=rf"lab\.npz: .*{message}"):
-        read_binary(tmp_path / "lab.npz", Reading())
+        ranked(tmp_path / "lab.npz")
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.mat", "a.nwb"])
@@ -178,4 +200,4 @@ def test_what_cannot_be_understood_is_named(tmp_path, variables, message):
 def test_a_file_of_another_kind_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(neuro.InputError, match=f"{name} cannot be read as"):
-        read_binary(tmp_path / name, Reading())
+        ranked(tmp_path / name)

@@ -7,11 +7,15 @@ from hypothesis import strategies as st
 import neuro
 import sim
 import whisker
-from whisker.readers.animals import read_recordings
-from whisker.readers.responses import Reading
+from whisker.readers.animals import read_animals
+from whisker.readers.responses import RankingOptions
 
 WIDE = "stimulus,n1,n2,n3\nmug,1,2,4.5\nring,3,,1\nmug,2,2,0\n"
 MEANS = [[1.5, 2, 2.25], [3, np.nan, 1]]
+
+
+def read_recordings(path, how=None):
+    return read_animals(path, how).animals
 
 
 def read(folder, text, how=None):
@@ -55,9 +59,9 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, seed):
 
 
 def test_columns_that_are_not_taken_as_units_are_named(tmp_path):
-    how = Reading(label="shape")
+    how = RankingOptions({"label": "shape"})
     assert read(tmp_path, "shape,session,speed,u1,u2\na,1,5,1,2\nb,1,6,3,1\n", how)["lab"].values.shape == (2, 2)
-    assert "'session', 'speed' are not taken as units" in how.notes[0]
+    assert "'session', 'speed' are not taken as units" in read_animals(tmp_path, how).notes[0]
 
 
 def test_row_numbers_are_not_a_neuron(tmp_path):
@@ -85,27 +89,27 @@ def test_one_animal_in_two_spellings_is_refused(tmp_path):
 
 def test_rows_are_chosen_by_their_values(tmp_path):
     text = "stimulus,Outcome,n1,n2\nmug,Hit,1,2\nmug,miss,9,9\nring,hit,3,1\n"
-    assert read(tmp_path, text, Reading(where={"outcome": "hit"}))["lab"].means().tolist() == [[1, 2], [3, 1]]
+    assert read(tmp_path, text, RankingOptions(where={"outcome": "hit"}))["lab"].means().tolist() == [[1, 2], [3, 1]]
     for where, message in ({"outcome": "correct"}, "holds 'Hit', 'hit', 'miss'"), ({"day": 1}, "no column 'day'"):
         with pytest.raises(neuro.InputError, match=message):
-            read(tmp_path, text, Reading(where=where))
+            read(tmp_path, text, RankingOptions(where=where))
     np.savez(tmp_path / "a.npz", responses=[[7, 8]], stimulus=["ring"])
-    with pytest.raises(neuro.InputError, match="only tables and NWB"):
-        read_recordings(tmp_path / "a.npz", Reading(where={"outcome": "hit"}))
+    with pytest.raises(neuro.InputError, match="Its trials have no 'outcome'"):
+        read_recordings(tmp_path / "a.npz", RankingOptions(where={"outcome": "hit"}))
 
 
 def test_an_unnamed_first_column_is_not_guessed_at(tmp_path):
     text = ",1,2,3\n4,1,2,3\n5,4,5,6\n"
     with pytest.raises(neuro.InputError, match="rows=trials"):
         read(tmp_path, text)
-    by_trial, by_unit = (read(tmp_path, text, Reading(rows=rows))["lab"] for rows in ("trials", "units"))
+    by_trial, by_unit = (read(tmp_path, text, RankingOptions(rows=rows))["lab"] for rows in ("trials", "units"))
     assert (by_trial.stimuli, by_unit.stimuli) == (("4", "5"), ("1", "2", "3"))
     assert by_trial.means().tolist() == by_unit.means().T.tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_the_published_wall_tables_are_read_as_they_are(real_data):
     files = sorted(real_data.glob("neural/sofroniew2015_wall_distance/*/tuning.csv"))[:13]
-    animals = read_recordings(files, Reading(where={"label": "meanRate"}, rows="units"))
+    animals = read_recordings(files, RankingOptions(where={"label": "meanRate"}, rows="units"))
     assert sum(each.values.shape[1] for each in animals.values()) == 302
     for file, each in zip(files, animals.values(), strict=True):
         expected = pd.read_csv(file, index_col=0).query("label == 'meanRate'").drop(columns="label")

@@ -1,0 +1,104 @@
+"""Published files are read as they were saved, with options but no script, or are refused for their true cause."""
+
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.whisker.readers.uses import fitted, ranked
+from whisker.errors import InputError
+from whisker.readers.experiments import read_recording
+from whisker.readers.summary import describe_recording
+
+CLIPS = "nwb_as_found/sub-4_ses-4_ecephys+image.nwb"
+
+
+@pytest.fixture
+def recordings(real_data):
+    return real_data / "recordings"
+
+
+def test_macaque_bars(recordings):
+    experiments = read_recording(recordings / "macaque_v1_bars")
+    spikes = [42_044, 249_414, 17_697, 103_740, 230_670, 68_390, 13_716, 52_094, 25_684, 212_337]
+    blocks = [17, 20, 18, 20, 20, 20, 12, 20, 6, 18]
+    assert [each.counts[each.trial < long].sum() for each, long in zip(experiments, blocks, strict=True)] == spikes
+
+
+def test_grasshopper_receptor(recordings):
+    experiments = read_recording(recordings / "grasshopper_receptor", time_unit="us")
+    assert [each.counts.sum() for each in experiments] == [929, 868]
+
+
+def test_whisking_in_a_struct_array_timed_in_clock_ticks(recordings):
+    with pytest.raises(InputError, match=r"dataset\.intervals=whiskparams"):
+        fitted(recordings / "rat_vpm_whisking")
+    names = {"stimulus": "position", "frame_times": "whiskparams/samples", "covariates": ["phase"]}
+    experiment = fitted(recordings / "rat_vpm_whisking", intervals="whiskparams", names=names, time_unit="samples")
+    assert experiment.counts.sum() == 1394 and np.bincount(experiment.trial).tolist() == [10_008] * 4
+    assert experiment.frame_rate == pytest.approx(1000)
+
+
+def test_thalamus_under_deflections_in_nested_folders(recordings):
+    names = {"stimulus": "t", "counts": "y"}
+    experiments = read_recording(recordings / "rat_thalamus_deflection", names=names, frame_rate=1000)
+    assert len(experiments) == 24
+    assert sum(each.counts.sum() for each in experiments if each.name.startswith("Dir16/Neuron1/Stim2/")) == 7598
+
+
+def test_lgn_flicker(recordings):
+    path, frame = recordings / "lgn_flicker", {"frame_duration": "DTstim"}
+    experiment = fitted(path, names={"stimulus": "FFstim", "spike_times": "FFspks", **frame}, time_unit="s")
+    assert experiment.counts.shape == (14_391, 1) and experiment.counts.sum() == 2853
+    with pytest.raises(InputError, match="begins again 64 times"):
+        fitted(path, names={"stimulus": "FFstimR", "spike_times": "FFspksR", **frame}, time_unit="s")
+
+
+def test_retina_and_v4(recordings):
+    assert [each.counts.shape for each in read_recording(recordings / "salamander_retina")] == [(36_000, 24)] * 2
+    images = fitted(recordings / "macaque_v4_images", ignore=["*.zip", "*.npy"])
+    assert images.counts.shape == (4840, 50) and len(set(images.stimulus_id)) == 640
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("macaque_v4_images/images_210325.zip", {}, "files of images are not read"),
+        ("macaque_v4_images/responses_210325.npy", {}, "one bare array"),
+        ("retina_calcium/RGC_dendrite.h5", {"names": {"counts": "response"}}, "whole numbers of spikes"),
+        ("nwb_as_found/A8604-211122.nwb", {}, "It has no stimulus"),
+        (CLIPS, {}, r"external movie or image files 'NB_24\.mp4'"),
+    ],
+)
+def test_what_cannot_be_fitted_is_refused_for_its_true_cause(recordings, name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        fitted(recordings / name, **options)
+
+
+def test_human_units_are_ranked_by_their_own_table_of_clips(recordings):
+    responses = ranked(recordings / CLIPS, intervals="encoding_table", names={"label": "Clip_name"})
+    with h5py.File(recordings / CLIPS) as file:
+        trains = np.split(file["units/spike_times"][()], file["units/spike_times_index"][:-1])
+        onsets = file["intervals/encoding_table/start_time"][()]
+    expected = [[np.sum((train >= onset) & (train < onset + 1)) for train in trains] for onset in onsets]
+    assert responses.labels[0] == "NB_24.mp4" and responses.values.tolist() == expected
+
+
+def test_a_file_that_cannot_be_read_yet_is_described(recordings):
+    text = describe_recording(recordings / CLIPS)
+    assert "214,278 spikes. Neurons: 35 single" in text and "encoding_table: 90 rows of Clip_name" in text
+    assert "analysis.ranking.intervals=NAME" in text
+
+
+def test_a_recording_is_described_without_torch(tmp_path):
+    spikes = {"spike_times": [50, 150, 160, 250], "spike_units": [1, 2, 2, 3], "quality": ["good", "mua", "noise"]}
+    np.savez(tmp_path / "a.npz", stimulus=np.eye(5, 2), frame_rate=10, time_unit="ms", lfp=np.ones(9), **spikes)
+    program = (
+        "import sys; from whisker.readers.summary import describe_recording;"
+        "print(describe_recording(sys.argv[1])); assert not {'torch', 'pynapple', 'pynwb'} & set(sys.modules)"
+    )
+    text = subprocess.run([sys.executable, "-c", program, tmp_path / "a.npz"], capture_output=True, check=True).stdout
+    assert b"5 frames of size 2 at 10 Hz" in text and b"1 single, 1 multi-unit; 1 left out as noise" in text
+    assert b"Mean spikes/s: 2 to 4" in text and b"spike times in ms. Not used: 'lfp'." in text

@@ -1,0 +1,381 @@
+"""Finding the recordings in a file or folder. A file that could hold one is read or refused, and never passed over."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sim.tables import TABLE_SUFFIXES, ignore_list, top_rows
+from whisker.errors import InputError
+from whisker.readers.nwb_stimulus import linked_files
+from whisker.readers.options import ReadOptions
+from whisker.readers.phy import is_phy_folder, phy_files
+from whisker.readers.vocabulary import NAMES, is_among
+
+ARRAY_SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".nwb")
+SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
+_ARCHIVES = (".zip", ".gz", ".bz2", ".xz", ".7z", ".tar")
+UNREAD_SUFFIXES = (
+    *(".npy", ".pkl", ".pickle", ".p", ".joblib", ".pt", ".pth", ".parquet", ".feather", ".arrow", ".rds", ".rdata"),
+    *(".rda", ".xls", ".xlsb", ".ods", ".numbers", ".nix", ".nex", ".nex5", ".plx", ".pl2", ".nev", ".smr", ".smrx"),
+    *(".kwik", ".nc", ".hdf", ".jld2", ".sav", ".dta", ".sqlite", ".db", ".zarr", *_ARCHIVES),
+)
+"""Formats in which labs keep spikes or responses, and which are not read. Films and raw voltages are not among them."""
+MAX_FILES = 100_000
+RUST_FILE = re.compile(r"(.+)\.p\d+_(stc|repeats)\.mat")
+
+_STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
+_SPIKES = re.compile("spike_times|spikes", re.IGNORECASE)
+_TRIALS = re.compile("trials", re.IGNORECASE)
+_OUR_OWN = ("manifest.json", "metrics.json", "report.html", "run.json", "multirun.yaml")
+"""A folder with one of these is a dataset, a run or a report."""
+
+
+@dataclass(frozen=True)
+class RecordingFiles(Sequence[Path]):
+    """The files of one recording. As a sequence, it gives every file whose content is read.
+
+    Attributes
+    ----------
+    name
+        During a search, it is set only for a recording that is called after its Phy folder, and not after ``main``.
+    main
+        The file with the stimulus in a fit to one, and else that with the spikes.
+    spikes, trials
+        A file or a Phy folder, and a table with a row for each trial.
+    linked
+        Further files that the main one brings with it.
+    beside
+        The names of other things in the user's folder, which hold no recording or were ignored.
+    """
+
+    name: str
+    main: Path
+    spikes: Path
+    trials: Path | None = None
+    linked: tuple[Path, ...] = ()
+    beside: tuple[str, ...] = ()
+
+    def _files(self) -> list[Path]:
+        paths = dict.fromkeys(filter(None, (self.main, self.spikes, self.trials, *self.linked)))
+        return [file for path in paths for file in (phy_files(path) if path.is_dir() else [path])]
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._files()[place]
+
+    def __len__(self) -> int:
+        return len(self._files())
+
+
+def find_recordings(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    *,
+    with_stimulus: bool = False,
+    spikes: Path | None = None,
+    exclude: Sequence[str] = (),
+    mixed_depths: bool = False,
+) -> list[RecordingFiles]:
+    """The recordings in some files and folders.
+
+    Parameters
+    ----------
+    with_stimulus
+        Whether each recording needs a stimulus. If not, it may have a table of trials beside it.
+    spikes
+        The file or Phy folder with the spikes, if ``paths`` is one file with a stimulus.
+    exclude
+        Patterns of file names to leave out. Unlike those of ``options.ignore``, each must match a file.
+    mixed_depths
+        Whether a folder may have recordings both in itself and in the folders under it.
+    """
+    for path in filter(None, (*paths, spikes)):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    search = _Search(options, with_stimulus, exclude, mixed_depths)
+    if spikes is not None:
+        if not paths[0].is_file():
+            raise InputError(f"dataset.spikes= goes with a single file of frames, which {paths[0]} is not.")
+        main = _checked_kind(paths[0], is_stimulus=True)
+        found = [RecordingFiles("", main, _checked_kind(spikes), linked=_linked(main))]
+    else:
+        found = [recording for path in paths for recording in search.recordings(path)]
+    table = trials_file(options)
+    if table is not None:
+        if with_stimulus or len(found) > 1:
+            raise InputError(
+                f"{options.PREFIX}intervals= may name a file only for the trials of a single session. Give each "
+                "session its own: trials.csv in its Phy folder, or day1_trials.csv beside day1_spikes.csv. In a fit to "
+                "a stimulus, number the frames in a column 'trial'."
+            )
+        found = [replace(found[0], trials=table)]
+    return _named(list({recording.main.absolute(): recording for recording in found}.values()))
+
+
+def trials_file(options: ReadOptions) -> Path | None:
+    """The table of trials, if the option ``intervals`` names a file and not a table in an NWB file."""
+    given = ignore_list(options.intervals)
+    if len(given) != 1 or Path(given[0]).suffix.lower() not in SUFFIXES:
+        return None
+    path = Path(given[0]).expanduser()
+    if not path.is_file():
+        raise InputError(f"{options.PREFIX}intervals={path} does not exist.")
+    return path
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
+
+
+class _Search:
+    """A search for recordings, which puts together the files that belong to one by their names."""
+
+    def __init__(self, options: ReadOptions, with_stimulus: bool, exclude: Sequence[str], mixed_depths: bool) -> None:
+        self.options, self.with_stimulus = options, with_stimulus
+        self.exclude, self.mixed_depths = exclude, mixed_depths
+        self._by_stem = cache(_by_stem)
+
+    def recordings(self, path: Path) -> list[RecordingFiles]:
+        if path.is_dir() and not is_phy_folder(path) and not _is_zarr(path):
+            return self._in_folder(path)
+        recording = self._with_partners(_checked_kind(path, self.with_stimulus and _is_stimulus_array(path)))
+        if recording is None:
+            raise InputError(_lacks_partner(path))
+        return [recording]
+
+    def _in_folder(self, folder: Path) -> list[RecordingFiles]:
+        names = {path: path.relative_to(folder).as_posix() for path in _walk(folder, self.options)}
+        for pattern in self.exclude:
+            if not any(fnmatch(path.name, pattern) or fnmatch(name, pattern) for path, name in names.items()):
+                raise InputError(f"dataset.exclude has {pattern!r}, which matches no recording in {folder}.")
+        wanted = {path: name for path, name in names.items() if not self._is_left_out(path, name)}
+        readable = {path for path in wanted if _is_readable(path) and not _is_prose(path)}
+        mains = [path for path in wanted if path in readable or (self.with_stimulus and _is_stimulus_array(path))]
+        found = list(filter(None, map(self._with_partners, mains)))
+
+        # What goes with another file is no recording of its own, even if that file is left out.
+        owners = [*(each.main for each in found), *(path for path in names if path not in wanted)]
+        partners = {file.resolve() for path in owners for file in self._partners(path)}
+        partners |= {file.resolve() for each in found for file in (each.trials, *each.linked) if file}
+        partners |= {each.main.resolve() for each in found if each.name}
+        found = [each for each in found if each.name or each.main.resolve() not in partners]
+        found = self._at_one_depth(folder, found)
+
+        used = {path for each in found for path in (each.main, each.spikes, each.trials, *each.linked)}
+        for path, name in wanted.items():
+            if path in used or path.resolve() in partners:
+                continue
+            if path in readable:
+                self.options.refuse(name, _lacks_partner(path))
+            elif _is_zarr(path) or path.suffix.lower() in UNREAD_SUFFIXES:
+                self.options.refuse(name, _unread(path))
+        if not found:
+            raise InputError(f"{folder} holds no recording. They are read from Phy folders and {', '.join(SUFFIXES)}.")
+        found.sort(key=lambda each: self.with_stimulus and is_table(each.main))
+        beside = tuple(name for path, name in names.items() if path not in used)
+        return [replace(found[0], beside=beside), *found[1:]]
+
+    def _is_left_out(self, path: Path, name: str) -> bool:
+        is_excluded = any(fnmatch(path.name, pattern) or fnmatch(name, pattern) for pattern in self.exclude)
+        return is_excluded or self.options.hides(path.name) or self.options.hides(name)
+
+    def _at_one_depth(self, folder: Path, found: list[RecordingFiles]) -> list[RecordingFiles]:
+        """A folder under the recordings may hold more of them, or old copies."""
+        top = [each for each in found if folder in (each.main.parent, each.spikes.parent)]
+        if self.mixed_depths or not top:
+            return found
+        below = {each.spikes.relative_to(folder).parts[0] for each in found}
+        for name in sorted(below - {each.spikes.name for each in top}):
+            problem = f"{folder} holds recordings, and so does its folder {name}. To read those too, move them up."
+            self.options.refuse(name, problem, "To leave them out")
+        return top
+
+    def _partners(self, main: Path) -> list[Path]:
+        """The files that go with one by their names, whether or not this use needs them."""
+        if self.with_stimulus:
+            return [*self._renamed(main, _STIMULUS, "spikes", "spike_times"), *_rust_repeats(main)]
+        frames = self._in_or_beside(main, _STIMULUS) if main.is_dir() else []
+        return [*frames, *self._renamed(main, _SPIKES, "stimulus", "stim")]
+
+    def _with_partners(self, main: Path) -> RecordingFiles | None:
+        """The recording of which this is the main file. None if it lacks a part."""
+        if not self.with_stimulus:
+            return RecordingFiles("", main, main, self._trials(main), _linked(main))
+        if main.is_dir():
+            frames = self._in_or_beside(main, _STIMULUS)
+            return RecordingFiles(main.name or ".", frames[0], main, self._trials(main)) if len(frames) == 1 else None
+        spikes = self._renamed(main, _STIMULUS, "spikes", "spike_times")
+        if len(spikes) == 1:
+            return RecordingFiles("", main, spikes[0], self._trials(spikes[0]), _linked(main))
+        if main.suffix.lower() not in ARRAY_SUFFIXES or spikes:
+            return None
+        return RecordingFiles("", main, main, linked=_linked(main))
+
+    def _trials(self, spikes: Path) -> Path | None:
+        """The table that gives the times of the trials of some spikes."""
+        files = self._renamed(spikes, _SPIKES, "trials") or (
+            self._in_or_beside(spikes, _TRIALS) if spikes.is_dir() else []
+        )
+        files = [file for file in files if _is_readable(file) and _gives_onsets(file, self.options)]
+        if len(files) > 1:
+            raise InputError(f"Both {files[0]} and {files[1]} could hold the trials of {spikes}. Ignore one of them.")
+        return files[0] if files else None
+
+    def _renamed(self, path: Path, word: re.Pattern[str], *others: str) -> list[Path]:
+        """Its neighbours with another word for this one, as ``cell1_spikes.txt`` is for ``cell1_stimulus.csv``."""
+        stem = _stem(path)
+        stems = {word.sub(other, stem).lower() for other in others} - {stem.lower()}
+        files = (file for each in stems for file in self._by_stem(path.parent).get(each, ()))
+        return sorted(file for file in files if _is_readable(file) and not self.options.hides(file.name))
+
+    def _in_or_beside(self, phy: Path, word: re.Pattern[str]) -> list[Path]:
+        """The files in a Phy folder that have a word in their names.
+
+        If there are none, and it has no other Phy folder beside it, they are its neighbours with that word as a name.
+        """
+        inside = [file for stem, own in self._by_stem(phy).items() if word.search(stem) for file in own]
+        neighbours = self._by_stem(phy.parent) if not inside and phy.name else {}
+        beside = [file for stem, own in neighbours.items() if word.fullmatch(stem) for file in own]
+        if beside and sum(is_phy_folder(file) for own in neighbours.values() for file in own) > 1:
+            beside = []
+        files = (file for file in inside or beside if file.suffix.lower() in (*SUFFIXES, ".npy"))
+        return sorted(file for file in files if not self.options.hides(file.name))
+
+
+def _by_stem(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in folder.iterdir():
+        if path.name[0] not in ".~":
+            stem = path.stem if path.suffix.lower() in (*SUFFIXES, ".npy") else path.name
+            found.setdefault(stem.lower(), []).append(path)
+    return found
+
+
+def _gives_onsets(path: Path, options: ReadOptions) -> bool:
+    """Whether a file could give the trials' times. The table from which trials were simulated lists meshes instead."""
+    if not is_table(path):
+        return True
+    cells = [cell for row in top_rows(path, ignore=options.ignore, option=f"{options.PREFIX}ignore") for cell in row]
+    onsets = options.named("onset") or NAMES["onset"]
+    return any(is_among(cell, onsets, timed=True) for cell in cells) and not any(
+        is_among(cell, ["mesh"]) for cell in cells
+    )
+
+
+def _lacks_partner(path: Path) -> str:
+    if path.is_dir():
+        return (
+            f"{path} is a Phy folder, which holds only spikes. Give the stimulus's file as dataset.path and this "
+            "folder as dataset.spikes, or put one file with 'stimulus' in its name into it."
+        )
+    return (
+        f"{path} is not a whole recording. A stimulus needs one list of spike times: name it with dataset.spikes=FILE, "
+        "or call the two like day1_stimulus.csv and day1_spikes.csv."
+    )
+
+
+def _walk(folder: Path, options: ReadOptions) -> list[Path]:
+    """Its files, Phy folders, Zarr stores and ignored folders, at any depth.
+
+    Hidden files are left out, such as the copies that editors keep, and so are Vibrissa's own results.
+    """
+    seen = {folder.resolve()}
+
+    def under(parent: Path) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if path.name[0] in ".~" or path.name == "__MACOSX":
+                continue
+            is_ignored = options.hides(path.name) or options.hides(path.relative_to(folder).as_posix())
+            if not path.is_dir() or is_ignored or is_phy_folder(path) or _is_zarr(path):
+                yield path
+            elif path.resolve() not in seen and not any((path / name).exists() for name in _OUR_OWN):
+                seen.add(path.resolve())
+                yield from under(path)
+
+    found = []
+    try:
+        for path in under(folder):
+            found.append(path)
+            if len(found) > MAX_FILES:
+                raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files. Name a folder in it.")
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    return found
+
+
+def _is_readable(path: Path) -> bool:
+    return is_phy_folder(path) if path.is_dir() else path.suffix.lower() in SUFFIXES
+
+
+def _is_stimulus_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy" and bool(_STIMULUS.search(path.stem))
+
+
+def _is_prose(path: Path) -> bool:
+    """Whether a .txt file is a README or the like. A table ends in rows that are largely digits."""
+    if path.suffix.lower() != ".txt" or _STIMULUS.search(path.stem) or _SPIKES.search(path.stem):
+        return False
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2048, 0))
+        characters = re.sub(rb"[\s\0]", b"", file.read())
+    return len(re.findall(rb"\d", characters)) <= len(characters) / 5 or path.stem.lower() == "readme"
+
+
+def _is_zarr(path: Path) -> bool:
+    return path.is_dir() and any((path / name).exists() for name in (".zgroup", ".zattrs", "zarr.json"))
+
+
+def _unread(path: Path) -> str:
+    if _is_zarr(path):
+        return f"{path} is a Zarr store, and only NWB files in HDF5 are read. Export it to HDF5 with hdmf-zarr."
+    if path.suffix.lower() == ".npy":
+        return (
+            f"{path} is one bare array, which does not say what it holds. Save it with np.savez, under a name such as "
+            "counts or responses, together with its stimulus. If it is the stimulus, give dataset.spikes=FILE."
+        )
+    if path.suffix.lower() in _ARCHIVES:
+        return f"{path} is a compressed archive. Unpack it if it holds recordings; files of images are not read."
+    return f"{path} is of an unknown kind. Recordings are read from Phy folders and {', '.join(SUFFIXES)} files."
+
+
+def _checked_kind(path: Path, is_stimulus: bool = False) -> Path:
+    if _is_readable(path) or (is_stimulus and path.suffix.lower() == ".npy"):
+        return path
+    if path.is_dir() and not _is_zarr(path):
+        raise InputError(f"{path} is a folder, but not one of Kilosort or Phy: it has no spike_times.npy.")
+    raise InputError(_unread(path))
+
+
+def _stem(path: Path) -> str:
+    return path.name if path.is_dir() else path.stem
+
+
+def _rust_repeats(path: Path) -> list[Path]:
+    match = RUST_FILE.fullmatch(path.name)
+    return sorted(path.parent.glob(f"{glob.escape(match[1])}.p*_repeats.mat")) if match and match[2] == "stc" else []
+
+
+def _linked(path: Path) -> tuple[Path, ...]:
+    """An NWB file's linked frames, or the repeats beside ``CELL.pNN_stc.mat``."""
+    return tuple(linked_files(path) if path.suffix.lower() == ".nwb" else _rust_repeats(path))
+
+
+def _named(found: list[RecordingFiles]) -> list[RecordingFiles]:
+    """Each is named by its path from the folder that holds them all, without the suffix."""
+    paths = [Path(os.path.abspath(each.spikes if each.name else each.main)) for each in found]  # noqa: PTH100
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    named: dict[str, RecordingFiles] = {}
+    for each, path in zip(found, paths, strict=True):
+        name = (path.parent.relative_to(root) / _stem(path)).as_posix()
+        if name in named:
+            raise InputError(
+                f"{named[name].main} and {each.main.name} seem to be one recording in two formats. Name just one of "
+                "them, or ignore the other."
+            )
+        named[name] = replace(each, name=name)
+    return list(named.values())

@@ -1,0 +1,352 @@
+"""An experiment from a source: the stimulus frame by frame, and the spikes that are counted in each frame."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from neuro.errors import some
+from neuro.recordings.experiment import Experiment, numbered
+from neuro.recordings.spikes import EDGE, overlaps
+from sim.tables import ignore_list
+from whisker.errors import InputError
+from whisker.readers import clocks
+from whisker.readers.columns import Columns
+from whisker.readers.frame_clock import FrameClock
+from whisker.readers.frame_tables import gather_stimulus
+from whisker.readers.labels import Labels
+from whisker.readers.labs import read_lab_layout
+from whisker.readers.selection import Selection, columns_of_units, refuse_flags, select_units, unwanted_rows
+from whisker.readers.source import Source
+from whisker.readers.trials import invalid_times
+from whisker.readers.units import is_trial, neuron_names, read_spikes
+from whisker.readers.unused_frames import KnownOfFrames, refuse_unused_of_frames
+from whisker.readers.variables import ColumnView, Variables
+from whisker.readers.vocabulary import known_unit, unit_in_name
+
+
+def experiment_of(source: Source, repeats: Sequence[Variables] = ()) -> Experiment:
+    """The source's experiment. ``repeats`` are the files of frozen repeats that go with one in Rust's layout."""
+    variables = source.stimulus
+    assert variables is not None
+    structs = [name for name in variables if variables[name].members is not None and variables[name].size > 1]
+    chosen = [name for name in structs if name in ignore_list(source.options.intervals)]
+    if chosen:
+        return _of_struct_array(source, variables, chosen[0])
+    is_lab_layout = False
+    if isinstance(variables, Columns):
+        gather_stimulus(source, variables)
+    elif variables is source.spikes:
+        is_lab_layout = read_lab_layout(source, repeats)
+    if structs and not variables.has("stimulus"):
+        raise InputError(
+            f"{structs[0]!r} is an array of {variables[structs[0]].size} structs. If each is a trial of the same "
+            f"neurons, give dataset.intervals={structs[0]}, and name its fields with dataset.names.stimulus=NAME and "
+            f"so on. It has {variables.listed()}."
+        )
+    experiment = _FrameReader(source, variables).experiment(check_unused=not is_lab_layout)
+    refuse_flags(source)
+    return experiment.without_gaps()
+
+
+class _FrameReader:
+    """From a source's variables to an experiment. Time is their first axis or, if only that fits, their last."""
+
+    def __init__(self, source: Source, variables: Variables) -> None:
+        self.source, self.variables, self.options = source, variables, source.options
+        spikes = source.spikes
+        stimulus = variables.find("stimulus")
+        has_counts = not spikes.is_table and not self.options.named("spike_times")
+        self.counts = spikes.find("counts") if has_counts else None
+        if stimulus is None or not (self.counts or spikes is not variables or spikes.has("spike_times")):
+            if stimulus is not None and self.options.named("spike_times"):
+                spikes.find("spike_times")
+            raise InputError(
+                f"Its layout is unknown: it has {variables.listed()}. Say which is which, with "
+                "dataset.names.stimulus=NAME and either dataset.names.counts=NAME or dataset.names.spike_times=NAME. "
+                "If the spikes are in another file, give dataset.spikes=FILE."
+            )
+        self.times = variables.find("frame_times")
+        lengths = spikes[self.counts].shape if self.counts else variables[self.times].shape if self.times else ()
+        self.stimulus = _time_first(np.atleast_1d(variables.numbers(stimulus)), lengths)
+        self.frames = len(self.stimulus)
+
+    def experiment(self, check_unused: bool) -> Experiment:
+        source, variables, options = self.source, self.variables, self.options
+        trial, has_trials = self._trials()
+        clock, rate, trial = self._clock(trial)
+        trial = self._chosen_frames(trial, clock)
+        if self.times is not None and clock is not None:
+            trial = clock.trials(trial)
+        filters = variables.find("filters")
+        width = options.settle("bar_width_deg", variables.fact("bar_width_deg"))
+        axes = options.settle("spatial_axes", variables.fact("spatial_axes"))
+        grey = options.settle("grey", variables.fact("grey"))
+        eye = self._eye(width)
+        extras = {role: self._labels(role) for role in ("stimulus_id", "split")}
+        covariates = {name: self._by_frame(name, f"values of {name!r}") for name in self._covariates()}
+
+        counts, neurons, selection, total = self._read_counts() if self.counts else self._count_spikes(clock)
+        if filters is not None:
+            kept = self._by_frame(filters, "data filters")
+            if kept.shape[1] not in (1, total):
+                raise InputError(f"It has {total} neurons, but data filters for {kept.shape[1]}.")
+            counts = np.where((kept if kept.shape[1] == 1 else kept[:, selection.kept]) > 0, counts, np.float32(np.nan))
+        if check_unused:
+            known = KnownOfFrames(self.frames, total, has_trials, self.times is not None, None if self.counts else rate)
+            refuse_unused_of_frames(variables, known)
+        return Experiment(
+            stimulus=self.stimulus,
+            counts=counts,
+            frame_rate=rate,
+            name=source.name,
+            neurons=neurons,  # type: ignore[arg-type]
+            trial=trial,
+            multi=selection.multi,
+            spatial_axes=None if axes is None else int(axes),
+            grey=grey,
+            bar_width_deg=width,
+            eye=eye,
+            covariates=covariates,
+            stimulus_id=extras["stimulus_id"],
+            split=extras["split"],
+            notes=source.notes,
+        )
+
+    def _by_frame(self, name: str, what: str, variables: Variables | None = None) -> np.ndarray:
+        """``(frame, column)``."""
+        variables = variables or self.variables
+        shape = variables[name].shape or (1,)
+        if len(shape) > 2 or self.frames not in shape:
+            raise InputError(f"The stimulus has {self.frames:,} frames, but the {what} have the shape {shape}.")
+        values = np.atleast_1d(variables.numbers(name))
+        return values.reshape(self.frames, -1) if len(values) == self.frames else values.T
+
+    def _one_each(self, name: str, what: str) -> None:
+        if not self.variables[name].is_vector or self.variables[name].size != self.frames:
+            shape = self.variables[name].shape
+            raise InputError(f"The stimulus has {self.frames:,} frames, but the {what} have the shape {shape}.")
+
+    def _labels(self, role: str) -> np.ndarray | None:
+        name = self.variables.find(role, self.frames)
+        if name is None:
+            return None
+        self._one_each(name, f"values of {name!r}")
+        labels = self.variables.labels(name)
+        return np.array([label if is_trial(label) else "" for label in labels.names])[labels.codes]
+
+    def _covariates(self) -> list[str]:
+        names = [self.variables.resolve(name, "dataset.names.covariates") for name in self.options.named("covariates")]
+        self.variables.use(*names)
+        return names
+
+    def _trials(self) -> tuple[np.ndarray, bool]:
+        """Each frame's trial, and whether the file gives it. Ids of another length may be those of trials or spikes."""
+        variables = self.variables
+        names = variables.find_all("trial", None if self.options.named("trial") else self.frames)
+        if not names:
+            others = [variables[name].size for role in ("spike_times", "onset") for name in variables.candidates(role)]
+            names = [name for name in variables.candidates("trial") if variables[name].size not in others]
+        for name in names:
+            self._one_each(name, "trial numbers")
+        if not names:
+            return np.zeros(self.frames, int), False
+        labels = [variables.labels(name) for name in names]
+        inside = np.all([each.where(map(is_trial, each.names)) for each in labels], axis=0)
+        return np.where(inside, numbered(reduce(Labels.joined, labels).codes), -1), True
+
+    def _rate(self) -> float | None:
+        rate = self.variables.fact("frame_rate")
+        duration = self.variables.find("frame_duration")
+        if duration is not None:
+            seconds = clocks.read_times(self.source, self.variables, duration)
+            if seconds.size != 1 or not seconds.item() > 0:
+                raise InputError(f"{duration!r} must be one positive number, the duration of a frame.")
+            rate = 1 / seconds.item()
+        rate = self.options.settle("frame_rate", rate)
+        if rate is not None and not (isinstance(rate, int | float) and 0 < rate < np.inf):
+            raise InputError(f"The frame rate must be a positive number of hertz, not {rate!r}.")
+        return rate
+
+    def _clock(self, trial: np.ndarray) -> tuple[FrameClock | None, float | None, np.ndarray]:
+        """The clock and the frame rate, if they are known, and the trials cut where frames were lost."""
+        rate, clock = self._rate(), None
+        if self.times is not None:
+            self._one_each(self.times, "frame times")
+            clock = FrameClock(clocks.read_times(self.source, self.variables, self.times).ravel())
+            if rate is not None and abs(clock.rate / rate - 1) > 0.01:
+                raise InputError(
+                    f"Its frame times give {clock.rate:g} Hz, but the frame rate is stated as {rate:g} Hz."
+                )
+            rate = clock.rate
+        steps = self._counter_steps(trial, clock)
+        if clock is None and (steps != 1).any():
+            trial = np.where(trial < 0, -1, numbered(trial, np.cumsum(np.append(0, steps != 1))))
+            if (steps > 1).any():
+                lost = int(np.sum(steps[steps > 1] - 1))
+                self.source.notes.append(f"Its frame numbers skip {lost:,} frames, which are left out.")
+        if clock is None and rate is not None and self.frames > 1:
+            clock = FrameClock(np.append(0, np.cumsum(np.maximum(steps, 1))) / rate)
+            if not self.counts:
+                self.source.clock.append("frames evenly spaced from time 0")
+        return clock, rate, trial
+
+    def _counter_steps(self, trial: np.ndarray, clock: FrameClock | None) -> np.ndarray:
+        """By how much the file's frame numbers rise from each frame to the next. Without any, they rise by 1."""
+        name = self.variables.find("frame_numbers", self.frames)
+        ones = np.ones(self.frames - 1, np.int64)
+        if name is None:
+            return ones
+        self._one_each(name, "frame numbers")
+        numbers = self.variables.numbers(name, missing=False).ravel().astype(np.float64)
+        steps, problem = np.diff(numbers), None
+        if clock is not None:
+            is_regular = np.mean(steps == 1) > 0.8
+            if is_regular and ((steps > 1) & ~clock.paused[:-1] & (np.diff(trial) == 0)).any():
+                problem = "skips frames where the frame times do not. Correct the times"
+        elif not (np.abs(numbers) < 2**53).all() or (numbers % 1).any() or np.sum(steps != 1) > max(len(steps) / 5, 1):
+            problem = "does not count the frames one by one. If it says which image was shown, name it stimulus_id"
+        elif not self.counts and numbers[0] not in (0, 1):
+            problem = f"begins at {numbers[0]:g}, so it is not clear which frame was shown at time 0. Give frame times"
+        elif not self.counts and ((steps < 1) & (np.diff(trial) == 0)).any():
+            problem = "begins again, so it is not clear when the later frames were shown. Give frame times"
+        if problem:
+            self.options.refuse(name, f"{name!r} {problem}.")
+        return ones if problem or clock is not None else steps.astype(np.int64)
+
+    def _chosen_frames(self, trial: np.ndarray, clock: FrameClock | None) -> np.ndarray:
+        """The trials, without the frames that lie outside a table of trials, in invalid times, or are not asked for."""
+        source, table = self.source, self.source.trials
+        edges = [table.candidates(role)[:1] for role in ("start_time", "stop_time")] if table else [[], []]
+        edges[0] = edges[0] or (table.candidates("onset")[:1] if table else [])
+        has_table = table is not None and all(edges) and table[edges[1][0]].size != self.frames
+        invalid, before = invalid_times(source), trial >= 0
+        if clock is None and (has_table or len(invalid)):
+            raise InputError("It gives the times of trials, but not of frames. Give dataset.frame_rate= in Hz.")
+        if table is not None and has_table and clock is not None:
+            with table.reading():
+                trial = _within_trials(source, table, edges[0][0], edges[1][0], clock, trial)
+        elif self.options.where:
+            columns = ColumnView(self.frames).add(self.variables, self.variables.vectors(self.frames))
+            is_unwanted = np.any(list(unwanted_rows(columns, source, "frames").values()), axis=0)
+            trial = np.where(is_unwanted | (trial < 0), -1, numbered(trial, is_unwanted))
+        if clock is not None and len(invalid):
+            trial = np.where(overlaps(invalid, clock.onsets + EDGE, clock.offsets - EDGE), -1, trial)
+        left_out = np.sum(before & (trial < 0))
+        if left_out and (trial < 0).all():
+            raise InputError("No frame is left: all lie outside its trials or in invalid times, or are not asked for.")
+        if left_out:
+            source.notes.append(f"{left_out:,} frames lie outside its trials or in invalid times, and are left out.")
+        return trial
+
+    def _eye(self, bar_width_deg: float | None) -> np.ndarray | None:
+        """In bars or pixels."""
+        name = self.variables.find("eye") if self.options.eye else None
+        if name is None:
+            return None
+        spelled = self.variables.fact("eye_unit") or self.variables[name].unit
+        unit = self.options.settle("eye_unit", unit_in_name(name) or known_unit(spelled))
+        eye = self._by_frame(name, "eye positions")
+        if unit in ("bars", "pixels"):
+            return eye
+        if unit == "degrees" and bar_width_deg:
+            return eye / bar_width_deg
+        needed = "dataset.bar_width_deg=" if unit == "degrees" else "its unit, dataset.eye_unit=bars or degrees"
+        raise InputError(f"To use its eye position, give {needed}. To ignore it, give dataset.eye=false.")
+
+    def _read_counts(self) -> tuple[np.ndarray, list[str], Selection, int]:
+        source, spikes = self.source, self.source.spikes
+        with spikes.reading():
+            counts = self._by_frame(str(self.counts), "spike counts", spikes)
+            names = neuron_names(spikes)
+            if counts.shape == self.stimulus.shape[:2] and not names:
+                source.notes.append(
+                    f"It is read as {self.frames:,} frames and {counts.shape[1]:,} neurons. If the axes of the "
+                    "stimulus and the counts are trials and time instead, join the trials end to end and number them "
+                    "in 'trial'."
+                )
+            names = names or [str(number) for number in range(1, counts.shape[1] + 1)]
+            if len(names) != counts.shape[1]:
+                raise InputError(f"It has {counts.shape[1]} neurons, but {len(names)} names.")
+            selection = select_units(source, names, columns_of_units(source, names))
+        if len(selection.kept) < len(names):
+            counts = counts[:, selection.kept]
+        return counts.astype(np.float32, copy=False), [names[place] for place in selection.kept], selection, len(names)
+
+    def _count_spikes(self, clock: FrameClock | None) -> tuple[np.ndarray, list[str], Selection, int]:
+        source = self.source
+        for name in source.spikes.candidates("spike_times", usual=["spikes"]) if not source.spikes.is_table else ():
+            if self.frames in source.spikes[name].shape and not self.options.named("spike_times"):
+                raise InputError(
+                    f"{name!r} has a value for each frame, so it could hold counts or times. Say which, with "
+                    f"dataset.names.counts={name} or dataset.names.spike_times={name}."
+                )
+        spikes = read_spikes(source)
+        if clock is None:
+            raise InputError(
+                "It has spike times but no frame times. Name them with dataset.names.frame_times=NAME or, if the "
+                "frames are evenly spaced from time 0, give dataset.frame_rate= in Hz."
+            )
+        with source.spikes.reading():
+            units = spikes.units(source)
+        clocks.check_same_clock(source, units, clock.onsets[0], clock.offsets[-1], "stimulus")
+        return clock.count(units, source.notes), spikes.ids, spikes.selection, spikes.total
+
+
+def _time_first(stimulus: np.ndarray, lengths: tuple[int, ...]) -> np.ndarray:
+    if not stimulus.size:
+        raise InputError("What should be the stimulus is empty.")
+    if stimulus.shape[-1] > len(stimulus) and (stimulus.shape[-1] in lengths or len(stimulus) == 1):
+        stimulus = np.moveaxis(stimulus, -1, 0)
+    return stimulus.reshape(len(stimulus), *(size for size in stimulus.shape[1:] if size > 1))
+
+
+def _within_trials(
+    source: Source, table: Variables, start: str, stop: str, clock: FrameClock, trial: np.ndarray
+) -> np.ndarray:
+    """Each frame's trial, where a table gives the trials' times."""
+    table.use(start, stop)
+    starts, stops = (clocks.read_times(source, table, name).ravel() for name in (start, stop))
+    if len(starts) != len(stops):
+        raise InputError(f"It has {len(starts):,} values of {start!r}, but {len(stops):,} of {stop!r}.")
+    is_wanted = np.isfinite(starts) & np.isfinite(stops)
+    for is_unwanted in unwanted_rows(ColumnView(len(starts)).add(table, table.vectors(len(starts))), source).values():
+        is_wanted &= ~is_unwanted
+    rows = np.full(len(trial), -1)
+    for row in np.flatnonzero(is_wanted):
+        rows[slice(*np.searchsorted(clock.onsets, [starts[row] - EDGE, stops[row] - EDGE]))] = row
+    return np.where((rows < 0) | (trial < 0), -1, numbered(rows, trial))
+
+
+def _of_struct_array(source: Source, variables: Variables, struct: str) -> Experiment:
+    """Each element of the struct is a trial with a clock of its own."""
+    parts, notes = [], []
+    for number, members in enumerate(variables.members(struct).ravel("F"), 1):
+        record = replace(source.of_record(variables.record(struct, members)), multi=[], notes=[], left_out={})
+        record.options = record.spikes.options
+        parts.append(experiment_of(record))
+        source.absorb(record)
+        source.multi, source.left_out = record.multi, record.left_out
+        notes += [f"In {struct}({number}): {note}" for note in parts[-1].notes]
+    first = parts[0]
+    for number, part in enumerate(parts, 1):
+        same_rate = np.isclose(part.frame_rate or 0, first.frame_rate or 0, rtol=0.01)
+        if (
+            not same_rate
+            or list(part.neurons) != list(first.neurons)
+            or part.stimulus.shape[1:] != first.stimulus.shape[1:]
+        ):
+            raise InputError(
+                f"{struct}({number}) differs from {struct}(1) in its frame rate, its frames' shape or its neurons: "
+                f"{some(part.neurons)} and {some(first.neurons)}."
+            )
+    joined = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("stimulus", "counts", "trial", "eye", "stimulus_id", "split")
+        if getattr(first, name) is not None
+    }
+    elements = np.repeat(np.arange(len(parts)), [len(part.trial) for part in parts])
+    joined["trial"] = np.where(joined["trial"] < 0, -1, numbered(elements, joined["trial"]))
+    covariates = {name: np.concatenate([part.covariates[name] for part in parts]) for name in first.covariates}
+    return replace(first, **joined, covariates=covariates, notes=notes)  # type: ignore[arg-type]
