@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class TrialData(RecordingData):
     """Predict spike counts from whisker signals. The arguments are described in conf/dataset/trials.yaml.
 
     Every model gets raw signals, ``(segment, time, whisker, link, force|moment, axis)``, and scales them itself.
+    ``earlier_run`` is the folder of a run that is being resumed, which keeps its own neurons.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class TrialData(RecordingData):
         memory_mb: float = 1024,
         stream: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        earlier_run: str | Path | None = None,
         **reading: Any,
     ) -> None:
         if path is None or spikes is None:
@@ -85,16 +88,21 @@ class TrialData(RecordingData):
         how = checked(replace(ReadOptions(**reading), names=names, where=where))
         simulated = Manifest.read(str(path), stream, dict(storage_options or {}))
         trials, layout = trials_of(simulated), simulated.layout
-        recordings = find_recordings([Path(str(spikes)).expanduser()], how)
+        earlier = None if earlier_run is None else Path(earlier_run, DATASET)
+        lenient = replace(how, ignore=how.ignore or ["*"])
+        recordings = find_recordings([Path(str(spikes)).expanduser()], how if earlier is None else lenient)
         edges, counted = _bins(layout, cut.bin_samples, window)
         duration = layout.samples / layout.rate
         latency = number("dataset.latency", latency, 0, duration)
         trial_bins, summaries = TrialBins(edges, duration, latency), list[str]()
 
-        def pool() -> TrialPool:
-            sessions = [read_recorded(files, trials, trial_bins, how, match) for files in recordings]
+        def pool(reads_quality: bool = True) -> TrialPool:
+            """A run of a release that read no quality is resumed with every cluster, as a single unit."""
+            chosen = how if reads_quality else replace(lenient, keep_noise=True)
+            sessions = [read_recorded(files, trials, trial_bins, chosen, match) for files in recordings]
+            summaries[:] = [session.summary for session in sessions]
             for session in sessions:
-                summaries.append(session.summary)
+                session.multi[:] &= reads_quality
                 session.counts[:, ~counted] = np.nan
             return TrialPool(simulated, sessions, cut)
 
@@ -105,7 +113,9 @@ class TrialData(RecordingData):
         recipe |= {"onset": onset, "where": where, "window": window and list(window), "latency": latency}
         recipe |= _given(reading)
         folder = None if shards is None else Path(str(shards)).expanduser().absolute()
-        manifest = kept_shards(Path(str(spikes)).stem, recipe, pool, folder)
+        manifest = kept_shards(
+            Path(str(spikes)).stem, recipe, pool, folder, earlier, lambda _: [pool, partial(pool, False)]
+        )
         write_summaries(Path(manifest.store.location), summaries)
         self._summaries = read_summaries(manifest.store.location)
         for summary in self._summaries:
