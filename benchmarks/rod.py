@@ -1,16 +1,28 @@
-"""The rod engine alone: its error against finer steps, and what concavity and triangles cost it."""
+"""The rod engine alone: its error against finer steps, and the cost of concavity, triangles and advancing."""
 
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from trimesh.remesh import subdivide
 
-from benchmarks.scenes import FORCE, MECHANICS, MOMENT, Scene, amplitudes, correlations, run_scenes, sample_scenes
-from sim import Mesh, RodEngine
+from benchmarks.scenes import (
+    FORCE,
+    MECHANICS,
+    MOMENT,
+    PROTOCOL,
+    Scene,
+    amplitudes,
+    correlations,
+    run_scenes,
+    sample_scenes,
+)
+from sim import Mesh, RodEngine, SimulationError, Trace
 
 
 def divided(scene: Scene, triangles: int) -> Scene:
@@ -22,6 +34,36 @@ def divided(scene: Scene, triangles: int) -> Scene:
         chosen = np.argsort(-longest)[: min((triangles - len(faces)) // 3 + 1, (longest > longest.max() / 2).sum())]
         vertices, faces = subdivide(vertices, faces, face_index=chosen)
     return replace(scene, mesh=Mesh(vertices, faces))
+
+
+def sample_at_a_time(scenes: Sequence[Scene]) -> str:
+    """How a loop that advances one sample a call compares with `run`, in its signals and in CPU time."""
+    engine, samples = RodEngine(), PROTOCOL.samples
+    seconds, differences = np.zeros(3), []
+    for scene in scenes:
+        body = engine.prepare(scene.mesh)
+        for motion in scene.motions:
+            edges = np.linspace(0, motion.duration, samples + 1).tolist()
+            clock = [time.process_time()]
+            try:
+                whole = engine.run(body, MECHANICS, motion, samples)
+            except SimulationError:
+                continue
+            clock.append(time.process_time())
+            stretches = [motion.between(start, stop) for start, stop in pairwise(edges)]
+            clock.append(time.process_time())
+            state = engine.start(body, MECHANICS, motion)
+            traces = [engine.advance(state, stretch, 1) for stretch in stretches]
+            clock.append(time.process_time())
+            seconds += np.diff(clock)
+            differences.append(np.abs(Trace.join(traces).signals - whole.signals).max())
+    running, cutting, advancing = seconds
+    extra = 1e6 * (advancing - running) / len(differences) / samples
+    return (
+        f"A sample at a time, {differences.count(0)} of {len(differences)} sweeps are exactly those of run. That costs "
+        f"{advancing / running:.2f} times as much ({extra:.0f} µs more a call), or "
+        f"{(advancing + cutting) / running:.2f} times with cutting the motion."
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -48,6 +90,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             amplitude = np.median(amplitudes(loads, reference, kind))
             cells += [f"{np.median(r):.3f}", f"below {np.quantile(r, 0.1):.3f}", f"{amplitude:.3f}"]
         print(f"| {' | '.join(cells)} |")
+
+    print(f"\n{sample_at_a_time(scenes)}")
 
     raw, convex = (run_scenes(engine, mechanics, some)[1] for some in (scenes, hulls))
     print(f"\nRaw meshes cost {raw / convex:.2f} times what their hulls do ({1e3 * convex:.1f} ms a sweep).")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,40 @@ MAX_STEPS = 10**8
 MAX_JUMP = 1e-6
 """How far a motion may begin from where the last one ended, in mm and in each number of a quaternion."""
 
+ROUNDING = 1e-9
+"""A motion that is this close to the plan is taken to be the plan: in mm, in a quaternion, and as a share of time."""
+
 Body = TypeVar("Body")
+
+
+class Span(NamedTuple):
+    """The samples that an engine is to simulate, and the motion in which they lie. Samples count from time 0.
+
+    Contacts amplify rounding errors. So for as long as the stretches follow the plan, the motion here is the plan
+    itself, and the engine does the very same arithmetic as in `Engine.run`.
+
+    Attributes
+    ----------
+    motion, motion_samples
+        The key poses, and the samples from the first key to the last.
+    samples
+        Those of them that are to be simulated now.
+    """
+
+    motion: Motion
+    motion_samples: range
+    samples: range
+
+    @classmethod
+    def of(cls, motion: Motion, samples: int, first: int = 0) -> Span:
+        """All of a motion."""
+        numbers = range(first, first + samples)
+        return cls(motion, numbers, numbers)
+
+    @property
+    def interval(self) -> float:
+        """The length of a sample, in s."""
+        return self.motion.duration / len(self.motion_samples)
 
 
 class State:
@@ -38,7 +71,7 @@ class State:
     engine, body, mechanics
         What it was started with.
     plan
-        The ``poses`` that it was started with, whose speeds decide the steps.
+        A copy of the ``poses`` that it was started with, whose speeds decide the steps.
     time
         The simulated time so far, in s.
     samples
@@ -72,7 +105,9 @@ class State:
         self.closed = False
         self._failure = ""
         self._still = np.array([STILL]).repeat(len(mechanics), axis=0)
-        self._history: list[Motion] = []
+        self._history: list[Motion] = []  # empty until the motion leaves the plan
+        self.span = Span.of(plan, 0)
+        """For engines: what the advance in progress is to simulate."""
         self._move_to(plan, key=0)
 
     def __repr__(self) -> str:
@@ -91,9 +126,41 @@ class State:
         self.closed = True
         self._history.clear()
 
-    def motion_through(self, motion: Motion) -> Motion:
-        """For engines: all the motion from time 0 to the end of this one, which is being advanced through."""
-        return Motion.join([*self._history, motion]) if self._history else motion
+    @property
+    def follows_plan(self) -> bool:
+        """Whether every motion so far has been the next stretch of the plan."""
+        return self.span.motion is self.plan
+
+    def span_from_start(self) -> Span:
+        """For engines: all the samples from time 0 to the end of the advance in progress."""
+        stop = self.span.samples.stop
+        if self.follows_plan:
+            return self.span._replace(samples=range(stop))
+        return Span.of(Motion.join(self._history), stop)
+
+    def _take(self, motion: Motion, samples: int) -> None:
+        """Make a motion the next `span`."""
+        if self.follows_plan:
+            planned = self._planned_span(motion, samples)
+            if planned is not None:
+                self.span = planned
+                return
+            if self.samples:
+                self._history.append(self.plan.between(0, self.samples * self.span.interval))
+        self._history.append(motion.copy())
+        self.span = Span.of(self._history[-1], samples, self.samples)
+
+    def _planned_span(self, motion: Motion, samples: int) -> Span | None:
+        """The plan's next samples, if the motion is that stretch of it."""
+        if motion is self.plan and not self.samples:
+            return Span.of(motion, samples)
+        total = len(self.span.motion_samples) or round(self.plan.duration / motion.duration * samples)
+        stop = self.samples + samples
+        if stop > total:
+            return None
+        span = Span(self.plan, range(total), range(self.samples, stop))
+        expected = self.plan.between(self.samples * span.interval, stop * span.interval)
+        return span if _is_same(motion, expected) else None
 
     def _follicles_at(self, motion: Motion, key: int) -> Floats:
         return self._still if motion.follicle_poses is None else motion.follicle_poses[key]
@@ -127,9 +194,9 @@ class State:
                 f"These samples would last {interval:.9g} s each, and the earlier ones lasted "
                 f"{self.time / self.samples:.9g} s. A state keeps one rate."
             )
-        if _jumps(self._object_pose, motion.object_poses[0]):
+        if _differ(self._object_pose, motion.object_poses[0], MAX_JUMP):
             raise InputError("The object cannot jump. Begin the motion's object_poses with state.object_pose.")
-        if _jumps(self._follicle_poses, self._follicles_at(motion, 0)):
+        if _differ(self._follicle_poses, self._follicles_at(motion, 0), MAX_JUMP):
             raise InputError("A follicle cannot jump. Begin the motion's follicle_poses with state.follicle_poses.")
 
 
@@ -193,15 +260,14 @@ class Engine(ABC, Generic[Body]):
             A motion whose first poses are where the object and the follicles start. The rest of it need not be
             followed. It tells the engine how fast things will move, and each whisker's steps are chosen for that as in
             `run`. So give the motion that you expect, or one as fast. A later motion that is faster gets finer steps.
+            For as long as it is followed, the signals are exactly those that `run` gives for it.
 
         Returns
         -------
         A `sim.State` at time 0, which has an example.
         """
-        if not isinstance(mechanics, Mechanics):
-            raise InputError(f"mechanics is a {type(mechanics).__name__}; give sim.measured_mechanics(array).")
-        _check_motion("poses", poses, mechanics)
-        return self._start(body, mechanics, poses)
+        _check_start(mechanics, "poses", poses)
+        return self._start(body, mechanics, poses.copy())
 
     def advance(self, state: State, motion: Motion, samples: int, shapes: bool = False, *, last: bool = False) -> Trace:
         """Continue a simulation through one more stretch of motion.
@@ -236,6 +302,7 @@ class Engine(ABC, Generic[Body]):
             raise InputError(f"state must come from the start of this engine, {self}.")
         state._check_continued_by(motion, samples)
         try:
+            state._take(motion, int(samples))
             trace = self._advance(state, motion, int(samples), shapes, last)
         except BaseException as error:  # also an interrupt: some whiskers have moved on, and others have not
             state._failure = str(error) or type(error).__name__
@@ -246,8 +313,6 @@ class Engine(ABC, Generic[Body]):
         state._move_to(motion, key=-1)
         if last:
             state.close()
-        else:
-            state._history.append(motion.copy())
         return trace
 
     def run(self, body: Body, mechanics: Mechanics, motion: Motion, samples: int, shapes: bool = False) -> Trace:
@@ -277,7 +342,8 @@ class Engine(ABC, Generic[Body]):
         SimulationError
             If a step cannot be solved.
         """
-        return self.advance(self.start(body, mechanics, motion), motion, samples, shapes, last=True)
+        _check_start(mechanics, "motion", motion)
+        return self.advance(self._start(body, mechanics, motion), motion, samples, shapes, last=True)
 
     def _start(self, body: Body, mechanics: Mechanics, poses: Motion) -> State:
         """This engine's kind of `State`, for arguments that `start` has checked."""
@@ -294,6 +360,12 @@ def check_step_count(steps: float) -> None:
         raise InputError(f"This simulation takes over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
 
 
+def _check_start(mechanics: Mechanics, name: str, motion: Motion) -> None:
+    if not isinstance(mechanics, Mechanics):
+        raise InputError(f"mechanics is a {type(mechanics).__name__}; give sim.measured_mechanics(array).")
+    _check_motion(name, motion, mechanics)
+
+
 def _check_motion(name: str, motion: Motion, mechanics: Mechanics) -> None:
     if not isinstance(motion, Motion):
         raise InputError(f"{name} is a {type(motion).__name__}; it must be a sim.Motion.")
@@ -301,10 +373,21 @@ def _check_motion(name: str, motion: Motion, mechanics: Mechanics) -> None:
         raise InputError(f"The motion moves {motion.follicle_poses.shape[1]} follicles, not {len(mechanics)}.")
 
 
-def _jumps(before: Floats, after: Floats) -> bool:
-    """Do some poses differ by more than rounding? A quaternion and its negative are the same rotation."""
-    if before.tobytes() == after.tobytes() or np.abs(after - before).max() <= MAX_JUMP:
+def _is_same(motion: Motion, other: Motion) -> bool:
+    """Do two motions have the same keys, to within rounding?"""
+    if len(motion.times) != len(other.times) or np.abs(motion.times - other.times).max() > ROUNDING * other.duration:
+        return False
+    if _differ(motion.object_poses, other.object_poses, ROUNDING):
+        return False
+    if motion.follicle_poses is None or other.follicle_poses is None:
+        return motion.follicle_poses is other.follicle_poses
+    return not _differ(motion.follicle_poses, other.follicle_poses, ROUNDING)
+
+
+def _differ(before: Floats, after: Floats, tolerance: float) -> bool:
+    """Do some poses differ by more than this? A quaternion and its negative are the same rotation."""
+    if before.tobytes() == after.tobytes() or np.abs(after - before).max() <= tolerance:
         return False
     negated = after * (1, 1, 1, -1, -1, -1, -1)
     gaps = np.minimum(np.abs(after - before).max(axis=-1), np.abs(negated - before).max(axis=-1))
-    return bool(gaps.max() > MAX_JUMP)
+    return bool(gaps.max() > tolerance)

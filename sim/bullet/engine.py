@@ -6,10 +6,10 @@ import weakref
 from dataclasses import dataclass
 
 from sim.bullet.pieces import Pieces, cached_pieces
-from sim.bullet.planning import Stretch
+from sim.bullet.planning import Stretch, Turning
 from sim.bullet.whisker import WhiskerRun
 from sim.bullet.world import MAX_LINKS, World
-from sim.engine import Engine, State, check_step_count
+from sim.engine import Engine, Span, State, check_step_count
 from sim.errors import InputError, SimulationError
 from sim.motion import Motion
 from sim.objects.mesh import Mesh
@@ -57,7 +57,7 @@ class BulletEngine(Engine[Pieces]):
 
     def _advance(self, state: BulletState, motion: Motion, samples: int, shapes: bool, last: bool) -> Trace:
         check_step_count(samples * self.refine)
-        stretch = state.stretch(motion, samples)
+        stretch = state.stretch(state.span)
         plan = None if state.samples else state.planned(stretch)
         trace = Trace.blank(state.mechanics, samples, shapes)
         for w in range(len(state.mechanics)):
@@ -86,6 +86,7 @@ class BulletState(State):
         super().__init__(engine, body, mechanics, plan)
         self.choices: dict[int, StepChoice] = {}
         self.runs: dict[int, WhiskerRun] = {}
+        self._plan_turning = Turning.of(plan, len(mechanics))
         self._worlds: list[World] = []
         self._free_worlds: list[World] = []
         self._close_worlds = weakref.finalize(self, _close_all, self._worlds)
@@ -95,25 +96,27 @@ class BulletState(State):
         self.runs.clear()
         self._close_worlds()
 
-    def stretch(self, motion: Motion, samples: int) -> Stretch:
-        return Stretch(self.body, self.mechanics, motion, samples)
+    def stretch(self, span: Span) -> Stretch:
+        turning = self._plan_turning if span.motion is self.plan else Turning.of(span.motion, len(self.mechanics))
+        return Stretch(self.body, self.mechanics, span, turning)
 
     def planned(self, first: Stretch) -> Stretch:
         """The plan, cut into samples that are about as long as those of the first stretch."""
-        if first.motion is self.plan:
+        samples = max(1, round(self.plan.duration / first.interval))
+        if self.follows_plan and first.samples == samples:
             return first
-        return self.stretch(self.plan, max(1, round(self.plan.duration / first.interval)))
+        return self.stretch(Span.of(self.plan, samples))
 
     def choose_steps(self, w: int, plan: Stretch, first: Stretch) -> None:
         """Choose a whisker's steps, for the plan and for the first stretch."""
         self.choices[w] = StepChoice(plan.steps_needed(w, first.interval), plan.moves(w))
-        if first is not plan:
+        if not self.follows_plan:
             self._outgrows(self.choices[w], w, first)
 
     def keep_going(self, w: int, stretch: Stretch, trace: Trace) -> bool:
         """Continue a whisker with the steps that it has. If that will not do, choose others and return False."""
         choice = self.choices[w]
-        if self._outgrows(choice, w, stretch):
+        if not self.follows_plan and self._outgrows(choice, w, stretch):
             return False
         try:
             self.runs[w].record(stretch.schedule(w, self._steps(choice)), trace, w)
@@ -139,7 +142,7 @@ class BulletState(State):
         choice, name, chain = self.choices[w], self.mechanics.names[w], self.mechanics.chains[w]
         whole, recorded = stretch, trace
         if self.samples:
-            whole = self.stretch(self.motion_through(stretch.motion), self.samples + stretch.samples)
+            whole = self.stretch(self.span_from_start())
             recorded = Trace.blank(self.mechanics, whole.samples, trace.nodes is not None)
         while True:
             self.remove(w)

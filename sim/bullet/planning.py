@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sim.bullet.pieces import Pieces
 from sim.bullet.trajectory import Trajectory
+from sim.engine import Span
 from sim.errors import InputError
 from sim.motion import STILL, Motion
 from sim.whiskers.array import Floats
@@ -39,14 +41,35 @@ class StepPlan:
     closing: Floats
 
 
-class Stretch:
-    """A motion that is cut into samples, from which each whisker's `StepPlan` is made."""
+class Turning(NamedTuple):
+    """Whether the object turns anywhere in a motion, and whether each follicle does."""
 
-    def __init__(self, body: Pieces, mechanics: Mechanics, motion: Motion, samples: int) -> None:
+    object: bool
+    follicles: list[bool]
+
+    @classmethod
+    def of(cls, motion: Motion, whiskers: int) -> Turning:
+        rotations = motion.object_poses[:, 3:]
+        object_turns = bool((rotations != rotations[0]).any())
+        if motion.follicle_poses is None:
+            return cls(object_turns, [False] * whiskers)
+        rotations = motion.follicle_poses[:, :, 3:]
+        return cls(object_turns, (rotations != rotations[0]).any(axis=(0, 2)).tolist())
+
+
+class Stretch:
+    """Some samples of a motion, from which each whisker's `StepPlan` is made."""
+
+    def __init__(self, body: Pieces, mechanics: Mechanics, span: Span, turning: Turning) -> None:
         self.mechanics = mechanics
-        self.motion = motion
-        self.samples = samples
-        self.interval = motion.duration / samples
+        self.motion = motion = span.motion
+        self.samples = len(span.samples)
+        self.interval = span.interval
+        self._turning = turning
+        self._motion_samples = len(span.motion_samples)
+        self._first = span.samples.start - span.motion_samples.start
+        before, after = motion.times.searchsorted(np.array([self._first, self._first + self.samples]) * self.interval)
+        self._keys = slice(max(before - 2, 0), after + 2)  # with a key to spare at each end, for rounding
         self._reach = body.size * motion.scale * math.sqrt(3) / 2
         self._centre = np.multiply(body.centre, motion.scale)
         self._object_paths: dict[int, tuple[Trajectory, Floats]] = {}
@@ -73,20 +96,33 @@ class Stretch:
         if steps > MAX_STEPS:
             raise InputError(f"This takes PyBullet over {MAX_STEPS:,} steps. Durations are in s and speeds in mm/s.")
         motion, nodes = self.motion, self.mechanics.chains[whisker].nodes
-        poses = (
-            np.array([STILL] * len(motion.times))
-            if motion.follicle_poses is None
-            else motion.follicle_poses[:, whisker]
-        )
-        follicle = Trajectory.through(motion.times, poses + np.append(nodes[0], np.zeros(4)), steps)
-        path, object_travel = self._object_path(steps)
+        times = motion.times[self._keys]
+        if motion.follicle_poses is None:
+            poses = np.array([STILL] * len(times))
+        else:
+            poses = motion.follicle_poses[self._keys, whisker]
+        poses = poses + np.append(nodes[0], np.zeros(4))
+        step, grid = self._grid(per_sample)
+        follicle = Trajectory.through(times, poses, grid, self._turning.follicles[whisker])
+        path, object_travel = self._object_path(grid)
         travel = object_travel + follicle.travel(np.linalg.norm(nodes - nodes[0], axis=1).max())
-        plan = StepPlan(motion.duration / steps, per_sample, path, follicle, np.append(0, np.cumsum(travel)))
+        plan = StepPlan(step, per_sample, path, follicle, np.append(0, np.cumsum(travel)))
         self._latest = whisker, plan
         return plan
 
-    def _object_path(self, steps: int) -> tuple[Trajectory, Floats]:
+    def _grid(self, per_sample: int) -> tuple[float, Floats]:
+        """The length of a step, and the motion's own times at which the steps begin and end."""
+        step = self.motion.duration / (per_sample * self._motion_samples)
+        stop = self._first + self.samples
+        grid = np.arange(self._first * per_sample, stop * per_sample + 1, dtype=np.float64) * step
+        if stop == self._motion_samples:
+            grid[-1] = self.motion.duration
+        return step, grid
+
+    def _object_path(self, grid: Floats) -> tuple[Trajectory, Floats]:
+        steps = len(grid) - 1
         if steps not in self._object_paths:
-            path = Trajectory.through(self.motion.times, self.motion.object_poses, steps, self._centre)
+            times, poses = self.motion.times[self._keys], self.motion.object_poses[self._keys]
+            path = Trajectory.through(times, poses, grid, self._turning.object, self._centre)
             self._object_paths[steps] = path, path.travel(self._reach)
         return self._object_paths[steps]

@@ -30,11 +30,13 @@ class Trajectory:
     turns: Floats
 
     @classmethod
-    def through(cls, times: Floats, poses: Floats, steps: int, point: ArrayLike = (0, 0, 0)) -> Trajectory:
-        """The path of a ``point`` fixed in a body that passes through ``(key, 7)`` poses."""
-        grid = np.linspace(0, times[-1], steps + 1)
+    def through(
+        cls, times: Floats, poses: Floats, grid: Floats, turning: bool, point: ArrayLike = (0, 0, 0)
+    ) -> Trajectory:
+        """The path at the times ``grid`` of a ``point`` in a body that has ``(key, 7)`` poses, ``turning`` or not."""
+        steps = len(grid) - 1
         positions = np.stack([np.interp(grid, times, axis) for axis in poses[:, :3].T], axis=1)
-        if (poses[:, 3:] == poses[0, 3:]).all():
+        if not turning:
             quaternions, turns = np.broadcast_to(poses[0, 3:], (steps + 1, 4)), np.broadcast_to(0.0, (steps, 3))
             if np.any(point):
                 positions += Rotation.from_quat(poses[0, 3:]).apply(point)

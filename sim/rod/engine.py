@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.engine import Engine, State, check_step_count
+from sim.engine import Engine, Span, State, check_step_count
 from sim.errors import InputError, OverlapError, SimulationError
 from sim.motion import Motion
 from sim.objects.mesh import Mesh
@@ -69,22 +69,22 @@ class RodEngine(Engine[Tree]):
         return RodState(self, body, mechanics, poses)
 
     def _advance(self, state: RodState, motion: Motion, samples: int, shapes: bool, last: bool) -> Trace:
-        state.choose_steps(motion, samples)
+        state.choose_steps()
         if not state.samples:
             state.make_room(shared=last)
         trace = _resting_trace(state, samples, shapes)
         first, count = 0, len(state.mechanics)
         while first < count:
-            outcome, w, time = state.solve(motion, trace, first, count)
+            outcome, w, time = state.solve(state.span, trace, first, count)
             if outcome == SOLVED:
                 break
             name = state.mechanics.names[w]
             if outcome == HITS_FOLLICLE:
-                raise OverlapError.hits_follicle(name, state.time + time)
+                raise OverlapError.hits_follicle(name, time)
             if outcome == STARTS_THROUGH and not state.samples:
                 raise OverlapError.starts_through(name)
-            if not _retry(state, w, motion, trace):
-                raise SimulationError.unsolved(name, state.time + time)
+            if not _retry(state, w, trace):
+                raise SimulationError.unsolved(name, time)
             first = w + 1
         return trace
 
@@ -98,6 +98,7 @@ class RodState(State):
         self.scene = new_scene(plan.scale, engine.friction)
         self.progress = self.constants.progress_at_rest.view(np.uint8).copy().view(PROGRESS)  # bytes copy faster
         self.links = np.empty(0, LINK)
+        self.interval = 0.0
         self.most_steps = 0.0
         self._raise_top_speeds(plan, 0.0)
 
@@ -109,25 +110,29 @@ class RodState(State):
             self.links = np.empty(len(self.constants.links), LINK)
             self.progress["first_link"] = self.constants.starts[:-1]
 
-    def choose_steps(self, motion: Motion, samples: int) -> None:
+    def choose_steps(self) -> None:
         """Set each whisker's steps in a sample from its top speeds. They stay until a motion is faster than those."""
         is_first = not self.samples
-        is_plan = is_first and motion is self.plan
-        is_faster = not is_plan and self._raise_top_speeds(motion, _ROUNDING)
+        if is_first:
+            self.interval = self.span.interval
+        is_faster = not self.follows_plan and self._raise_top_speeds(self.span.motion, _ROUNDING)
         if is_first or is_faster:
             rates = np.maximum(self.progress["speed"] / MAX_TRAVEL, self.progress["spin"] / MAX_TURN)
-            counts = np.ceil(motion.duration / samples * np.maximum(rates, STEP_RATE) * (1 - 1e-9))
+            counts = np.ceil(self.interval * np.maximum(rates, STEP_RATE) * (1 - 1e-9))
             self.most_steps = self.engine.refine * float(counts.max())
             check_step_count(self.most_steps)
             self.progress["steps"] = counts
-        check_step_count(samples * self.most_steps)
+        check_step_count(len(self.span.samples) * self.most_steps)
 
-    def solve(self, motion: Motion, trace: Trace, first: int, stop: int) -> tuple[int, int, float]:
-        """Take a range of whiskers through a motion, as `run_whiskers` does."""
+    def solve(self, span: Span, trace: Trace, first: int, stop: int) -> tuple[int, int, float]:
+        """Take a range of whiskers through a span, as `run_whiskers` does."""
         whiskers = self.constants.links, self.constants.starts, self.progress, self.links
         shapes = _NO_SHAPES if trace.nodes is None else (trace.nodes, trace.contacts)
         out: Any = trace.signals, trace.touching, *shapes
-        return run_whiskers(self.body, self.scene, whiskers, _keys(motion), int(self.engine.refine), out, first, stop)
+        origin, pace = span.motion_samples.start * self.interval, span.interval / self.interval
+        timing = self.interval, span.samples.start, origin, pace
+        refine = int(self.engine.refine)
+        return run_whiskers(self.body, self.scene, whiskers, _keys(span.motion), timing, refine, out, first, stop)
 
     def start_over(self, w: int, finer: int) -> None:
         """Put a whisker back at time 0, with steps that are this many times finer than at first."""
@@ -136,19 +141,20 @@ class RodState(State):
         progress["follicle_safe_until"] = np.inf  # the object has already been seen to miss the follicle
 
     def _raise_top_speeds(self, motion: Motion, slack: float) -> bool:
-        return raise_top_speeds(_keys(motion), self.constants.bases, self.constants.lengths, self.progress, slack)
+        bases, lengths, now = self.constants.bases, self.constants.lengths, self.samples * self.interval
+        return raise_top_speeds(_keys(motion), bases, lengths, self.progress, slack, now)
 
 
-def _retry(state: RodState, w: int, motion: Motion, trace: Trace) -> bool:
+def _retry(state: RodState, w: int, trace: Trace) -> bool:
     """Simulate a whisker again from time 0, with finer steps each time. Returns whether that solved it."""
-    whole_motion = state.motion_through(motion)
-    follicle_safe_until = state.progress[w]["follicle_safe_until"] - motion.duration
+    span = state.span_from_start()
+    follicle_safe_until = state.progress[w]["follicle_safe_until"]
     for finer in RETRIES:
         if finer <= state.progress[w]["finer"]:
             continue
         state.start_over(w, finer)
-        whole = _resting_trace(state, state.samples + len(trace.signals), trace.nodes is not None)
-        if state.solve(whole_motion, whole, w, w + 1)[0] == SOLVED:
+        whole = _resting_trace(state, len(span.samples), trace.nodes is not None)
+        if state.solve(span, whole, w, w + 1)[0] == SOLVED:
             state.progress[w]["follicle_safe_until"] = follicle_safe_until
             trace.revise(w, whole)
             return True

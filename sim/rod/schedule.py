@@ -12,13 +12,19 @@ from sim.whiskers.array import Floats
 
 
 class Keys(NamedTuple):
-    """Key poses of the object and ``(key, whisker, 7)`` of the follicles, with no keys if this one stays still."""
+    """Key poses of the object and ``(key, whisker, 7)`` of the follicles, with no keys if this one stays still.
+
+    The keys' own times begin at the simulation's time ``origin``, and pass ``pace`` times as fast. That is 1 but for
+    the rounding of a stretch's duration.
+    """
 
     times: Floats
     body: Floats
     follicles: Floats
     whisker: int
     base: Vec
+    origin: float
+    pace: float
 
 
 @inline
@@ -46,6 +52,7 @@ def _blend(before: Floats, after: Floats, share: float) -> Pose:
 @inline
 def poses_at(keys: Keys, time: float) -> tuple[Pose, Pose]:
     """The object's pose in the head frame, and the follicle's in the object's frame."""
+    time = (time - keys.origin) * keys.pace
     low, high = 0, len(keys.times) - 1
     while high - low > 1:
         middle = (low + high) // 2
@@ -65,20 +72,21 @@ def _is_still(pose: Floats) -> bool:
 
 
 @inline
-def _forget_distances(progress: Progress) -> None:
+def _forget_distances(progress: Progress, now: float) -> None:
     """The times until which a whisker was safe no longer hold, now that it moves in a way that it did not before."""
-    progress.follicle_safe_until = 0.0
+    progress.follicle_safe_until = now
     if progress.mode != AWAKE:
         progress.mode = UNCHECKED
 
 
 @entry
 def raise_top_speeds(
-    motion: tuple[Floats, Floats, Floats], bases: Floats, lengths: Floats, progresses: Any, slack: float
+    motion: tuple[Floats, Floats, Floats], bases: Floats, lengths: Floats, progresses: Any, slack: float, now: float
 ) -> bool:
     """Raise each whisker's ``speed`` and ``spin`` to cover a motion, and note whether its follicle is ``driven``.
 
-    A speed is left alone if the motion passes it by no more than the share ``slack``. Returns whether any was raised.
+    The motion begins at the time ``now``. A speed is left alone if the motion passes it by no more than the share
+    ``slack``. Returns whether any was raised.
     """
     key_times, body, follicles = motion
     raised = False
@@ -92,11 +100,11 @@ def raise_top_speeds(
                 turn = 2 * _turn(follicles[key, w], follicles[key + 1, w])[1]
                 if not (progress.driven or (_is_still(follicles[key, w]) and _is_still(follicles[key + 1, w]))):
                     progress.driven = progress.disturbed = True
-                    _forget_distances(progress)
+                    _forget_distances(progress, now)
             travel = norm(sub(after, before)) + turn * lengths[w] + spin * (max(norm(before), norm(after)) + lengths[w])
             if travel * rate > progress.speed * (1 + slack):
                 progress.speed, raised = travel * rate, True
-                _forget_distances(progress)
+                _forget_distances(progress, now)
             if turn * rate > progress.spin * (1 + slack):
                 progress.spin, raised = turn * rate, True
     return raised

@@ -114,7 +114,10 @@ PROGRESS = np.dtype(
         ("driven", "?"),  # its follicle moves, so it never sleeps
         ("disturbed", "?"),  # it has been driven or touched since it woke
         ("follicle_safe_until", "f8"),  # the object cannot reach its follicle before this time
-        ("loads", "f8", (SENSED_LINKS, 2, 3)),  # at the end of the latest step
+        # At the end of the latest step.
+        ("loads", "f8", (SENSED_LINKS, 2, 3)),
+        ("object_shift", "f8", 3),
+        ("object_quat", "f8", 4),
     ],
     align=True,
 )

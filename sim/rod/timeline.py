@@ -1,7 +1,7 @@
 """A whisker through a stretch of motion: asleep until the object can reach it, stepped while it moves, and sampled.
 
-Times count from the start of the stretch. Nothing looks past its end, and all that the next stretch needs is left in
-the whisker's links and its `PROGRESS` record, so it makes no difference where a motion is cut.
+Times and steps count from the start of the simulation. Nothing looks past the end of the stretch, and all that the next
+one needs is left in the whisker's links and its `PROGRESS` record, so it makes no difference where a motion is cut.
 """
 
 from __future__ import annotations
@@ -26,9 +26,11 @@ from sim.rod.vectors import (
     compose,
     dot,
     get,
+    get_quat,
     inverse,
     plus,
     put,
+    put_quat,
     rotate,
     sub,
     transform,
@@ -45,9 +47,13 @@ _WAKE = 0.2  # a whisker wakes when its gap is under this share of a step's trav
 
 
 class StepClock(NamedTuple):
+    """A whisker's steps. The stretch begins with the sample ``first_sample``, and ends at the time ``end``."""
+
     step: float
     steps_per_sample: int
     strictness: float
+    first_sample: int
+    end: float
 
 
 class Output(NamedTuple):
@@ -60,9 +66,9 @@ class Output(NamedTuple):
 
 
 @inline
-def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, progress: Progress) -> float:
+def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, progress: Progress, end: float) -> float:
     """When the object runs into a follicle, or -1."""
-    while progress.follicle_safe_until <= keys.times[-1]:
+    while progress.follicle_safe_until <= end:
         base = poses_at(keys, progress.follicle_safe_until)[1][0]
         clearance = nearest_surface(tree, scene, base, base, 0.0, 2 * FOLLICLE_RADIUS, 0.0)[0]
         if clearance < FOLLICLE_RADIUS:
@@ -72,12 +78,14 @@ def _follicle_hit(tree: Tree, scene: Scene, keys: Keys, progress: Progress) -> f
 
 
 @inline
-def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, progress: Progress, time: float, step: float) -> float:
+def _sleep(
+    tree: Tree, scene: Scene, links: Links, keys: Keys, progress: Progress, time: float, clock: StepClock
+) -> float:
     """The earliest time at which the object may touch a whisker that rests from ``time`` on.
 
     Each link is safe for as long as the object needs to cover its clearance, and is looked at again when that is up.
     """
-    speed = progress.speed
+    speed, step = progress.speed, clock.step
     slowness = 1 / speed
     if progress.mode == DROWSY:
         for i in range(1, len(links)):
@@ -89,7 +97,7 @@ def _sleep(tree: Tree, scene: Scene, links: Links, keys: Keys, progress: Progres
             if links[i].safe_until <= soonest:
                 due, soonest = i, links[i].safe_until
         time, fixed = max(time, soonest), links[due].fixed
-        if time >= keys.times[-1]:
+        if time >= clock.end:
             return time
         base, turn = poses_at(keys, time)[1]
         end = add(base, rotate(turn, sub(get(fixed.home), keys.base)))
@@ -156,14 +164,16 @@ def _follow(
 ) -> tuple[int, float]:
     """Simulate one whisker. A sample is the mean of its loads by the trapezoid rule, which adds no delay."""
     w, loads, driven = keys.whisker, progress.loads[: len(links) - 1], progress.driven
-    steps, whole = len(out.signals) * clock.steps_per_sample, 1 << HALVINGS
-    k, halvings, disturbed = 0, progress.halvings, progress.disturbed
-    body, follicle = poses_at(keys, 0.0)
+    steps, whole = (clock.first_sample + len(out.signals)) * clock.steps_per_sample, 1 << HALVINGS
+    k, halvings, disturbed = clock.first_sample * clock.steps_per_sample, progress.halvings, progress.disturbed
+    body, follicle = poses_at(keys, k * clock.step)
+    if progress.mode == AWAKE:
+        body = get(progress.object_shift), get_quat(progress.object_quat)
     while k < steps:
         if progress.mode != AWAKE:
             if not driven:
-                time = _sleep(tree, scene, links, keys, progress, k * clock.step, clock.step)
-                k = steps if time >= keys.times[-1] else max(k, int(time / clock.step))
+                time = _sleep(tree, scene, links, keys, progress, k * clock.step, clock)
+                k = steps if time >= clock.end else max(k, int(time / clock.step))
                 if k == steps:
                     break
                 body, follicle = poses_at(keys, k * clock.step)
@@ -174,7 +184,7 @@ def _follow(
             disturbed = driven  # until it is disturbed, its loads are rounding errors and read zero
             loads[:] = 0.0
 
-        sample, done, touched = k // clock.steps_per_sample, 0, False
+        sample, done, touched = k // clock.steps_per_sample - clock.first_sample, 0, False
         while done < whole:
             part = whole >> halvings
             time = (k + (done + part) / whole) * clock.step
@@ -204,16 +214,9 @@ def _follow(
             for i in range(1, len(links)):  # it goes back to its resting shape, which is at most this far away
                 links[i].clearance -= QUIET_BEND * i * (links[i].fixed.arc + links[i].fixed.length)
     progress.halvings, progress.disturbed = halvings, disturbed
+    put(progress.object_shift, body[0])
+    put_quat(progress.object_quat, body[1])
     return SOLVED, 0.0
-
-
-@inline
-def _set_clock_back(links: Links, progress: Progress, duration: float) -> None:
-    """Count times from the start of the next stretch."""
-    progress.follicle_safe_until -= duration
-    if progress.mode == ASLEEP:
-        for i in range(1, len(links)):
-            links[i].safe_until -= duration
 
 
 @entry
@@ -222,6 +225,7 @@ def run_whiskers(
     scenes: Any,
     whiskers: tuple[Any, Any, Any, Links],
     motion: tuple[Floats, Floats, Floats],
+    timing: tuple[float, int, float, float],
     refine: int,
     out: tuple[Any, Any, Floats, Floats],
     first: int,
@@ -235,6 +239,8 @@ def run_whiskers(
         Every whisker's constants end to end, where each whisker's begin, their `PROGRESS` records, and their links.
     motion
         Key times, object poses, and ``(key, whisker, 7)`` follicle poses, which have no keys if all stay still.
+    timing
+        The length of a sample in s, the number of the first one, and the ``origin`` and ``pace`` of the `Keys`.
     refine
         The engine's.
     out
@@ -244,14 +250,15 @@ def run_whiskers(
     """
     constants, starts, progresses, all_links = whiskers
     key_times, body, follicles = motion
-    interval = key_times[-1] / len(out[0])
+    interval, first_sample, origin, pace = timing
+    end = (first_sample + len(out[0])) * interval
     for simulating in (False, True):  # every follicle is checked before the long work
         for w in range(first, stop):
             progress = progresses[w]
             own_follicles = follicles if progress.driven else follicles[:0]
-            keys = Keys(key_times, body, own_follicles, w, get(constants[starts[w]].home))
+            keys = Keys(key_times, body, own_follicles, w, get(constants[starts[w]].home), origin, pace)
             if not simulating:
-                time = _follicle_hit(tree, scenes[0], keys, progress)
+                time = _follicle_hit(tree, scenes[0], keys, progress, end)
                 if time >= 0:
                     return HITS_FOLLICLE, w, time
                 continue
@@ -262,9 +269,8 @@ def run_whiskers(
                 progress.mode = DROWSY
             fineness = refine * progress.finer
             steps = progress.steps * fineness
-            clock = StepClock(interval / steps, steps, math.sqrt(fineness))
+            clock = StepClock(interval / steps, steps, math.sqrt(fineness), first_sample, end)
             outcome, time = _follow(tree, scenes[0], links, keys, progress, clock, Output(*out))
             if outcome != SOLVED:
                 return outcome, w, time
-            _set_clock_back(links, progress, key_times[-1])
     return SOLVED, 0, 0.0

@@ -32,7 +32,7 @@ Tree: TypeAlias = Floats
 
 def build_tree(triangles: Floats) -> Tree:
     """The tree over ``(triangle, corner, axis)`` positions, split by the surface-area heuristic."""
-    triangles = np.array(triangles, dtype=np.float64, order="C")
+    triangles = np.require(triangles, np.float64, ("C", "W"))  # Numba would compile again for a read-only array
     count = len(triangles)
     items = np.empty((count, 7))
     items[:, :3] = np.minimum(np.minimum(triangles[:, 0], triangles[:, 1]), triangles[:, 2])

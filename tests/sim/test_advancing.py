@@ -5,8 +5,11 @@ from itertools import cycle
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import sim
+from benchmarks.scenes import sample_scenes
 from sim import Motion, Trace
 from sim.bullet.whisker import WhiskerRun
 from sim.objects.generators import generate
@@ -19,6 +22,11 @@ from tests.sim.test_both_engines import tumbling, whisking
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 TWO_TAPS = shifts((0, 0.04, 0.08, 0.25, 0.29, 0.33, 0.4), [(0, y, 0) for y in (3, -1, 3, 3, -1, 3, 3)])
+SCENES = [
+    pytest.param(generate("mug", 0), rat("C2"), tumbling(), id="a tumbling mug"),
+    pytest.param(joined(box((4, 4, 60), (22, 0, -10))), rat("C2", "C1"), whisking(2), id="whisking at a post"),
+    pytest.param(peg(8, 0.2), straight(10), TWO_TAPS, id="sleeping and waking"),
+]
 
 
 @pytest.fixture(params=["RodEngine", "BulletEngine"])
@@ -26,8 +34,8 @@ def engine(request):
     return getattr(sim, request.param)()
 
 
-def in_stretches(engine, body, mechanics, motion, samples, sizes=(1,)):
-    state, traces, interval = engine.start(body, mechanics, motion), [], motion.duration / samples
+def in_stretches(engine, body, mechanics, motion, samples, sizes=(1,), plan=None):
+    state, traces, interval = engine.start(body, mechanics, plan or motion), [], motion.duration / samples
     for size in cycle(sizes):
         first, stop = state.samples, min(state.samples + size, samples)
         if first == samples:
@@ -37,20 +45,11 @@ def in_stretches(engine, body, mechanics, motion, samples, sizes=(1,)):
 
 def assert_same(trace, expected):
     assert expected.touching.any()
-    peaks = np.abs(expected.signals).max(axis=(0, 1, 2, 4), keepdims=True)
-    assert (np.abs(trace.signals - expected.signals) / peaks).max() < 1e-6
-    np.testing.assert_array_equal(trace.touching, expected.touching)
-    np.testing.assert_allclose(trace.nodes, expected.nodes, atol=1e-4)
+    for name in ("signals", "touching", "nodes", "contacts"):
+        np.testing.assert_array_equal(getattr(trace, name), getattr(expected, name))
 
 
-@pytest.mark.parametrize(
-    ("mesh", "mechanics", "motion"),
-    [
-        pytest.param(generate("mug", 0), rat("C2"), tumbling(), id="a tumbling mug"),
-        pytest.param(joined(box((4, 4, 60), (22, 0, -10))), rat("C2", "C1"), whisking(2), id="whisking at a post"),
-        pytest.param(peg(8, 0.2), straight(10), TWO_TAPS, id="sleeping and waking"),
-    ],
-)
+@pytest.mark.parametrize(("mesh", "mechanics", "motion"), SCENES)
 def test_stretches_give_what_a_run_gives(engine, mesh, mechanics, motion):
     body = engine.prepare(mesh)
     expected = engine.run(body, mechanics, motion, 50, True)
@@ -60,7 +59,79 @@ def test_stretches_give_what_a_run_gives(engine, mesh, mechanics, motion):
         assert_same(Trace.join(in_stretches(engine, body, mechanics, motion, 50, sizes)), expected)
 
 
-def test_a_retry_in_a_later_stretch_gives_what_a_run_with_finer_steps_gives(engine, monkeypatch):
+def test_sweeps_of_real_meshes_are_the_same_to_the_bit(real_data):
+    """Close is not enough: about one sweep in a hundred amplifies a rounding error past a millionth of its peak."""
+    engine, touched = sim.RodEngine(), 0
+    for scene in sample_scenes(real_data / "meshes" / "as_found", 10, sweeps=6):
+        body = engine.prepare(scene.mesh)
+        for motion in scene.motions:
+            try:
+                expected = engine.run(body, rat(), motion, 110)
+            except sim.SimulationError as error:  # a trapped whisker, which must fail alike after the same retries
+                with pytest.raises(sim.SimulationError) as caught:
+                    in_stretches(engine, body, rat(error.whisker), motion, 110)
+                assert caught.value.time == error.time
+                continue
+            trace = Trace.join(in_stretches(engine, body, rat(), motion, 110))
+            np.testing.assert_array_equal(trace.signals, expected.signals)
+            touched += expected.touching.any()
+    assert touched > 40
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(
+    sizes=st.lists(st.integers(1, 30), min_size=1, max_size=6),
+    samples=st.integers(7, 90),
+    scene=st.sampled_from(range(len(SCENES))),
+)
+def test_it_makes_no_difference_where_a_motion_is_cut(sizes, samples, scene):
+    engine, (mesh, mechanics, motion) = sim.RodEngine(), SCENES[scene].values
+    body = engine.prepare(mesh)
+    traces = in_stretches(engine, body, mechanics, motion, samples, sizes)
+    assert_same(Trace.join(traces), engine.run(body, mechanics, motion, samples, True))
+
+
+def test_stretches_that_are_made_by_hand_follow_the_plan_too():
+    engine, mechanics, motion = sim.RodEngine(), rat("C2"), Motion.linear((0, -100, 0), 0.5)
+    body = engine.prepare(sim.pole().placed((20, 5, 0)))
+    state = engine.start(body, mechanics, motion)
+    traces = [
+        engine.advance(state, Motion.linear((0, -100, 0), 1 / 110, state.object_pose[:3]), 1, True) for _ in range(55)
+    ]
+    assert_same(Trace.join(traces), engine.run(body, mechanics, motion, 55, True))
+
+
+def test_a_motion_that_is_changed_in_place_is_followed_and_not_the_plan(engine):
+    body, mechanics = engine.prepare(peg(8, 0.2)), straight(10)
+    motion = shifts((0, 0.05, 0.1, 0.15), [(0, y, 0) for y in (3, -0.5, -0.5, -0.5)])
+    state = engine.start(body, mechanics, motion)
+    traces = [engine.advance(state, motion.between(0, 0.1), 10)]
+    motion.object_poses[-1, 1] = -1
+    traces += [engine.advance(state, motion.between(k / 100, (k + 1) / 100), 1) for k in range(10, 15)]
+    expected = engine.run(body, mechanics, motion, 15).signals
+    assert not state.follows_plan
+    assert np.abs(Trace.join(traces).signals - expected).max() < 1e-4 * np.abs(expected).max()
+
+
+def test_a_follicle_may_begin_to_move_unplanned(engine):
+    body, mechanics = engine.prepare(peg(8, 0.2)), straight(10)
+    half_turns = np.radians([0, 0, 5, 5]) / 2
+    follicles = np.array([[(0, 0, 0, 0, 0, np.sin(half), np.cos(half))] for half in half_turns])
+    still = shifts((0, 0.05, 0.1, 0.15), [(0, 0, 0)] * 4)
+    motion = Motion(still.times, still.object_poses, follicle_poses=follicles)
+    state = engine.start(body, mechanics, still)
+    traces = [engine.advance(state, still.between(0, 0.05), 5)]
+    traces += [engine.advance(state, motion.between(k / 100, (k + 1) / 100), 1) for k in range(5, 15)]
+    trace, expected = Trace.join(traces), engine.run(body, mechanics, motion, 15)
+    assert not expected.touching[:6].any() and expected.touching[-1].all()
+    np.testing.assert_array_equal(trace.touching, expected.touching)
+    assert np.abs(trace.signals - expected.signals).max() < 1e-3 * np.abs(expected.signals).max()
+    restarts = [k for k, part in enumerate(traces) if part.revisions]
+    assert restarts == ([1] if isinstance(engine, sim.BulletEngine) else [])
+
+
+@pytest.mark.parametrize("planned", [True, False])
+def test_a_retry_in_a_later_stretch_gives_what_a_run_with_finer_steps_gives(engine, monkeypatch, planned):
     body, mechanics = engine.prepare(peg(8, 0.2)), straight(10)
     expected = type(engine)(refine=2).run(body, mechanics, TWO_TAPS, 50, True)
     solve, record = RodState.solve, WhiskerRun.record
@@ -78,9 +149,14 @@ def test_a_retry_in_a_later_stretch_gives_what_a_run_with_finer_steps_gives(engi
     failed = []
     monkeypatch.setattr(RodState, "solve", rod_fails)
     monkeypatch.setattr(WhiskerRun, "record", bullet_fails)
-    traces = in_stretches(engine, body, mechanics, TWO_TAPS, 50)
+    plan = TWO_TAPS if planned else TWO_TAPS.between(0, 0.16)
+    traces = in_stretches(engine, body, mechanics, TWO_TAPS, 50, plan=plan)
     assert [k for k, trace in enumerate(traces) if trace.revisions] == [35]
-    assert_same(Trace.join(traces), expected)
+    trace = Trace.join(traces)
+    if planned:
+        assert_same(trace, expected)
+    peaks = np.abs(expected.signals).max(axis=(0, 1, 2, 4), keepdims=True)
+    assert (np.abs(trace.signals - expected.signals) / peaks).max() < 1e-6
 
 
 def test_a_motion_faster_than_the_plan_wakes_a_sleeping_whisker(engine):

@@ -49,3 +49,12 @@ def test_first_runs_that_compile_for_different_types_at_once_leave_a_right_cache
         process.communicate()
         assert process.returncode == 0
     assert start(LATER_RUN).communicate()[0] == "0.5 6 2\n"
+
+
+def test_only_the_process_that_compiles_says_so_and_only_once(tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3]), "NUMBA_CACHE_DIR": str(tmp_path)}
+    for notices in (1, 0):
+        command = [sys.executable, "-c", LATER_RUN]
+        run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        assert run.stderr.count("is compiling") == notices
