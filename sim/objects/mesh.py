@@ -90,7 +90,17 @@ class Mesh:
 
         It is exact up to 300,000 vertices. Beyond that, a vertex may lie outside by about 0.02% of the mesh's size.
         """
-        from scipy.spatial import ConvexHull  # a quarter of a second, which not every user of a mesh should pay
+        from scipy.spatial import QhullError  # a quarter of a second, which not every user of a mesh should pay
+
+        try:
+            return self._hull()
+        except QhullError as error:  # its own text fills a page
+            raise InputError(
+                "The convex hull of the mesh cannot be found. It may be almost a line or plane."
+            ) from error
+
+    def _hull(self) -> Mesh:
+        from scipy.spatial import ConvexHull
 
         points = self.vertices - self.vertices.mean(axis=0)
         points = points @ np.linalg.eigh(points.T @ points)[1]  # principal axes, the thinnest first

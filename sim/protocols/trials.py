@@ -17,11 +17,12 @@ from sim.engine import Engine
 from sim.errors import InputError, SimulationError, WhiskerFailure
 from sim.motion import Motion
 from sim.objects.apparatus import APPARATUS
+from sim.objects.file_contents import FileContents
 from sim.objects.mesh import Mesh
-from sim.objects.mesh_files import load_mesh
+from sim.objects.mesh_files import read_mesh_file
 from sim.protocol import Rig
 from sim.protocols.bouts import WhiskingProtocol
-from sim.protocols.trial_table import NOTHING, Placement, Trial, check_mesh_size, trials_from_table
+from sim.protocols.trial_table import NOTHING, Placement, Trial, check_mesh_size, check_mesh_unit, trials_from_table
 from sim.simulation import with_defaults
 from sim.stored import file_digest
 from sim.whiskers.array import WhiskerArray
@@ -88,6 +89,7 @@ class TrialRunner:
     rig: Rig
     seed: int = 0
     _meshes: dict[Any, Mesh] = field(default_factory=dict, init=False, repr=False)
+    _files: dict[str, FileContents] = field(default_factory=dict, init=False, repr=False)
     _bodies: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def trials(self) -> tuple[Trial, ...]:
@@ -97,7 +99,7 @@ class TrialRunner:
         firsts = {(self._source(trial.placement), trial.placement.scale): trial for trial in reversed(rows)}
         for trial in firsts.values():
             with self._about(trial):
-                check_mesh_size(self.mesh(trial.placement), trial.placement)
+                self._check_mesh(trial.placement)
         for trial in rows:
             with self._about(trial):
                 own = self.whisking(trial)
@@ -106,6 +108,12 @@ class TrialRunner:
                 self.protocol.whisking(self.rig.array, own)
         self._warn_of_copies(trials)
         return trials
+
+    def _check_mesh(self, placement: Placement) -> None:
+        mesh = self.mesh(placement)
+        if placement.mesh in self._files:
+            check_mesh_size(mesh, placement)
+            check_mesh_unit(mesh, self._files[placement.mesh], placement, self.protocol.ignore)
 
     def _warn_of_copies(self, trials: Sequence[Trial]) -> None:
         """Nothing in a simulation is random, so trials with the same settings have the same signals."""
@@ -149,12 +157,15 @@ class TrialRunner:
         if source not in self._meshes:
             if len(self._meshes) == _MESHES_KEPT:
                 self._meshes.clear()
+                self._files.clear()
                 self._bodies.clear()
             if name in APPARATUS:
                 shape = APPARATUS[name](**dict(sizes))
                 self._meshes[source] = Mesh(shape.vertices * (side, 1, 1), shape.faces)
+            elif name == NOTHING:
+                self._meshes[source] = AIR
             else:
-                self._meshes[source] = AIR if name == NOTHING else load_mesh(name)
+                self._meshes[source], self._files[name] = read_mesh_file(name)
         return self._meshes[source]
 
     def path(self, placement: Placement) -> Motion:
@@ -209,7 +220,7 @@ def run_trials(
     Parameters
     ----------
     table
-        A CSV file with a row for each trial. The manual's page on whisking lists its columns.
+        A CSV file or Excel workbook with a row for each trial. The manual's page on whisking lists its columns.
     array, engine, mechanics
         By default the rat's array, the rod engine and the array's measured mechanics.
     seed

@@ -16,8 +16,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from scipy.spatial import QhullError
-
 from sim.objects.items import printable
 from whisker.errors import InputError
 from whisker.files import replacing, write_text
@@ -64,8 +62,8 @@ class ShardWriter:
         contents: list[bytes] = []
         try:
             prepared = self.plan.prepare(number)
-        except (InputError, QhullError) as error:
-            report["skipped"] = printable(str(error)).partition("\n")[0]
+        except InputError as error:
+            report["skipped"] = printable(str(error))
         else:
             size = 0
             for split, index in self.plan.groups_of(chunk, number):

@@ -19,6 +19,7 @@ import numpy as np
 from sim.bout import Bout
 from sim.objects import Item, ObjectSet
 from sim.objects.mesh_files import mesh_digest
+from sim.objects.splits import MAX_CLASSES
 from sim.protocols.trial_table import NOTHING, Trial
 from sim.protocols.trials import TrialProtocol, TrialRunner
 from whisker.errors import InputError
@@ -70,6 +71,12 @@ class TrialPlan(DatasetPlan):
         """Read the protocol's table, and check all that it names."""
         trials = TrialRunner(recipe.protocol, recipe.rig, seed).trials()
         classes = tuple(dict.fromkeys(trial.category for trial in trials))
+        is_for_training = len({trial.split for trial in trials}) > 1  # otherwise the classes are only names
+        if is_for_training and len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"{recipe.protocol.table} has {len(classes):,} classes, and the limit for training is {MAX_CLASSES:,}. "
+                "Group the stimuli with a column class: without it, each one is a class of its own."
+            )
         labels = {name: label for label, name in enumerate(classes)}
         by_stimulus: dict[str, list[Trial]] = {}
         for trial in trials:

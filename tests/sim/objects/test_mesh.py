@@ -94,3 +94,9 @@ def test_a_mesh_does_not_change_with_the_arrays_it_was_given():
     vertices *= 2
     faces[:] = 0
     assert mesh.area == 2
+
+
+def test_a_failure_of_qhull_is_told_in_one_sentence(monkeypatch):
+    monkeypatch.setattr("scipy.spatial.ConvexHull", lambda points, **_: ConvexHull(0 * points))
+    with pytest.raises(InputError, match=r"^The convex hull of the mesh cannot be found.*plane\.$"):
+        generate("mug", 0).hull  # noqa: B018

@@ -140,7 +140,7 @@ def test_a_session_keeps_its_clock_and_need_not_be_filmed_between_trials(table, 
         ("x_mm", "a,pole,5", "line 2: there is no column follicle"),
         ("follicle", ",pole,C2", "line 2: stimulus is empty"),
         ("follicle", "a,pol,C2", "line 2: mesh is 'pol'; there is no file .*built-in ones are pole"),
-        ("follicle,unit", "a,block.stl,C2,", "line 2: unit is empty; mesh files do not record"),
+        ("follicle,unit", "a,block.stl,C2,", "line 2: unit is empty; most mesh files do not record"),
         ("follicle,unit", "a,block.stl,C2,ft", "line 2: unit is 'ft'; it must be one of mm"),
         ("follicle,unit", "a,block.stl,C2,mm\nb,block.stl,C2,m", r"line 3 \(b\): With the unit m, .* mm across"),
         ("follicle,unit", "a,block.stl,C2,um", r"line 2 \(a\): With the unit um, .*It would be .* mm in mm"),
@@ -198,3 +198,21 @@ def test_options_for_reading_reach_both_tables_and_are_recorded_only_if_set(tabl
     assert bout.angles_deg[:, 1, 0] == pytest.approx(78.5 + np.degrees(0.1))
     plain, chosen = (sim.TrialProtocol(table=path, **own).to_dict() for own in ({}, options))
     assert plain.keys().isdisjoint(options) and chosen == plain | options
+
+
+def test_a_unit_must_agree_with_the_one_that_the_mesh_file_gives(table, tmp_path):
+    (tmp_path / "card.obj").write_text("# units: cm\nv 0 0 0\nv 2 0 0\nv 0 1 0\nf 1 2 3\n")
+    for name, scale in (("metres", 1e-3), ("own_numbers", 1)):
+        write_stl(tmp_path / f"{name}.glb", BLOCK, scale)
+
+    def check(mesh, unit, **options):
+        sim.run_trials(table("stimulus,mesh,unit,follicle", f"a,{mesh},{unit},C2"), **SHORT, **options)
+
+    check("card.obj", "cm")
+    with pytest.raises(sim.InputError, match=r"line 2 .*says mm, .* 2 mm across, but the file says cm.*\[file_unit\]"):
+        check("card.obj", "mm")
+    check("card.obj", "mm", ignore="file_unit")
+    check("metres.glb", "m")
+    check("own_numbers.glb", "mm")
+    with pytest.raises(sim.InputError, match="the format says m"):
+        check("metres.glb", "in")

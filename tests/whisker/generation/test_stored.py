@@ -94,3 +94,14 @@ assert not {"torch", "numba"} & set(sys.modules)
     (tmp_path / "whole/val-00000.tar").unlink()
     with pytest.raises(whisker.InputError, match=r"val-00000.tar is missing"):
         describe_dataset(tmp_path / "whole")
+
+
+def test_a_table_for_training_has_a_limit_on_its_classes(tmp_path):
+    def plan(last_split):
+        rows = "".join(f"s{k},none,train\n" for k in range(2000))
+        (tmp_path / "trials.csv").write_text(f"stimulus,mesh,split\n{rows}last,none,{last_split}\n")
+        return TrialPlan.of(replace(TOY, protocol=sim.TrialProtocol(table=tmp_path / "trials.csv")))
+
+    assert len(plan("train").objects.classes) == 2001
+    with pytest.raises(whisker.InputError, match=r"2,001 classes, and the limit for training is 2,000"):
+        plan("test")
