@@ -42,6 +42,11 @@ class WhiskerFailure(Exception):
 class OverlapError(WhiskerFailure, InputError):
     """The object starts through a whisker, or runs into a follicle. This is a kind of `InputError`.
 
+    Parameters
+    ----------
+    message
+        What happened and what to do about it, as ``str(error)`` gives it.
+
     Attributes
     ----------
     whisker
@@ -78,6 +83,11 @@ class OverlapError(WhiskerFailure, InputError):
 
 class SimulationError(WhiskerFailure, RuntimeError):
     """An engine could not solve a step, even with finer steps, so there are no signals that can be trusted.
+
+    Parameters
+    ----------
+    message
+        What happened and what to do about it, as ``str(error)`` gives it.
 
     Attributes
     ----------

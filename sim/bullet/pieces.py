@@ -57,14 +57,21 @@ def cached_pieces(mesh: Mesh) -> Pieces:
 
 def convex_pieces(vertices: Floats, faces: Indices) -> list[Indices]:
     """The ``(triangle, 3)`` faces of each piece, for welded vertices of about unit extent."""
-    links = (np.ones(2 * len(faces)), (np.repeat(faces[:, 0], 2), faces[:, 1:].ravel()))
-    part = connected_components(coo_array(links, shape=(len(vertices),) * 2), directed=False)[1][faces[:, 0]]
     pieces = []
-    for group in np.split(
-        faces[np.argsort(part, kind="stable")], np.cumsum(np.bincount(np.unique(part, return_inverse=True)[1]))[:-1]
-    ):
-        pieces += [group] if _is_convex_solid(vertices, group) else _polygons(vertices, group)
+    for part in _connected_parts(len(vertices), faces):
+        pieces += [part] if _is_convex_solid(vertices, part) else _polygons(vertices, part)
     return pieces
+
+
+def _connected_parts(vertex_count: int, faces: Indices) -> list[Indices]:
+    """The faces of each part of a mesh that shares no vertex with the rest."""
+    edges = np.repeat(faces[:, 0], 2), faces[:, 1:].ravel()
+    graph = coo_array((np.ones(2 * len(faces)), edges), shape=(vertex_count, vertex_count))
+    _, part_of_vertex = connected_components(graph, directed=False)
+    part_of_face = part_of_vertex[faces[:, 0]]
+    _, sizes = np.unique(part_of_face, return_counts=True)
+    in_order = faces[np.argsort(part_of_face, kind="stable")]
+    return np.split(in_order, np.cumsum(sizes)[:-1])
 
 
 def _is_convex_solid(vertices: Floats, faces: Indices) -> bool:
@@ -76,9 +83,10 @@ def _is_convex_solid(vertices: Floats, faces: Indices) -> bool:
     except InputError:  # nothing but wires
         return False
     sides = np.sort(faces[:, [[0, 1], [1, 2], [0, 2]]]).reshape(-1, 2)
-    wire = np.unique(sides, axis=0, return_counts=True)[1] == 1
+    _, uses = np.unique(sides, axis=0, return_counts=True)
     # Dropped slivers leave seams, so an open side alone does not prove a hole; a hole's missing area does.
-    if abs(part.area - part.hull.area) > (1e-7 if wire.any() else 1e-3) * part.area:
+    tolerance = 1e-7 if (uses == 1).any() else 1e-3
+    if abs(part.area - part.hull.area) > tolerance * part.area:
         return False
     a, b, c = part.hull.vertices[part.hull.faces.T]
     normals = np.cross(b - a, c - a)
@@ -106,14 +114,17 @@ def _polygons(vertices: Floats, faces: Indices) -> list[Indices]:
         if taken[seed]:
             continue
         taken[seed] = True
-        members, outline, at = [seed], list(corners[seed]), 0
+        members = [seed]
+        outline = list(corners[seed])
+        at = 0
         while at < len(outline) and areas[seed] > 0:
             before, start, end, after = (outline[(at + k) % len(outline)] for k in (-1, 0, 1, 2))
             for face in beside[frozenset((start, end))]:
                 apex = sum(corners[face]) - start - end
-                if not taken[face] and _extends(
-                    vertices[[before, start, apex, end, after]], normals[seed] / areas[seed], a[seed]
-                ):
+                if taken[face]:
+                    continue
+                chain = vertices[[before, start, apex, end, after]]
+                if _extends(chain, normals[seed] / areas[seed], a[seed]):
                     taken[face] = True
                     members.append(face)
                     outline.insert(at + 1, apex)

@@ -82,12 +82,15 @@ def recover(chain: Chain, push: Push) -> Recovery:
     # The authors add a joint's loads on its two bodies, with limits of 40 and 120, and sum the displacements.
     settled = Settled(speed=0.5, angular_speed=0.5, joint_force=20, joint_torque=60, displacement=50 / len(chain))
     nodes, recovered = push_and_release(chain, push, STEP, TIME_LIMIT, settled)
-    centres, release = (nodes[:, 1:] + nodes[:, :-1]) / 2, round(push.duration / STEP)
+    centres = (nodes[:, 1:] + nodes[:, :-1]) / 2
+    release = round(push.duration / STEP)
     moves = np.diff(centres[release:], axis=0)
+    distances = np.sqrt(np.einsum("tli,tli->tl", moves, moves))
+    first_to_last = centres[: release + 1, -1] - centres[: release + 1, 0]
     return Recovery(
         nodes,
-        path=float(np.sqrt(np.einsum("tli,tli->tl", moves, moves)).sum() / len(chain)),
-        closest=float(np.linalg.norm(centres[: release + 1, -1] - centres[: release + 1, 0], axis=1).min()),
+        path=float(distances.sum() / len(chain)),
+        closest=float(np.linalg.norm(first_to_last, axis=1).min()),
         time=(len(nodes) - 1) * STEP if recovered else NO_RECOVERY_TIME,
     )
 
@@ -109,17 +112,15 @@ def check_bounds(bounds: Bounds) -> None:
     if not isinstance(bounds, Mapping):
         raise InputError(f"The bounds are {bounds}; give [lowest, highest] for each of {', '.join(PARAMETERS)}.")
     for name in PARAMETERS:
-        values, floor = bounds.get(name), 1e-9 if name.endswith("_stiffness") else 0
+        values = bounds.get(name)
+        floor = 1e-9 if name.endswith("_stiffness") else 0
         ceiling = 1 if name.endswith("damping") else 1e12
         pair = list(values) if np.iterable(values) else []
-        if (
-            len(pair) != 2
-            or not all(isinstance(end, Real) for end in pair)
-            or not floor <= pair[0] <= pair[1] < ceiling
-        ):
+        is_pair = len(pair) == 2 and all(isinstance(end, Real) for end in pair)
+        if not (is_pair and floor <= pair[0] <= pair[1] < ceiling):
+            lowest = "above 0" if floor else "from 0"
             raise InputError(
-                f"The bounds of {name} are {values}; they must be [lowest, highest], "
-                f"{'above' if floor else 'from'} 0 and below {ceiling:g}."
+                f"The bounds of {name} are {values}; they must be [lowest, highest], {lowest} and below {ceiling:g}."
             )
 
 
@@ -140,11 +141,13 @@ def fit_recovery(array: WhiskerArray, whisker: int, bounds: Bounds, trials: int,
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
-    tried = []
-    for number in range(trials):
+    tried, losses = [], []
+    for _ in range(trials):
         trial = study.ask()
         parameters = PaperParameters(*(trial.suggest_float(name, *bounds[name]) for name in PARAMETERS))
-        tried.append((recovery_loss(array, whisker, parameters), number, parameters))
-        study.tell(trial, tried[-1][0])
-    loss, _, best = min(tried)
-    return RecoveryFit(best, loss, tuple(entry[0] for entry in tried))
+        loss = recovery_loss(array, whisker, parameters)
+        study.tell(trial, loss)
+        tried.append(parameters)
+        losses.append(loss)
+    best = losses.index(min(losses))
+    return RecoveryFit(tried[best], losses[best], tuple(losses))

@@ -114,14 +114,16 @@ def paper_mechanics(array: WhiskerArray) -> Mechanics:
     31
     """
     table = read_table(RAT_FIT, ("name", "links", *PARAMETERS))
-    names = table.text("name")
-    names = [side + name for side in ("", "R", "L") for name in names]  # on both sides, names begin with a letter more
-    links = dict(zip(names, 3 * table.integers("links"), strict=True))
+    links, fit = {}, {}
+    rows = zip(*map(table.numbers, PARAMETERS), strict=True)
+    for name, count, row in zip(table.text("name"), table.integers("links"), rows, strict=True):
+        for side in ("", "R", "L"):  # an array of both sides puts a letter before each name
+            links[side + name] = count
+            fit[side + name] = PaperParameters(*row)
     for name, length in zip(array.names, array.length, strict=True):
         if links.get(name) != link_count(length):
             raise InputError(
                 f"mechanics=paper was fitted to the rat's whiskers, and none of them is a {name} of {length:.1f} mm. "
                 "Fit this array with task=calibrate, or use mechanics=measured."
             )
-    rows = zip(*(3 * table.numbers(parameter) for parameter in PARAMETERS), strict=True)
-    return fitted_mechanics(array, {name: PaperParameters(*row) for name, row in zip(names, rows, strict=True)})
+    return fitted_mechanics(array, fit)
