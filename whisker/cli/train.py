@@ -1,5 +1,7 @@
 """``whisker-train``: train a network, and leave a run folder."""
 
+import logging
+import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +11,14 @@ from omegaconf import DictConfig
 
 from whisker.cli.command import Command
 from whisker.errors import InputError
-from whisker.fitting.job import FIT, is_secondary, scores_of, slurm_folder
+from whisker.fitting.job import FIT, is_secondary, scores_of
+from whisker.fitting.slurm import requeue, slurm_folder
 from whisker.jobs.job import Outcome, invocation
-from whisker.runs.run import find_runs
+from whisker.runs.run import RECORD, find_runs
 from whisker.training.devices import Cluster
-from whisker.training.stops import Stopped
+from whisker.training.stops import REQUEUE, Stopped
+
+log = logging.getLogger(__name__)
 
 
 def _before_sweep(options: Sequence[str]) -> Path | None:
@@ -39,8 +44,13 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     try:
         return FIT.task(cfg, out)
     except Stopped as stop:
-        # With any status but 0, srun might kill the first process before it has asked for a requeue.
-        sys.exit(0 if is_secondary() else 128 + stop.number)
+        if is_secondary():
+            sys.exit(0)  # or srun might kill the first process before it has asked for a requeue
+        advice = f" To carry on: {invocation('train', {'resume': out})}" if (out / RECORD).exists() else ""
+        log.warning("Stopped by %s.%s", signal.Signals(stop.number).name, advice)
+        if stop.number == REQUEUE:
+            requeue()
+        sys.exit(128 + stop.number)
 
 
 COMMAND = Command(replace(FIT, task=_task), _before_sweep, _after_sweep)

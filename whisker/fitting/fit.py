@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import logging
 import os
 import shutil
 import signal
@@ -25,12 +26,14 @@ from whisker.jobs.calling import call, with_arguments
 from whisker.jobs.config import plain
 from whisker.jobs.job import Outcome
 from whisker.jobs.overrides import literal
-from whisker.runs.run import RECORD, SHARDS, Run
+from whisker.runs.run import MODEL, RECORD, SHARDS, Run
 from whisker.shards.manifest import FORMAT, MANIFEST
 from whisker.training.stops import Stopped
 
 if TYPE_CHECKING:
     from torch import nn
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,8 @@ def fit(
         settings = with_arguments(settings, {"model": model})
     elif not is_resumed:
         settings = with_arguments(settings, {"model": _config_for_a_module(data, settings)})
+        if hasattr(module, "population") and hasattr(module, "lags"):  # one of our own models of spikes
+            settings.setdefault("model.lags", module.lags)
     is_kept = is_resumed or settings.get("out") is not None
 
     with ExitStack() as stack:
@@ -158,6 +163,8 @@ def fit(
             outcome = call(job, settings, config_dir, progress)
         except Stopped as stop:
             stack.close()
+            if is_kept:
+                log.warning("Stopped. To carry on, add options={'resume': %r}.", str(task.folder))
             signal.raise_signal(stop.number)  # now that the run is saved, the caller's own handler answers it
             raise KeyboardInterrupt from None
         run = Run.open(outcome.folder)
@@ -173,6 +180,7 @@ class _Fitting:
     network: Any
     experiments: list[Experiment]
     is_kept: bool
+    folder: Path | None = None
 
     def prepare(self, cfg: DictConfig) -> DictConfig:
         cfg = prepare(cfg, None if self.network is None else type(self.network).__name__)
@@ -182,8 +190,7 @@ class _Fitting:
         return cfg
 
     def run(self, cfg: DictConfig, out: Path) -> Outcome:
-        from whisker.runs.load import load_model
-
+        self.folder = out
         try:
             if self.experiments:
                 _write_shards(plain(cfg), self.experiments)
@@ -195,10 +202,17 @@ class _Fitting:
             if not (out / RECORD).exists():  # the folder must be free for the corrected call
                 shutil.rmtree(out / SHARDS, ignore_errors=True)
             raise
+        self._take_chosen_weights(config, out)
+        return outcome
+
+    def _take_chosen_weights(self, config: dict[str, Any], out: Path) -> None:
+        from whisker.fitting.own_network import load_weights
+        from whisker.runs.load import load_model
+
         if self.network is None:
             self.network = load_model(out, trust=_modules_named(config["model"]))
-        self.network.cpu().eval()
-        return outcome
+        else:
+            load_weights(self.network, out / MODEL)
 
 
 def _write_shards(config: dict[str, Any], experiments: list[Experiment]) -> None:
@@ -210,7 +224,17 @@ def _write_shards(config: dict[str, Any], experiments: list[Experiment]) -> None
             f"model={config['choices']['model']} learns from whisker signals, not from a neuro.Experiment. Give it a "
             "dataset's folder, or choose a model of spikes: ln, nim, shared_subunits, deep_cnn or scaffold."
         )
-    build_part(config, "dataset", path=None, experiments=experiments, shards=config["dataset"]["path"])
+    folder = Path(config["dataset"]["path"] or "")
+    if config["resume"] is None and not (folder / MANIFEST).exists():
+        build_part(config, "dataset", path=None, experiments=experiments, shards=folder)
+        return
+    with TemporaryDirectory(prefix="vibrissa-") as scratch:
+        given = build_part(config, "dataset", path=None, experiments=experiments, shards=Path(scratch))
+    if given.identity["fingerprint"] != build_part(config, "dataset").identity["fingerprint"]:
+        raise InputError(
+            f"These are other data than those in {folder}, which were left as they are. To resume a run, leave the "
+            "data off. For a new one, give a new folder."
+        )
 
 
 def _experiments(data: Any) -> list[Experiment]:

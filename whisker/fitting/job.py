@@ -1,12 +1,7 @@
 """The job of fitting: train a network, and leave a run folder."""
 
-import hashlib
-import json
 import logging
-import os
 import re
-import signal
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,14 +12,14 @@ from omegaconf import DictConfig, OmegaConf
 from whisker.errors import InputError
 from whisker.fitting.ranks import fit_on_ranks
 from whisker.fitting.resume import resumed
+from whisker.fitting.slurm import is_restart, slurm_folder
 from whisker.jobs.config import in_sweep, plain
-from whisker.jobs.folders import OUTPUTS
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import key_of, literal
 from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, flattened, read_config
 from whisker.training.allocator import importing_torch
 from whisker.training.devices import Cluster, Devices
-from whisker.training.stops import REQUEUE, Stopped, Stops
+from whisker.training.stops import Stops
 
 log = logging.getLogger(__name__)
 
@@ -49,30 +44,20 @@ def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome
         _check_same_data(config, Run.open(out))
         log.info("The run in %s has already finished.", out)
         return _outcome(out, Run.open(out).metrics)
-    if module is None and "_target_" not in config["model"]:
-        raise InputError(
-            f"The run's network, {config['network']['name']}, was a module given in Python. To carry it on, give the "
-            f"module again: whisker.fit(module, options={{'resume': {config['resume']!r}}})."
-        )
-    try:
-        with Stops() as stops:
-            with importing_torch():  # which takes seconds, so all else is checked first
-                devices = Devices.choose(config["trainer"])
-                if devices.launcher != "local":
-                    from whisker.fitting.process import fit_in_process
+    with Stops() as stops:
+        with importing_torch():  # which takes seconds, so all else is checked first
+            devices = Devices.choose(config["trainer"])
             if devices.launcher != "local":
-                metrics = fit_in_process(config, out, devices, stops, module=module)
-            elif module is None:
-                metrics = fit_on_ranks(config, out, devices, stops)
-            else:
-                raise InputError(
-                    "A module given in Python is trained on one device. For several, give it a config, as in "
-                    "docs/extending.md."
-                )
-    except Stopped as stop:
-        if not is_secondary():
-            _leave(stop.number, out)
-        raise
+                from whisker.fitting.process import fit_in_process
+        if devices.launcher != "local":
+            metrics = fit_in_process(config, out, devices, stops, module=module)
+        elif module is None:
+            metrics = fit_on_ranks(config, out, devices, stops)
+        else:
+            raise InputError(
+                "A module given in Python is trained on one device. For several, give it a config, as in "
+                "docs/extending.md."
+            )
     return Outcome(objective=0.0) if is_secondary() else _outcome(out, metrics)
 
 
@@ -106,6 +91,7 @@ def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
         )
     if config["resume"] is not None:
         config = resumed(config, hydra.overrides.task)
+        _check_resumed_network(config, module_name)
     elif module_name is None:
         _check_model(config, hydra.overrides.task)
     elif unused := sorted(set(config["model"]) - {"lags"}):
@@ -123,6 +109,18 @@ def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
     return OmegaConf.create(literal(config), flags={"struct": True})
 
 
+def _check_resumed_network(config: dict[str, Any], module_name: str | None) -> None:
+    name, folder = config["network"]["name"], config["resume"]
+    if "_target_" in config["model"]:
+        if module_name is not None:
+            raise InputError(f"The run in {folder} builds its {name} from a config. Leave the module off to resume it.")
+    elif module_name != name:
+        raise InputError(
+            f"The network of the run in {folder} was a {name}, given in Python. To carry it on, give the module again: "
+            f"whisker.fit({name}(...), options={{'resume': {folder!r}}})."
+        )
+
+
 def _check_model(config: dict[str, Any], overrides: Sequence[str]) -> None:
     model = config.get("model") or {}
     if "_target_" not in model or "name" not in (config.get("network") or {}):
@@ -134,26 +132,16 @@ def _check_model(config: dict[str, Any], overrides: Sequence[str]) -> None:
         log.warning("model.dropout is the rate at size=paper. This run is small, and uses model.small.dropout.")
 
 
-def slurm_folder(settings: Any) -> Path | None:
-    """Where every task of a SLURM job arrives, and the job itself once requeued."""
-    if not _slurm_job():
-        return None
-    digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:6]
-    folder = OUTPUTS / f"slurm-{_slurm_job()}_{digest}_train"
-    typed_again = folder.exists() and not Cluster.detect() and not _is_restart()  # as in an interactive job
-    return None if typed_again else folder
-
-
 def _continues(cfg: DictConfig, folder: Path) -> bool:
     if cfg.resume is not None and Path(cfg.resume).samefile(folder):
         return True
     was_stopped = not (folder / METRICS).exists() and "_target_" in cfg.model  # a module may differ from the last one
-    if (was_stopped or _is_restart() or in_sweep()) and _is_same_job(plain(cfg), folder):
+    if (was_stopped or is_restart() or in_sweep()) and _is_same_job(plain(cfg), folder):
         return True
     if (folder / RECORD).exists():
         raise InputError(
             f"{folder} already holds a run, and nothing in it was changed. Give out= a new folder, or carry that run "
-            f"on: {invocation('train', {'resume': folder})}"
+            f"on: {invocation('train', {'resume': folder})}, or from Python, options={{'resume': {str(folder)!r}}}."
         )
     return False
 
@@ -169,10 +157,6 @@ def _is_same_job(config: dict[str, Any], folder: Path) -> bool:
     return stored == asked
 
 
-def _is_restart() -> bool:
-    return any(int(os.environ.get(name, 0)) for name in ("SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"))
-
-
 def is_secondary(*_: DictConfig) -> bool:
     """Whether srun or torchrun started this process beside a first one, which alone writes the run folder."""
     cluster = Cluster.detect()
@@ -183,20 +167,6 @@ def _keys(options: Any) -> list[str]:
     if not isinstance(options, dict):
         return []
     return [name for key, value in options.items() for name in (str(key), *_keys(value))]
-
-
-def _slurm_job() -> str | None:
-    if "SLURM_ARRAY_JOB_ID" in os.environ:
-        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    return os.environ.get("SLURM_JOB_ID")
-
-
-def _leave(number: int, out: Path) -> None:
-    advice = f" To carry on: {invocation('train', {'resume': out})}" if (out / RECORD).exists() else ""
-    log.warning("Stopped by %s.%s", signal.Signals(number).name, advice)
-    if number == REQUEUE and (job := _slurm_job()):
-        log.warning("Asking SLURM to requeue job %s.", job)
-        subprocess.run(["scontrol", "requeue", job], check=False)
 
 
 def scores_of(run: Run, metrics: dict[str, Any]) -> str:

@@ -202,6 +202,6 @@ def new_record(config: Config, scorer: Scorer, options: TrainOptions, precision:
         chosen_by=options.chosen_by,
         precision=precision,
         signs_checkpoints=True,
-        devices=scorer.share.world_size,
+        devices=scorer.rank.world_size,
         versions={"vibrissa": VERSION, "torch": version("torch"), "lightning": version("lightning")},
     )

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from whisker.errors import InputError
 from whisker.jobs.overrides import key_of, literal
-from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, Run, read_config
+from whisker.runs.run import CONFIG, LAST, METRICS, MODEL, RECORD, SHARDS, Run, read_config
 from whisker.runs.trust import check_stored
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,9 @@ def resumed(asked: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     if missing := [key for key in asked if key not in stored]:
         raise InputError(f"{folder / CONFIG} is not the config of a training run: it has no {missing[0]!r}.")
     check_stored(stored, folder / CONFIG, asked["trust"])
+
+    if Path(str(stored["dataset"].get("path"))).name == SHARDS and (folder / SHARDS).is_dir():
+        stored["dataset"]["path"] = str(folder / SHARDS)  # the run holds its own data, and may have been moved
 
     config, given = OmegaConf.create(literal(stored)), OmegaConf.create(literal(asked))
     keys = [key for key in map(key_of, overrides) if not key.startswith("hydra")]

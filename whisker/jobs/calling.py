@@ -2,6 +2,9 @@
 
 import gc
 import os
+import random
+import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,11 +17,15 @@ from whisker.jobs.job import Job, Outcome
 from whisker.jobs.overrides import from_python
 from whisker.progress import showing_progress
 
+_ONE_AT_A_TIME = threading.RLock()
+"""Hydra's state and torch's random numbers belong to the whole process, so calls from several threads take turns."""
+
 
 def call(job: Job, options: Mapping[str, Any], config_dir: str | Path | None, progress: bool) -> Outcome:
     """Run the job with these options, which have the names of those on the command line."""
     overrides = [from_python(key, value, job.open_groups) for key, value in options.items()]
     with ExitStack() as stack:
+        stack.enter_context(_ONE_AT_A_TIME)
         stack.enter_context(_as_input_errors())
         stack.enter_context(_restoring_the_process())
         stack.enter_context(showing_progress(progress))
@@ -54,14 +61,18 @@ def _as_input_errors() -> Iterator[None]:
 
 @contextmanager
 def _restoring_the_process() -> Iterator[None]:
-    """Undo what the job and its libraries do to the environment variables and the garbage collector."""
+    """Undo what the job and its libraries do to the environment, the collector and the interpreter's own state."""
     environment = dict(os.environ)
     frozen = gc.get_freeze_count()
+    excepthook = sys.excepthook
+    random_state = random.getstate()
     try:
         yield
     finally:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)
+        sys.excepthook = excepthook
+        random.setstate(random_state)
         if not frozen:
             gc.unfreeze()

@@ -31,6 +31,11 @@ class Rank:
     world_size: int = 1
     device: torch.device = torch.device("cpu")  # noqa: RUF009 - a device is immutable
 
+    @property
+    def is_first(self) -> bool:
+        """The first process alone writes files and shows progress."""
+        return self.rank == 0
+
 
 @dataclass(frozen=True)
 class Conditions:

@@ -77,7 +77,7 @@ class Learner(LightningModule):
     def __init__(self, scorer: Scorer, options: TrainOptions, stops: Stops, state: Mapping[str, Any] | None) -> None:
         super().__init__()
         self.network, self.loss = scorer.network, scorer.loss
-        self.scorer, self.data, self.share = scorer, scorer.data, scorer.share
+        self.scorer, self.data, self.rank = scorer, scorer.data, scorer.rank
         self.options, self.length = options, options.length
         self.writer: RunWriter | None = None
         self.history = History(**state["history"]) if state else History()
@@ -122,7 +122,7 @@ class Learner(LightningModule):
         length, step = self.length, self.history.step
         epoch, done = divmod(step, length.steps_per_epoch)
         steps = min(length.steps_per_epoch - done, length.steps - step)
-        batches = self.data.shuffled(length.batch_size, self.share, self.options.seed, epoch, done * length.accumulate)
+        batches = self.data.shuffled(length.batch_size, self.rank, self.options.seed, epoch, done * length.accumulate)
         return _FirstBatches(batches, steps * length.accumulate)
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
@@ -133,12 +133,12 @@ class Learner(LightningModule):
         self._metrics = {"train": new_metric(self.loss, self.device)}  # in a dict, to stay out of DDP and state_dict
         if self._state:
             self.trainer.precision_plugin.load_state_dict(self._state["precision"])
-            if self.share.rank == 0:
+            if self.rank.is_first:
                 for name, total in self._state["train_sums"].items():
                     getattr(self._metrics["train"], name).copy_(total)
         self._state = None
         self._saved_at = time.monotonic()
-        shown = self.options.show_progress and self.share.rank == 0
+        shown = self.options.show_progress and self.rank.is_first
         self.history.cpu_seconds = self.cpu_seconds()
         self._bar = progress_bar("Training", self._expected_steps(), shown, done=self.history.step)
 
@@ -151,7 +151,7 @@ class Learner(LightningModule):
         step, optimizer = self.history.step, self.trainer.optimizers[0]
         factor = self.options.schedule.factor(step, self._expected_steps(), self.history.column(self.options.chosen_by))
         optimizer.param_groups[0]["lr"] = factor * optimizer.defaults["lr"]
-        seed_device(self.device, self.options.seed, step, self.share.rank)
+        seed_device(self.device, self.options.seed, step, self.rank.rank)
         self._step_loss = torch.zeros((), device=self.device)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
@@ -174,10 +174,10 @@ class Learner(LightningModule):
         if not math.isfinite(loss):
             self._diverged("training loss", batch)
         if history.step % self.options.log_every == 0:
-            history.losses.append([history.step, loss / self.share.world_size])
+            history.losses.append([history.step, loss / self.rank.world_size])
             if self.writer:
                 self.writer.batch(history.step, history.losses[-1][1])
-        self._bar.set_postfix_str(f"loss {loss / self.share.world_size:.2f}", refresh=False)
+        self._bar.set_postfix_str(f"loss {loss / self.rank.world_size:.2f}", refresh=False)
         self._bar.total = history.step if self._is_at_end else self._expected_steps()
         self._bar.update()
         self.trainer.should_stop |= self._is_at_end
@@ -245,7 +245,7 @@ class Learner(LightningModule):
     def _over_processes(self, values: list[float], how: str) -> list[float]:
         if not distributed.is_initialized():
             return values
-        totals = torch.tensor(values, dtype=torch.float64, device=self.share.device)
+        totals = torch.tensor(values, dtype=torch.float64, device=self.rank.device)
         distributed.all_reduce(totals, getattr(distributed.ReduceOp, how))
         return totals.tolist()
 

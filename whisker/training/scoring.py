@@ -68,7 +68,7 @@ class Scorer:
     network: Any
     loss: Loss
     data: Data
-    share: Rank
+    rank: Rank
     batch_size: int
     sizes: dict[str, int]
     limits: dict[str, Any]
@@ -81,7 +81,7 @@ class Scorer:
 
     def measure(self, split: str, means: ConditionMeans | None = None) -> Metric:
         """The metric of this process's part of the split, whose responses are added to ``means``."""
-        metric = new_metric(self.loss, self.share.device)
+        metric = new_metric(self.loss, self.rank.device)
         waiting: list[tuple[Tensor, Tensor]] = []
         with torch.no_grad():
             for batch in self._batches(split):
@@ -94,7 +94,7 @@ class Scorer:
 
     def examine(self, split: str) -> Scored:
         """The scores, every example's output, and RDMs from every example and unit."""
-        metric = new_metric(self.loss, self.share.device)
+        metric = new_metric(self.loss, self.rank.device)
         means = self._means(split)
         parts = []
         with torch.no_grad():
@@ -107,7 +107,7 @@ class Scorer:
                 self._count(metric, batch, output, loss)
                 parts.append((batch["index"].cpu().numpy(), self.data.stored(output).float().cpu().numpy()))
         if distributed.is_initialized():
-            gathered: list[Any] = [None] * self.share.world_size
+            gathered: list[Any] = [None] * self.rank.world_size
             distributed.all_gather_object(gathered, parts)
             parts = [part for of_rank in gathered for part in of_rank]
         index, outputs = map(np.concatenate, zip(*parts, strict=True))
@@ -118,24 +118,24 @@ class Scorer:
 
     def _means(self, split: str, **most: int) -> ConditionMeans | None:
         conditions = self.data.conditions(split)
-        return None if conditions is None else ConditionMeans(conditions, self.sizes, self.share.device, **most)
+        return None if conditions is None else ConditionMeans(conditions, self.sizes, self.rank.device, **most)
 
     def _rdms(self, split: str, means: ConditionMeans | None) -> LayerRDMs:
-        return means.rdms() if means else self.data.rdms(self.network, split, self.share.device)
+        return means.rdms() if means else self.data.rdms(self.network, split, self.rank.device)
 
     def _batches(self, split: str) -> Iterator[Batch]:
         self.network.eval()
-        batches = self.data.batches(split, self.batch_size, self.share)
+        batches = self.data.batches(split, self.batch_size, self.rank)
         name = "limit_test_batches" if split in ("test", "repeats") else "limit_val_batches"
         count = limited(len(batches), self.limits.get(name), name)
-        device = self.share.device
+        device = self.rank.device
         with (
             torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
-            progress_bar(f"Scoring {split}", count, shown=self.share.rank == 0, passing=True) as bar,
+            progress_bar(f"Scoring {split}", count, shown=self.rank.is_first, passing=True) as bar,
         ):
             for number, batch in enumerate(islice(batches, count)):
                 # A loss or a sensor may draw random numbers. With the same ones each time, scores can be compared.
-                seed_device(device, number, self.share.rank, *split.encode())
+                seed_device(device, number, self.rank.rank, *split.encode())
                 yield self.data.on_device(move_data_to_device(batch, device))
                 bar.update()
 

@@ -124,8 +124,11 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
     with patch.dict(os.environ, environment):
         import wandb
 
+        is_alone = wandb.run is None  # a caller's own W&B run must stay open, and stay the current one
+        teardown = wandb.teardown if is_alone else lambda: None
         try:
             run = wandb.init(
+                reinit="default" if is_alone else "create_new",
                 dir=folder.absolute(),
                 mode=logger["mode"],
                 resume="allow" if online else None,
@@ -144,14 +147,14 @@ def wandb_run(logger: Mapping[str, Any], folder: Path, name: str, **details: Any
                 **details,
             )
         except (wandb.Error, ValueError) as error:
-            wandb.teardown()
+            teardown()
             raise InputError(f"W&B could not start: {error}") from error
         status = 1
         try:
             yield run
             status = 0
         finally:
-            for close in (partial(run.finish, exit_code=status), wandb.teardown):
+            for close in (partial(run.finish, exit_code=status), teardown):
                 try:
                     close()
                 except Exception as error:

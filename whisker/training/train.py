@@ -16,7 +16,7 @@ from lightning.pytorch import Trainer
 from whisker.errors import InputError
 from whisker.files import PARTIAL, replacing
 from whisker.runs.checkpoints import read_checkpoint, write_checkpoint
-from whisker.runs.run import LAST, METRICS, MODEL, RECORD, Record, Run, read_config, write_config
+from whisker.runs.run import LAST, METRICS, MODEL, RECORD, SHARDS, Record, Run, read_config, write_config
 from whisker.training.data import Data
 from whisker.training.learner import Learner, TrainOptions
 from whisker.training.rdms import rdm_scores
@@ -66,7 +66,7 @@ def train(
     if torch.distributed.is_initialized():
         torch.distributed.barrier()  # no process may still be reading the folder when the first one changes it
     with _explained(), ExitStack() as stack:
-        if scorer.share.rank == 0:
+        if scorer.rank.is_first:
             _start_folder(folder, record, scorer.data)
             tracker = stack.enter_context(tracking(folder.logger, folder.config, record, folder.path))
             learner.writer = RunWriter(folder.path, record, folder.rebuild, tracker)
@@ -140,9 +140,10 @@ def _start_folder(folder: RunFolder, record: Record, data: Data) -> None:
         leftover.unlink()
     (out / METRICS).unlink(missing_ok=True)
     write_config(out, folder.config)
-    for image_or_rdm in source.glob("rdms/epoch*/*") if source != out else ():
-        with image_or_rdm.open("rb") as original, replacing(out / image_or_rdm.relative_to(source)) as copy:
-            shutil.copyfileobj(original, copy)
+    if source != out:
+        for file in [*source.glob("rdms/epoch*/*"), *source.glob(f"{SHARDS}/*")]:
+            with file.open("rb") as original, replacing(out / file.relative_to(source)) as copy:
+                shutil.copyfileobj(original, copy)
     is_signed = source == out and (out / RECORD).exists() and Run.open(out).record.signs_checkpoints
     for name in (MODEL, LAST):
         if not is_signed and (source / name).exists():
@@ -158,7 +159,7 @@ def _introduce(record: Record, learner: Learner) -> None:
     log.info(
         f"{record.model}, size={record.size}, {recipe}"
         f": {record.parameters:,} parameters, {learner.data.counts['train']:,} training examples, "
-        f"{duration}, on {record.devices} x {learner.scorer.share.device.type} in {record.precision}"
+        f"{duration}, on {record.devices} x {learner.scorer.rank.device.type} in {record.precision}"
     )
     if step:
         total = "" if length.budget else f" of {length.steps:,}"
@@ -180,7 +181,7 @@ def _score(learner: Learner, record: Record, test: bool) -> dict[str, Any]:
     """Score the chosen network in float32, so that `whisker.load_model` gives the very same predictions."""
     writer, scorer, watched = learner.writer, learner.scorer, learner.options.watched
     chosen_epoch = writer.restore_chosen(scorer.network) if writer else None
-    learner.to(scorer.share.device)
+    learner.to(scorer.rank.device)
     learner.copy_from_first_process()
     splits = [*watched, *(split for split in ("test", "repeats") if test and split in scorer.data.counts)]
     scored = {split: scorer.examine(split) for split in splits}

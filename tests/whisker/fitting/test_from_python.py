@@ -1,6 +1,8 @@
 import os
+import shutil
 import signal
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hydra
@@ -11,7 +13,7 @@ from hydra.core.global_hydra import GlobalHydra
 
 import neuro
 import whisker
-from tests.whisker.tiny_runs import tiny_dataset
+from tests.whisker.tiny_runs import tiny_dataset, tiny_run
 from whisker.cli.train import COMMAND
 from whisker.clock import cpu_seconds
 from whisker.runs.run import Run
@@ -148,6 +150,50 @@ def test_an_interrupted_fit_is_saved_and_carries_on_to_the_same_result():
     assert scores(whisker.fit(Filters(), options={"resume": "run"}).metrics) == scores(whole.metrics)
 
 
+def test_a_moved_run_gives_its_module_back_and_carries_its_data_along():
+    class Other(Filters):
+        pass
+
+    first = whisker.fit(Filters(), EXPERIMENT, out="run", options=QUICK)
+    Path("run").rename("moved")
+    again = whisker.fit(Filters(), EXPERIMENT, options={"resume": "moved"})
+    assert torch.equal(again.model.filters.weight, first.model.filters.weight) and not Path("run").exists()
+    with pytest.raises(whisker.InputError, match="was a Filters"):
+        whisker.fit(Other(), options={"resume": "moved", "trainer.max_epochs": 3})
+    whisker.fit(Filters(), out="longer", options={"resume": "moved", "trainer.max_epochs": 3})
+    shutil.rmtree("moved")
+    assert whisker.fit(Filters(), options={"resume": "longer", "trainer.max_epochs": 4}).metrics["epochs"] == 4
+
+
+def test_a_fitted_model_is_trained_further_only_on_data_of_its_kind():
+    fitted = whisker.fit("ln", EXPERIMENT, options=QUICK | {"model.lags": 20}).model
+    unset = {name: value for name, value in QUICK.items() if name != "model.lags"}
+    assert Run.open(whisker.fit(fitted, EXPERIMENT, out="run", options=unset)).config["model"]["lags"] == 20
+    with pytest.raises(whisker.InputError, match="predicts 2 neurons, but the data have 1"):
+        whisker.fit(fitted, neuro.Experiment(STIMULUS, COUNTS[:, 0]))
+    classifier = whisker.load_model(tiny_run(Path("classes"), tiny_dataset(Path("four")), "trainer.max_steps=1").path)
+    with pytest.raises(whisker.InputError, match="names the classes"):
+        whisker.fit(classifier, tiny_dataset(Path("seven"), classes=7))
+
+
+def test_calls_from_several_threads_give_what_one_gives():
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(lambda _: scores(whisker.fit("ln", EXPERIMENT, options=QUICK).metrics), range(3)))
+    assert results[0] == results[1] == results[2]
+
+
+def test_the_callers_own_wandb_run_stays_open(monkeypatch):
+    import wandb
+
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    with wandb.init(mode="offline", dir=".", settings=wandb.Settings(console="off", x_disable_stats=True)) as theirs:
+        whisker.fit("ln", EXPERIMENT, out="run", options=QUICK | {"logger": "wandb"})
+        assert wandb.run is theirs
+        theirs.log({"still": 1})
+        assert "val/loss" not in theirs.summary and len(list(Path("run").glob("wandb/offline-run-*"))) == 1
+    wandb.teardown()
+
+
 @pytest.mark.parametrize(
     ("model", "data", "options", "message"),
     [
@@ -164,6 +210,7 @@ def test_an_interrupted_fit_is_saved_and_carries_on_to_the_same_result():
         (Filters(3), EXPERIMENT, {}, r"must return a tensor of shape \(2, 63, 2\)"),
         (Filters(), EXPERIMENT, {"trainer.devices": 2, "trainer.accelerator": "cpu"}, "one device"),
         (Filters(), EXPERIMENT, {"sensor": "ideal"}, "takes no sensor"),
+        (Filters(), neuro.Experiment(STIMULUS, COUNTS * [1, 0]), {}, "have no spike to train on"),
         (Filters(), None, {}, "needs data"),
         (torch.nn.ReLU(), EXPERIMENT, {}, "no trainable parameters"),
     ],

@@ -8,7 +8,7 @@ from nbclient import NotebookClient
 from tests.manual.markdown import ROOT, blocks
 
 STATE = """
-import gc, logging, os, signal, sys, threading
+import gc, logging, os, random, signal, sys, threading
 import matplotlib, numpy, threadpoolctl, torch
 
 def state():
@@ -17,7 +17,8 @@ def state():
         "logging": [(logger.level, list(logger.handlers)) for logger in loggers],
         "signals": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)],
         "threads": (torch.get_num_threads(), {thread.name for thread in threading.enumerate()}),
-        "random": (torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist()),
+        "random": (torch.get_rng_state().tolist(), numpy.random.get_state()[1].tolist(), random.getstate()),
+        "hook": sys.excepthook,
         "place": (os.getcwd(), list(sys.path), dict(os.environ)),
         "figures": dict(dict.items(matplotlib.rcParams)),
         "collector": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
@@ -39,8 +40,11 @@ def test_the_page_runs_in_a_kernel_twice_with_one_result_and_leaves_the_session_
         "second": three_lines,
         "changed": CHANGED,
         "files": "print(json.dumps(os.listdir()))",
-        "own": own_module + "print(json.dumps([own.metrics['test/bits_per_spike'], type(own.model).__name__]))",
-        "changed by a report": "del before['random']; before['random'] = state()['random']\n" + CHANGED,
+        "own": own_module.replace("Filters(), ", "module, ").replace(
+            "split = ", "module = Filters(); before = state(); split = "
+        )
+        + "print(json.dumps([own.metrics['test/bits_per_spike'], type(own.model).__name__]))",
+        "changed by a report": CHANGED,
     }
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(text) for text in cells.values()])
     NotebookClient(notebook, timeout=900, startup_timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
