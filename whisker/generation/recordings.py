@@ -22,6 +22,7 @@ from whisker.errors import InputError
 from whisker.generation.shard_cache import ROOT, code_digest, restore, same_recipe, whole_shards, writing_in
 from whisker.readers.experiments import find_experiments, read_experiments
 from whisker.readers.options import ReadOptions
+from whisker.readers.source import write_summaries
 from whisker.release import VERSION
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest, write_recording
@@ -53,13 +54,23 @@ def shards_of_files(
     earlier: Path | None = None,
 ) -> RecordingManifest:
     """The shards of a file, or of a folder's files but those that match ``exclude``."""
-    sources = find_experiments(path, spikes, exclude)
+    # A run that is resumed is checked against its own shards, so files that it never read cannot change it.
+    search = how.stated if earlier is None else replace(how.stated, ignore=how.stated.ignore or ["*"])
+    sources = find_experiments(path, spikes, exclude, search)
 
     hashes: dict[str, str] = {}
     for file in (file for source in sources for file in source):
         # A stimulus and its spikes may have one name, in different folders.
         hashes[file.name] = hashes.get(file.name, "") + file_digest(file)
-    return _shards(path.stem, {"files": hashes}, partial(read_experiments, sources), how, folder, earlier)
+    summaries: list[str] = []
+
+    def read(options: ReadOptions) -> list[Experiment]:
+        summaries.clear()
+        return read_experiments(sources, options, summaries)
+
+    manifest = _shards(path.stem, {"files": hashes}, read, how, folder, earlier)
+    write_summaries(Path(manifest.store.location), summaries)
+    return manifest
 
 
 def shards_of_builtin(

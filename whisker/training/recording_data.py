@@ -20,6 +20,7 @@ from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_experiments, shards_of_files
 from whisker.readers.options import ReadOptions, checked
+from whisker.readers.source import read_summaries, write_summaries
 from whisker.runs import run
 from whisker.runs.spikes import by_neuron
 from whisker.shards.batch_plan import BatchPlan
@@ -122,6 +123,9 @@ class RecordingData(Data):
         summary = manifest.summary
         self.manifest, self.summary = manifest, summary
         self._extras: list[str] = []
+        self._summaries = read_summaries(manifest.store.location)
+        for each in self._summaries:
+            log.info("%s", each)
         for note in summary.notes:
             log.warning("%s", note)
         self.multi = summary.multi
@@ -237,6 +241,7 @@ class RecordingData(Data):
 
     def keep(self, folder: Path) -> None:
         self.manifest.write(folder / run.DATASET)
+        write_summaries(folder / run.DATASET, self._summaries)
         segments, summary = self.splits["train"], self.summary
         most = max(SAMPLE_VALUES // (math.prod(summary.frame) * (summary.bins + summary.lags)), 1)
         numbers = np.unique(np.linspace(0, len(segments) - 1, min(SAMPLE_SEGMENTS, most)).astype(int))

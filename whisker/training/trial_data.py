@@ -1,6 +1,5 @@
 """Spikes that were recorded in simulated trials, as training data for a whisker network or a V1 model."""
 
-import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -18,7 +17,7 @@ from whisker.generation.recordings import kept_shards
 from whisker.generation.trial_segments import Cut, TrialPool, trials_of
 from whisker.readers.folders import find_recordings
 from whisker.readers.options import ReadOptions, checked
-from whisker.readers.source import read_summaries, write_summaries
+from whisker.readers.source import write_summaries
 from whisker.readers.trial_spikes import TrialBins, read_recorded
 from whisker.runs.checkpoints import read_checkpoint
 from whisker.runs.run import DATASET, model_file
@@ -26,8 +25,6 @@ from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
 from whisker.training.data import Batch
 from whisker.training.recording_data import RecordingData
-
-log = logging.getLogger(__name__)
 
 SCALING_SEGMENTS, _SCALING_BATCH = 256, 32
 
@@ -117,9 +114,6 @@ class TrialData(RecordingData):
             Path(str(spikes)).stem, recipe, pool, folder, earlier, lambda _: [pool, partial(pool, False)]
         )
         write_summaries(Path(manifest.store.location), summaries)
-        self._summaries = read_summaries(manifest.store.location)
-        for summary in self._summaries:
-            log.info("%s", summary)
         self.open(manifest, memory_mb, least_epoch)
         self.network_arguments |= {"layout": layout.to_dict(), "bin_samples": cut.bin_samples, "readout": options}
 
@@ -137,10 +131,6 @@ class TrialData(RecordingData):
             network.start_from(read_checkpoint(model_file(self._run)), self._run)
         scored = ((self.inputs(batch), ~batch["counts"].isnan().all(2)) for batch in self._some_batches())
         network.standardise(scored, self.summary.lags - 1)
-
-    def keep(self, folder: Path) -> None:
-        super().keep(folder)
-        write_summaries(folder / DATASET, self._summaries)
 
     def _some_batches(self) -> Iterator[Batch]:
         """Training segments, evenly spread. They are the same whatever the seed and the devices."""

@@ -13,7 +13,9 @@ from whisker.analysis.neurons.findings import add_findings, held_out_notes
 from whisker.analysis.neurons.fits import FittedRun, Neuron, best_first, best_of_each_recording, over_seeds
 from whisker.checks import one_of
 from whisker.figures.neurons import Response, curves_figure, responses_figure, scores_figure
+from whisker.readers.source import read_summaries
 from whisker.report.content import Plot, Section, Table, counted
+from whisker.runs.run import DATASET
 
 SHOWN_NEURONS, SHOWN_BINS, QUANTILES = 4, 200, 12
 Scores = Mapping[str, Mapping[Neuron, np.ndarray]]
@@ -80,6 +82,7 @@ def _described(fits: Sequence[FittedRun], neurons: Sequence[Neuron], split: str)
             "These are scores on the validation split, which also chose the epoch and the penalties. That flatters "
             "them, so they are given no intervals and no tests."
         )
+    notes += dict.fromkeys(each for fit in fits for each in read_summaries(fit.run.path / DATASET))
     return notes + list(dict.fromkeys(note for summary in summaries.values() for note in summary.notes))
 
 
