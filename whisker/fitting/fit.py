@@ -244,9 +244,7 @@ def _experiments(data: Any) -> list[Experiment]:
     if isinstance(data, Experiment):
         return [data]
     if isinstance(data, Mapping):
-        from whisker.readers.experiments import read_recording
-
-        return read_recording(data)
+        raise InputError("data is a dict. Read it first, with any options that it needs: whisker.read_recording(data).")
     if isinstance(data, Sequence) and data and all(isinstance(each, Experiment) for each in data):
         return list(data)
     raise InputError(
