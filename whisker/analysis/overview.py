@@ -235,7 +235,9 @@ def _classifier_findings(evaluation: Evaluation, splits: dict[str, ScoredSplit])
             "Pose or size varies less here than in the paper's task, so the scores cannot be compared. Objects were "
             f"{_variation(protocol)}."
         )
-    return findings + _worse_on_new_objects(best, splits, evaluation.level)
+    if not best.problem:
+        findings += _worse_on_new_objects(best, splits, evaluation.level)
+    return findings
 
 
 def _worse_on_new_objects(best: NamedRun, splits: dict[str, ScoredSplit], level: float) -> list[str]:
