@@ -3,6 +3,7 @@ _target_: whisker.tasks.calibrate.run
 
 # A table of name, frequency_hz and optionally damping_ratio. With one, mechanics=measured is fitted to it.
 measurements: null
+ignore: null # its columns or sheets to leave out, by name or pattern; any other unused column is refused
 
 # With none, the paper's whiskers are fitted by its recovery loss. That loss is lowest for a rigid whisker, so the
 # bounds decide the result. These are the authors', in their units.

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sim.rod.pushing import Push, push_and_release
-from sim.tables import read_table
+from sim.tables import Ignore, read_table
 from sim.whiskers.array import Floats
 from sim.whiskers.mechanics import Chain, Mechanics
 
@@ -25,12 +25,14 @@ class Ringing:
     damping_ratio: float
 
 
-def read_ringing(path: str | Path, names: tuple[str, ...]) -> dict[str, Ringing]:
+def read_ringing(path: str | Path, names: tuple[str, ...], ignore: Ignore = ()) -> dict[str, Ringing]:
     """Measurements of some of the named whiskers, from a table of name, frequency_hz and optionally damping_ratio."""
-    table = read_table(path, ("name", "frequency_hz"), ("damping_ratio",))
-    if "damping_ratio" not in table:  # it may be there under another name
+    table = read_table(path, ("name", "frequency_hz"), ("damping_ratio",), ignore=ignore, option="task.ignore")
+    table.refuse_unused(advice="The only optional column is damping_ratio.")
+    if "damping_ratio" not in table:
         log.warning("%s has no column named damping_ratio, so only the frequencies are fitted.", path)
-    known, found = {name.casefold(): name for name in names}, {}
+    known = {name.casefold(): name for name in names}
+    found = {}
     rows = zip(table.text("name"), table.numbers("frequency_hz"), table.numbers("damping_ratio", math.nan), strict=True)
     for row, (written, frequency, ratio) in enumerate(rows):
         name = written if written in names else known.get(written.casefold())
@@ -61,12 +63,10 @@ def fit_ringing(mechanics: Mechanics, measured: dict[str, Ringing]) -> tuple[Mec
     """
     chains = dict(zip(mechanics.names, mechanics.chains, strict=True))
     given = {name: ringing.damping_ratio for name, ringing in measured.items() if not math.isnan(ringing.damping_ratio)}
-    ratios = {
-        name: given.get(
-            name, float(np.median(list(given.values()))) if given else predicted_ringing(chain).damping_ratio
-        )
-        for name, chain in chains.items()
-    }
+    if given:
+        ratios = dict.fromkeys(chains, float(np.median(list(given.values())))) | given
+    else:
+        ratios = {name: predicted_ringing(chain).damping_ratio for name, chain in chains.items()}
     factors = {
         name: (ringing.frequency / chains[name].first_mode()) ** 2 / (1 - ratios[name] ** 2)
         for name, ringing in measured.items()

@@ -94,5 +94,7 @@ def test_bad_measurements_are_refused_by_line(tmp_path, rows, message):
 
 def test_damping_under_another_name_is_not_dropped_in_silence(tmp_path, caplog):
     (tmp_path / "t.csv").write_text("name,frequency_hz,damping\nC2,50,0.3\n")
-    assert math.isnan(resonance.read_ringing(tmp_path / "t.csv", RAT.names)["C2"].damping_ratio)
+    with pytest.raises(sim.InputError, match=r"column damping is not used.*task.ignore=\[damping\]"):
+        resonance.read_ringing(tmp_path / "t.csv", RAT.names)
+    assert math.isnan(resonance.read_ringing(tmp_path / "t.csv", RAT.names, ["damping"])["C2"].damping_ratio)
     assert "no column named damping_ratio" in caplog.text
