@@ -21,7 +21,7 @@ from sim.tables import ignore_list
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whisking.kinematics import RHYTHM, Sinusoid, Whisking
 from sim.whisking.tracking import Tracked
-from sim.whisking.tracking_table import checked_whisker_names, read_angles
+from sim.whisking.tracking_table import checked_whisker_names, read_angles, read_angles_leniently
 
 Range = float | tuple[float, ...]
 
@@ -38,6 +38,8 @@ class WhiskingProtocol(Protocol):
         A table of tracked angles in place of the sinusoid, and the options of `angles_from_table`.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `Whisking`.
+    lenient_tables
+        Read tables as release 0.1 did, passing over what it did not know. This is set for the datasets that it made.
     """
 
     frequency_hz: Range = Sinusoid.frequency_hz
@@ -54,6 +56,7 @@ class WhiskingProtocol(Protocol):
     coupling: str = Whisking.coupling
     head_velocity_mm_s: tuple[float, ...] = (0.0, 0.0, 0.0)
     head_turn_deg_s: float = 0.0
+    lenient_tables: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,17 +95,18 @@ class WhiskingProtocol(Protocol):
     def tracked(self, array: WhiskerArray, path: str) -> Tracked:
         """A table of angles, which is read only once."""
         if (path, array) not in self._tables:
-            self._tables[path, array] = read_angles(
-                path,
-                array,
-                self.angle_zero,
-                self.frame_rate,
-                self.max_gap_s,
-                angle_unit=self.angle_unit,
-                whisker_names=self.whisker_names,
-                ignore=self.ignore,
-            )
+            self._tables[path, array] = self._read_angles(array, path)
         return self._tables[path, array]
+
+    def _read_angles(self, array: WhiskerArray, path: str) -> Tracked:
+        arguments = path, array, self.angle_zero, self.frame_rate, self.max_gap_s
+        if self.lenient_tables:
+            return read_angles_leniently(*arguments)
+        return read_angles(*arguments, angle_unit=self.angle_unit, whisker_names=self.whisker_names, ignore=self.ignore)
+
+    @property
+    def reads_tables(self) -> bool:
+        return self.angles is not None
 
     def with_clock(self, duration: float, rate: float) -> Self:
         """The same protocol for another time or at another rate, with the tables that it has read."""
@@ -133,6 +137,8 @@ class WhiskingProtocol(Protocol):
         for name in ("angle_unit", "whisker_names", "ignore"):  # datasets from before these options keep their recipes
             if not options[name]:
                 del options[name]
+        if self.lenient_tables or not self.reads_tables:  # the recipes of release 0.1 are known by its absence
+            del options["lenient_tables"]
         return options | {"angles_sha256": self.angles and file_digest(self.angles)}
 
 
@@ -165,6 +171,8 @@ class WhiskProtocol(WhiskingProtocol, SweepProtocol):
         A table of tracked angles in place of the sinusoid, and the options of `sim.angles_from_table`.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `sim.Whisking`.
+    lenient_tables
+        Read tables as release 0.1 did. This is set for the datasets that it made, and is not for new work.
 
     Examples
     --------

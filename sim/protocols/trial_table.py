@@ -137,17 +137,18 @@ def read_trial_table(path: str | Path, ignore: Ignore) -> InputTable:
 
 
 def trials_from_table(
-    path: str | Path, array: WhiskerArray, repeats: int = 1, ignore: Ignore = ()
+    path: str | Path, array: WhiskerArray, repeats: int = 1, ignore: Ignore = (), lenient: bool = False
 ) -> tuple[Trial, ...]:
     """The trials of a table, in its order. Files that it names are looked for beside it.
 
     ``repeats`` is for rows that do not give their own, and ``ignore`` lists the columns and sheets to leave out. The
-    columns are listed in docs/whisking.md.
+    columns are listed in docs/whisking.md. Any others are refused, unless the reading is ``lenient``.
     """
     table = read_trial_table(path, ignore)
     if len(table) > MAX_TRIALS:
         raise InputError(f"{path} has {len(table):,} rows; the limit is {MAX_TRIALS:,} trials. Divide the table.")
-    _check_other_columns(table)
+    if not lenient:
+        _check_other_columns(table)
     cells: dict[str, list[Any]] = {name: table.text(name, "") for name in _TEXTS}
     cells |= {name: table.text(name) for name in ("stimulus", "mesh")}
     cells |= {name: table.numbers(name, math.nan) for name in (*_NUMBERS, "repeats")}

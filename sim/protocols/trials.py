@@ -56,6 +56,8 @@ class TrialProtocol(WhiskingProtocol):
         Columns or sheets of the table of trials, or of a table of angles, to leave out.
     coupling, head_velocity_mm_s, head_turn_deg_s
         As in `sim.Whisking`.
+    lenient_tables
+        Read tables as release 0.1 did. This is set for the datasets that it made, and is not for new work.
 
     Examples
     --------
@@ -77,6 +79,10 @@ class TrialProtocol(WhiskingProtocol):
         self._require("approach", self.approach in (None, *APPROACHES), f"null or one of {', '.join(APPROACHES)}")
         object.__setattr__(self, "table", str(Path(str(self.table)).expanduser().absolute()))
 
+    @property
+    def reads_tables(self) -> bool:
+        return True
+
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"table_sha256": file_digest(self.table)}
 
@@ -94,7 +100,10 @@ class TrialRunner:
 
     def trials(self) -> tuple[Trial, ...]:
         """The table's trials, once every mesh and table of angles that it names has proved usable."""
-        trials = trials_from_table(self.protocol.table, self.rig.array, self.protocol.repeats, self.protocol.ignore)
+        protocol = self.protocol
+        trials = trials_from_table(
+            protocol.table, self.rig.array, protocol.repeats, protocol.ignore, protocol.lenient_tables
+        )
         rows = {trial.line: trial for trial in trials}.values()
         firsts = {(self._source(trial.placement), trial.placement.scale): trial for trial in reversed(rows)}
         for trial in firsts.values():
@@ -111,7 +120,7 @@ class TrialRunner:
 
     def _check_mesh(self, placement: Placement) -> None:
         mesh = self.mesh(placement)
-        if placement.mesh in self._files:
+        if placement.mesh in self._files and not self.protocol.lenient_tables:
             check_mesh_size(mesh, placement)
             check_mesh_unit(mesh, self._files[placement.mesh], placement, self.protocol.ignore)
 

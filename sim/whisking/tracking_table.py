@@ -15,6 +15,7 @@ from sim.tables import Ignore, InputTable, name_key, name_words, read_table, top
 from sim.tables.columns import Rows
 from sim.tables.names import some_names
 from sim.whiskers.array import Floats, WhiskerArray
+from sim.whisking.lenient_table import part_once_used
 from sim.whisking.tracking import MAX_PROTRACTION_DEG, Tracked
 from sim.whisking.tracking_clock import GAP, TrackingClock, is_time, read_clock
 from sim.whisking.tracking_columns import (
@@ -113,6 +114,15 @@ def read_angles(
     # No name here keeps the table, so that the reader can let go of each column's text once it has the numbers.
     reader = AngleReader(read_tracking_table(path, ignore, sheet, option), array, frame_rate, whisker_names)
     return reader.tracked(angle_zero, angle_unit, max_gap_s)
+
+
+def read_angles_leniently(
+    path: str | Path, array: WhiskerArray, angle_zero: str | None, frame_rate: float | None, max_gap_s: float
+) -> Tracked:
+    """As `read_angles` of release 0.1, which took angles with no unit for degrees, and times before a frame rate."""
+    table = part_once_used(read_tracking_table(path, "*", None, "protocol.ignore"), array)
+    has_times = any(map(is_time, table.cells))
+    return AngleReader(table, array, None if has_times else frame_rate, None).tracked(angle_zero, "deg", max_gap_s)
 
 
 def read_tracking_table(path: str | Path, ignore: Ignore, sheet: str | None, option: str) -> InputTable:

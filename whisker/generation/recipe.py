@@ -172,6 +172,8 @@ class Recipe(Generic[P]):
 
 def rebuilt_protocol(data: dict[str, Any]) -> Any:
     """The protocol that a manifest records. None of the files that it names is opened."""
+    if data.get("table") or data.get("angles"):
+        data = {"lenient_tables": True} | data  # only release 0.1 did not record this
     return _rebuilt(data, ("SweepProtocol", "WhiskProtocol", "TrialProtocol"))
 
 

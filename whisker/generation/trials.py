@@ -72,7 +72,7 @@ class TrialPlan(DatasetPlan):
         trials = TrialRunner(recipe.protocol, recipe.rig, seed).trials()
         classes = tuple(dict.fromkeys(trial.category for trial in trials))
         is_for_training = len({trial.split for trial in trials}) > 1  # otherwise the classes are only names
-        if is_for_training and len(classes) > MAX_CLASSES:
+        if is_for_training and len(classes) > MAX_CLASSES and not recipe.protocol.lenient_tables:
             raise InputError(
                 f"{recipe.protocol.table} has {len(classes):,} classes, and the limit for training is {MAX_CLASSES:,}. "
                 "Group the stimuli with a column class: without it, each one is a class of its own."

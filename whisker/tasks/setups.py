@@ -6,8 +6,10 @@ import logging
 import re
 import shlex
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
@@ -15,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from neuro.errors import some
 from sim.objects import ObjectSet
+from sim.tables import ignore_list
 from whisker.errors import InputError
 from whisker.generation.job import was_begun_as
 from whisker.generation.plan import DatasetPlan
@@ -33,13 +36,20 @@ from whisker.workers import worker_count
 log = logging.getLogger(__name__)
 
 
-def recipe_from(cfg: DictConfig) -> Recipe:
-    """The array, mechanics, protocol and engine that a config chooses."""
+def recipe_from(cfg: DictConfig, lenient: bool = False) -> Recipe:
+    """The array, mechanics, protocol and engine that a config chooses. ``lenient`` is as in `Setup.plan`."""
+    array_options = _allowing_unused(cfg.array) if lenient else {}
+    protocol_options = {"lenient_tables": True} if lenient and "angles" in cfg.protocol else {}
     with threadpool_limits(1):  # the last bits of the damping would otherwise depend on the number of cores
-        array = maker(cfg.array)()
+        array = maker(cfg.array)(**array_options)
         mechanics = maker(cfg.mechanics)(array)
-    protocol = maker(cfg.protocol)(array)
+    protocol = maker(cfg.protocol)(array, **protocol_options)
     return Recipe(array, mechanics, protocol, maker(cfg.simulator)())
+
+
+def _allowing_unused(config: DictConfig) -> dict[str, Any]:
+    """The option that lets a reader pass over what it does not use, if the reader has one."""
+    return {"ignore": [*ignore_list(plain(config)["ignore"]), "*"]} if "ignore" in config else {}
 
 
 @dataclass(frozen=True)
@@ -53,12 +63,29 @@ class Setup(ABC):
         """Refuse options that this kind of plan would not read."""
 
     @abstractmethod
-    def plan(self) -> DatasetPlan:
-        """The plan that the config describes."""
+    def plan(self, lenient: bool = False) -> DatasetPlan:
+        """The plan that the config describes. ``lenient`` reads files and splits objects as release 0.1 did."""
 
     def checked_plan(self, out: Path) -> DatasetPlan:
         """The plan, once any checks that come before the long work have passed. They may leave files in ``out``."""
-        return self.plan()
+        if not holds_dataset(out):
+            return self.plan()
+        try:
+            plan = self.plan()
+        except InputError:
+            earlier = self._begun_leniently(out)
+            if earlier is None:
+                raise
+            return earlier
+        return plan if was_begun_as(plan, out) else self._begun_leniently(out) or plan
+
+    def _begun_leniently(self, out: Path) -> DatasetPlan | None:
+        """The plan of a dataset that release 0.1 began in the folder. Its files keep the meaning that they had."""
+        with suppress(InputError):
+            plan = self.plan(lenient=True)
+            if was_begun_as(plan, out):
+                return plan
+        return None
 
     def draw(self, out: Path) -> Outcome | None:
         """Draw what would be simulated. It is None if there is nothing to draw before a dataset is made."""
@@ -74,21 +101,15 @@ class SweepSetup(Setup):
         if self.cfg.task._target_ == DRAW:
             refuse_simulation_options()
 
-    def plan(self) -> SweepPlan:
+    def plan(self, lenient: bool = False) -> SweepPlan:
         cfg = self.cfg
-        recipe = recipe_from(cfg)
-        plan = SweepPlan(maker(cfg.objects)(), recipe, plain(cfg)["groups"], cfg.seed)
+        recipe = recipe_from(cfg, lenient)
+        options = _allowing_unused(cfg.objects) if lenient else {}
+        if lenient and "exact_shares" in cfg.objects:
+            options["exact_shares"] = True
+        plan = SweepPlan(maker(cfg.objects)(**options), recipe, plain(cfg)["groups"], cfg.seed)
         if plan.groups["dev"]:
             _warn_of_a_partial_dev(plan.objects)
-        return plan
-
-    def checked_plan(self, out: Path) -> SweepPlan:
-        plan = self.plan()
-        if "exact_shares" in self.cfg.objects and holds_dataset(out) and not was_begun_as(plan, out):
-            # Release 0.1 split objects by rank, and a dataset that it began keeps those splits.
-            ranked = replace(plan, objects=maker(self.cfg.objects)(exact_shares=True))
-            if was_begun_as(ranked, out):
-                return ranked
         return plan
 
 
@@ -103,12 +124,14 @@ class TrialSetup(Setup):
             raise InputError("protocol=trials needs a table of trials: add protocol.table=FILE. See docs/whisking.md.")
         refuse_options("With protocol=trials the table gives the objects and the repeats", "objects|groups")
 
-    def plan(self) -> TrialPlan:
-        return TrialPlan.of(recipe_from(self.cfg), self.cfg.seed)
+    def plan(self, lenient: bool = False) -> TrialPlan:
+        return TrialPlan.of(recipe_from(self.cfg, lenient), self.cfg.seed)
 
-    def checked_plan(self, out: Path) -> TrialPlan:
+    def checked_plan(self, out: Path) -> DatasetPlan:
+        if holds_dataset(out):
+            return super().checked_plan(out)
         plan = self.plan()
-        if self.cfg.parts == 1 and not holds_dataset(out):
+        if self.cfg.parts == 1:
             from whisker.tasks import placements  # Matplotlib is slow to import
 
             workers = worker_count(self.cfg.workers)
