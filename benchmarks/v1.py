@@ -74,7 +74,7 @@ class Stopwatch(Callback):
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, number: int) -> None:
         self.frames += int((~batch["counts"].isnan()).any(2).sum())
-        for _ in range(4 * (number % 20 == 0)):
+        for _ in range(4 if number % 20 == 0 else 0):
             start = time.process_time()
             self.plain.loss(*self.batch).backward()
             self.optimizer.step()
@@ -97,7 +97,7 @@ def write_workload(folder: Path, frames: int = FRAMES) -> None:
 
 def speed(scratch: Path) -> None:
     write_workload(scratch / "workload")
-    precisions = ["32-true", *["bf16-mixed"] * has_native_bfloat16("cpu")]
+    precisions = ["32-true", "bf16-mixed"] if has_native_bfloat16("cpu") else ["32-true"]
     cases = [(precision, ["model.strengths=[1]"]) for precision in precisions] + [(precisions[-1], [])]
     for number, (precision, same) in enumerate(cases):
         options = [*WORKLOAD, *QUIET, f"trainer.precision={precision}", "trainer.max_epochs=2", "test=false"]
@@ -111,7 +111,8 @@ def speed(scratch: Path) -> None:
 def memory(scratch: Path) -> None:
     """Peak memory of whole runs, reading and sharding included, as the lags and the frames grow."""
     for frames, lags in (FRAMES, LAGS), (10 * FRAMES, LAGS), (10 * FRAMES, 4 * LAGS):
-        if not (data := scratch / f"frames{frames}").exists():
+        data = scratch / f"frames{frames}"
+        if not data.exists():
             write_workload(data, frames)
         options = ["model=scaffold", f"model.lags={lags}", *QUIET, "trainer.max_steps=10", "test=false"]
         options += ["trainer.limit_val_batches=2", f"dataset.path={data}", f"dataset.shards={data}-{lags}"]

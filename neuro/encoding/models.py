@@ -152,7 +152,8 @@ class EncodingModel(nn.Module, ABC):
 
     def _own_weights(self, *shape: int) -> tuple[int, ...]:
         """The shape of weights that each neuron has for each candidate, if they will fit."""
-        if (count := self.bias.numel() * math.prod(shape)) > MAX_WEIGHTS:
+        count = self.bias.numel() * math.prod(shape)
+        if count > MAX_WEIGHTS:
             raise InputError(
                 f"With {len(self.spikes)} neurons and frames of shape {tuple(self.population.frame)}, this model would "
                 f"have {count:,} weights, and the limit is {MAX_WEIGHTS:,}. Crop the stimulus to the receptive fields, "
@@ -250,9 +251,11 @@ class Scaffold(EncodingModel):
         super().__init__(population, lags, output, strengths)
         if not _is_list(widths) or not all(type(width) is int and width > 0 and width % 2 for width in widths):
             raise InputError(f"model.widths={widths} must list an odd kernel width for each level, such as [9,5,5].")
+        units = _count("units", units)
         if members == "auto":
-            members = 1 if _count("units", units) % MEMBER_UNITS else units // MEMBER_UNITS
-        if _count("units", units) % (members := _count("members", members)):
+            members = 1 if units % MEMBER_UNITS else units // MEMBER_UNITS
+        members = _count("members", members)
+        if units % members:
             raise InputError(f"model.units={units} cannot be cut into model.members={members} equal stacks.")
         self.members, signs = members, unit_signs(units // members, _share(inhibitory))
         self.register_buffer("signs", signs.repeat(members), persistent=False)
@@ -331,6 +334,7 @@ def _share(value: Any) -> float:
 
 
 def _penalties(given: Strengths | None, parts: Sequence[str]) -> dict[str, Penalty]:
-    if unknown := set(given or {}) - set(parts):
+    unknown = set(given or {}) - set(parts)
+    if unknown:
         raise InputError(f"There is no model.penalties.{min(unknown)}. Choose from: {', '.join(parts)}.")
     return {part: Penalty((given or {}).get(part), f"model.penalties.{part}") for part in parts}

@@ -153,7 +153,8 @@ def _next(evaluation: Any, kind: str) -> str | None:
     if len(evaluation.models) > 1 and min(map(len, evaluation.models.values())) >= needed:
         return f"{invocation('evaluate', {'runs': [seed.run.path for seed in evaluation.seeds]})} recordings=PATH"
     networks = list(dict.fromkeys(seed.run.record.model for seed in evaluation.seeds))
-    networks += [name for name in ("temporal_spatial", "rnn_feedback") if name not in networks][: len(networks) == 1]
+    if len(networks) == 1:
+        networks.append("rnn_feedback" if networks == ["temporal_spatial"] else "temporal_spatial")
     path = evaluation.seeds[0].run.config["dataset"].get("path")
     command = invocation("train", {"dataset.path": path} if path else {})
     return f"{command} -m {shlex.quote('model=' + ','.join(networks))} seed={','.join(map(str, range(needed)))}"

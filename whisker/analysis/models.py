@@ -116,7 +116,8 @@ def _model_names(runs: Sequence[Run]) -> list[str]:
         telling: list[str] = []
         for key in sorted({key for each in kin for key in each}, key=lambda key: (key.count("."), key)):
             before, after = ({tuple(each.get(k) for k in keys) for each in kin} for keys in (telling, [*telling, key]))
-            telling += [key] * (len(after) > len(before))
+            if len(after) > len(before):
+                telling.append(key)
         names.append(" ".join([run.record.model, *(f"{key}={own.get(key)}" for key in telling)]))
     return names
 

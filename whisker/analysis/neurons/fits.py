@@ -191,12 +191,3 @@ def over_seeds(fits: Sequence[FittedRun], values: Sequence[Any]) -> dict[Neuron,
         for neuron, row in zip(fit.neurons, rows, strict=True):
             found.setdefault(neuron, []).append(row)
     return {neuron: defined_mean(np.array(rows, float), axis=0) for neuron, rows in found.items()}
-
-
-def signed_rank(differences: Any) -> float:
-    """The two-sided p-value of Wilcoxon's test over neurons; NaN with fewer than two differences."""
-    from scipy.stats import wilcoxon  # it takes half a second to import
-
-    differences = np.asarray(differences, float)
-    differences = differences[np.isfinite(differences) & (differences != 0)]
-    return float(wilcoxon(differences).pvalue) if len(differences) > 1 else math.nan
