@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -200,7 +201,8 @@ def _add_table(section: Section, pairs: Sequence[ModelPair], groups: Mapping[str
 def _add_control(section: Section, pairs: Sequence[ModelPair]) -> None:
     measures = dict.fromkeys(("untrained_between", "untrained_within"), ".3f")
     measures |= dict.fromkeys(("untrained_p", "p_training", "p_training_corrected"), "p")
-    rows, drawn = [], {}
+    rows = []
+    drawn: dict[str, Any] = {}
     for pair in sorted(pairs, key=lambda pair: not pair.testable):
         control = pair.test.control
         assert control is not None

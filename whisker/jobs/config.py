@@ -63,7 +63,7 @@ def hydra_app(name: str, config_dir: str | Path | None = None, config_path: str 
 def _own_singletons() -> Iterator[None]:
     """Set Hydra's global state aside, since the caller may be a Hydra program, or another of our jobs."""
     kinds = (GlobalHydra, HydraConfig, JobRuntime, VersionBase)
-    before = {kind: Singleton._instances.pop(kind) for kind in kinds if kind in Singleton._instances}
+    before: dict[type, Any] = {kind: Singleton._instances.pop(kind) for kind in kinds if kind in Singleton._instances}
     try:
         yield
     finally:

@@ -20,7 +20,7 @@ SEGMENTS, GROUPS, UNITS = 32, 8, 256
 def segment_rdms(
     network: Any,
     data: Data,
-    spans: Iterable[Sequence[int]],
+    spans: Iterable[tuple[int, int]],
     batch_of: Callable[[np.ndarray], Batch],
     device: torch.device,
 ) -> LayerRDMs:
