@@ -40,8 +40,8 @@ Population = Callable[[np.random.Generator], neuro.Experiment]
 
 
 def built_in(inhibition: str, rng: np.random.Generator) -> neuro.Experiment:
-    """Six minutes of the built-in population. Half of the cells have a surround."""
-    (experiment,), _ = simulated_population(inhibition, 1, NEURONS, 90, BARS, 0, int(rng.integers(2**31)))
+    """Five minutes of the built-in population. Half of the cells have a surround."""
+    (experiment,), _ = simulated_population(inhibition, 1, NEURONS, 75, BARS, 0, int(rng.integers(2**31)))
     return experiment
 
 
@@ -71,7 +71,7 @@ def deep_for_other_reasons(rng: np.random.Generator) -> neuro.Experiment:
 
     In half of the cells the filters are wider than its first level. In the others, it is excitation that is deep.
     """
-    stimulus = rng.integers(-1, 2, (70 * TRIAL, BARS))
+    stimulus = rng.integers(-1, 2, (60 * TRIAL, BARS))
 
     def pooled(width: float, filters: int) -> np.ndarray:
         total = sum(np.abs(_filtered(stimulus, _gabor(rng, width))) for _ in range(filters))
