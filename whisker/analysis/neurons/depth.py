@@ -108,9 +108,9 @@ def _judge(section: Section, model: str, test: DepthTest, level: float, models: 
     against = f", against {written(null, '+.4f')} on surrogates with shallow inhibition" if test.nulls else ""
     corrected = "corrected " if models > 1 else ""
     section.findings.append(
-        f"{verdict} ({corrected}{p_text(p_value)}). On test spikes, the deep part of inhibition changes the score of "
-        f"its shallow stand-in by {written(gains.inhibition, '+.4f')} bits per spike{against}. For the deep part of "
-        f"excitation the change is {written(gains.excitation, '+.4f')}, and the whole prediction scores "
+        f"{verdict} ({corrected}{p_text(p_value)}). Over all test spikes together, the deep part of inhibition changes "
+        f"the score of its shallow stand-in by {written(gains.inhibition, '+.4f')} bits per spike{against}. For the "
+        f"deep part of excitation the change is {written(gains.excitation, '+.4f')}, and the whole prediction scores "
         f"{written(gains.explained, '.3f')}."
     )
 
@@ -134,7 +134,7 @@ def _show_gains(section: Section, chosen: Fits, tests: Mapping[str, DepthTest]) 
     multi = np.array([neuron.multi for fit in chosen[best] for neuron in fit.neurons])
     caption = (
         f"In bits per test spike. Left: the neurons of {best}; multi-units are open. Right: each model's neurons, and "
-        "their mean. Single neurons are not tested."
+        "their mean. The test pools spikes instead, so neurons that fire more count more in it. No neuron is tested."
     )
     figure = gain_figure(tests[best].observed.by_neuron, multi, strips)
     section.items.append(Plot("depth_gain", "What the deep parts add on held-out spikes", caption, figure))
