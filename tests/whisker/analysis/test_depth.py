@@ -31,7 +31,8 @@ def few_trials(experiments=1):
 
 @pytest.fixture(scope="module")
 def deep(tmp_path_factory):
-    return fit(tmp_path_factory.mktemp("deep") / "run", nulls.built_in("deep", np.random.default_rng(0)), nulls.SMALL)
+    experiments, _ = simulated_population("deep", 1, 8, 120, 16, 0)
+    return fit(tmp_path_factory.mktemp("deep") / "run", experiments, nulls.SMALL)
 
 
 def test_planted_deep_inhibition_is_found_by_default_and_its_null_has_none(deep, tmp_path):
