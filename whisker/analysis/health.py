@@ -11,7 +11,7 @@ from whisker.runs.health import Problem, window_is_unchecked
 CONCLUDING = ("conclusions", "planning", "depth", "size_tuning")
 """These analyses only draw conclusions, so they get the sound runs alone."""
 COMPARING = ("performance", "representations")
-"""If no run is sound, these show the others, but report no findings."""
+"""These get the sound runs too. If there is none, they show the others, but report no findings."""
 WARNED = ("ranking", "wall")
 """These get every run, and begin with a warning."""
 
@@ -60,7 +60,7 @@ def analysed_with_care(name: str, analysis: Callable[[Evaluation], Section], eva
     troubled = [seed for seed in evaluation.seeds if seed.problem]
     if not troubled or name not in (*CONCLUDING, *COMPARING, *WARNED):
         return analysis(evaluation)
-    if name in WARNED or (name in COMPARING and evaluation.sound is not None):
+    if name in WARNED:
         # Even a network that failed at its task is a representation, which a user may want to set against a brain.
         section = analysis(evaluation)
         warning = f"Training went wrong in {_runs(troubled)}. What follows is about these networks as they are, and "

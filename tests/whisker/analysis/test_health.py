@@ -98,6 +98,13 @@ def test_asking_for_a_conclusion_from_a_failed_fit_gives_the_warning(diverged, t
     assert "It diverged" in report.text and "which this analysis leaves out" in report.text
 
 
+def test_a_classifier_at_chance_is_left_out_of_the_comparison(runs, unlearned, tmp_path):
+    report = evaluate(tmp_path, [runs / "=ts0", unlearned.path], "analysis=performance")
+    assert "never clearly left chance" in report.text and [row["model"] for row in report.table("accuracy")] == [TS]
+    (row,) = report.table("health")
+    assert float(row["test"]) == unlearned.metrics["test/top1"]
+
+
 def test_a_barely_trained_run_gets_a_whole_report_and_a_ranking_after_the_warning(unlearned, tmp_path):
     path = tmp_path / "noise.npz"
     np.savez(path, responses=np.random.default_rng(0).random((4, 6, 30)), stimulus=CLASSES)
