@@ -51,6 +51,21 @@ class Level(nn.Module):
         self.free = nn.Parameter(unit_length(start).contiguous())
         self.bias = nn.Parameter(torch.zeros(units))
 
+    @torch.no_grad()
+    def start_as_relay(self) -> None:
+        """Make each unit begin by mostly passing on its counterpart in the level below, at the same position.
+
+        Random positive weights shrink the responses from level to level, and `RESTING` then pushes them below the
+        threshold: by the fourth level hardly a unit responds, and no gradient passes. A relay keeps every level alive.
+        """
+        assert self.reads is not None
+        units, _, height, width, inputs = self.free.shape
+        unit = torch.arange(units)
+        counterpart = (unit, 0, height // 2, width // 2, unit % inputs)
+        self.free[counterpart] = 1.0
+        # An excitatory input is passed on whole. An inhibitory one turns the unit off, from a response of `RESTING`.
+        self.bias.copy_(RESTING * self.weights()[counterpart] * (self.reads[unit % inputs] > 0))
+
     def weights(self) -> Tensor:
         """``(unit, lag, height, width, channel)``."""
         return unit_length(self.free if self.reads is None else self.free.square())

@@ -266,7 +266,10 @@ class Scaffold(EncodingModel):
         for depth, width in enumerate(widths):
             window = [min(width, 2 * size - 1) for size in space]
             kernel = (1, *window, len(signs)) if depth else (lags, *window, channels)
-            self.levels.append(Level(units, kernel, signs if depth else None))
+            level = Level(units, kernel, signs if depth else None)
+            if depth and not self.reads_all:
+                level.start_as_relay()
+            self.levels.append(level)
         size = self._own_weights(len(widths) if self.reads_all else 1, *space, units)
         self.free = nn.Parameter((0.5 + torch.rand(size)) / math.sqrt(math.prod(size[2:]) / members))
 
@@ -312,7 +315,10 @@ class Scaffold(EncodingModel):
 
 
 class DeepCNN(Scaffold):
-    """The same stack, read from its top level alone."""
+    """The same stack, read from its top level alone.
+
+    All that it learns must pass through every level, so the deeper ones begin as relays of the first.
+    """
 
     reads_all = False
 

@@ -139,3 +139,14 @@ def test_bad_settings_are_refused(options, message):
 def test_a_stimulus_of_another_shape_is_refused():
     with pytest.raises(InputError, match=r"\(batch, time, 6\), not \(9, 6\)"):
         made("ln")(torch.zeros(9, 6))
+
+
+@pytest.mark.parametrize(("frame", "axes"), FRAMES)
+@torch.no_grad()
+def test_the_stimulus_reaches_the_top_of_a_new_deep_cnn(frame, axes):
+    """With random weights, the top levels were silent, and a short run could not wake them."""
+    torch.manual_seed(0)
+    model = DeepCNN(Population(frame, axes, "a", [10], [100]), LAGS, units=32, widths=[5, 3, 3, 3, 3], members=2)
+    levels = model.eval().activations(torch.randn(8, 50, *frame), warm_up=LAGS - 1)
+    first, top = (levels[name].flatten(0, 1).std(0) for name in ("level1", "level5"))
+    assert top.median() > first.median() / 2 and (top > 0).float().mean() > 0.9

@@ -95,8 +95,7 @@ def test_other_stimuli_and_a_neuron_that_falls_silent(tmp_path, model, frame, ax
     counts = first.counts * [1, 0, 1]
     counts[first.trial % 5 == 2, 2] = 0
     lab = saved(tmp_path / "lab", [replace(first, stimulus=first.stimulus.reshape(-1, *frame), counts=counts)])
-    # A run this short warms up in two steps, and the usual rate can then silence the top level.
-    options = f"model={model}", "model.units=16", f"dataset.spatial_axes={axes}", "optimizer.lr=1e-2"
+    options = f"model={model}", "model.units=16", f"dataset.spatial_axes={axes}"
     metrics = spike_run(tmp_path / "run", lab, *options).metrics
     assert (metrics["neurons_excluded"], metrics["val/neurons"], metrics["test/neurons"]) == (1, 2, 1)
     assert metrics["test/bits_per_spike"] > 0.2
@@ -107,3 +106,11 @@ def test_a_recording_whose_cells_are_all_lost_before_the_test_split(tmp_path):
     lab = saved(tmp_path / "lab", [replace(first, counts=first.counts * (first.trial < 50)[:, None])])
     run = spike_run(tmp_path / "run", lab, "model=ln", "dataset.split=last")
     assert run.finished and "val/bits_per_spike" in run.metrics and "test/bits_per_spike" not in run.metrics
+
+
+@pytest.mark.parametrize("model", ["ln", "nim", "shared_subunits", "deep_cnn", "scaffold"])
+def test_every_model_learns_in_a_few_dozen_steps_at_its_own_rate(tmp_path, model):
+    lab = saved(tmp_path / "lab", [replace(EXPERIMENTS[0], stimulus=EXPERIMENTS[0].stimulus.reshape(-1, 3, 4))])
+    narrow = [] if model in ("ln", "nim") else ["model.units=16"]
+    run = spike_run(tmp_path / "run", lab, f"model={model}", "dataset.spatial_axes=2", "seed=2", *narrow)
+    assert run.metrics["steps"] < 40 and run.metrics["val/bits_per_spike"] > 0.3
