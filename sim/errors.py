@@ -23,6 +23,10 @@ class InputError(ValueError):
     """
 
 
+class UnknownWhiskerError(InputError):
+    """A table names a whisker that the array does not have. Another array may have it."""
+
+
 class WhiskerFailure(Exception):
     """An error that says which whisker it happened to, when and why. Each field is None if it is not known."""
 

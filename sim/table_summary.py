@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sim.errors import InputError
+from sim.errors import InputError, UnknownWhiskerError
 from sim.protocols.trial_table import NOTHING, read_trial_table, trials_from_table
 from sim.tables import InputTable, name_key, read_table, top_rows
 from sim.tables.names import some_names
@@ -29,6 +29,7 @@ KINDS = {
     "array": "a table of whiskers, for array=table array.path=FILE",
     "measurements": "a table of whiskers' ringing, for task=calibrate task.measurements=FILE",
     "mechanics": "a mechanics file, for mechanics=file mechanics.path=FILE",
+    "index": "an index of meshes, for objects=meshes objects.index=FILE",
     "other": "a table, but not of tracked angles, trials, whiskers or their ringing",
     "unknown": "no table that can be read as it is",
 }
@@ -36,11 +37,48 @@ KINDS = {
 
 @dataclass(frozen=True)
 class TableSummary:
-    """One of the `KINDS`, the ``lines`` to print, and any ``problem`` that keeps it from being read."""
+    """One of the `KINDS`, the ``lines`` to print, and any ``problem`` that keeps it from being read.
+
+    ``array_options`` are those that choose the built-in array with the table's whiskers, if it is not the default.
+    """
 
     kind: str
     lines: tuple[str, ...]
     problem: str | None = None
+    array_options: dict[str, str] = field(default_factory=dict)
+
+
+_BUILT_IN: tuple[tuple[Callable[[], WhiskerArray], dict[str, str]], ...] = (
+    (rat_array, {}),
+    (mouse_array, {"array": "mouse"}),
+    (lambda: rat_array("both"), {"array.side": "both"}),
+    (lambda: mouse_array("both"), {"array": "mouse", "array.side": "both"}),
+)
+
+
+@dataclass
+class _Request:
+    """A table, and how the user wants it read. ``array_options`` is set once an array is found to fit it."""
+
+    path: Path
+    array: WhiskerArray | None
+    options: dict[str, Any]
+    array_options: dict[str, str] = field(default_factory=dict)
+
+    def with_first_array_that_fits(self, read: Callable[[WhiskerArray], Any]) -> Any:
+        """What is read with the given array or, with none, the first built-in one that has the table's whiskers."""
+        if self.array is not None:
+            return read(self.array)
+        errors = []
+        for make, options in _BUILT_IN:
+            try:
+                result = read(make())
+            except InputError as error:
+                errors.append(error)
+            else:
+                self.array_options = options
+                return result
+        raise next((error for error in errors if not isinstance(error, UnknownWhiskerError)), errors[0])
 
 
 def describe_table(path: str | Path, array: WhiskerArray | None = None, **options: Any) -> TableSummary:
@@ -52,24 +90,26 @@ def describe_table(path: str | Path, array: WhiskerArray | None = None, **option
     path, kind = Path(str(path)).expanduser(), "unknown"
     lines: list[str] = []
     problem = None
+    request = _Request(path, array, options)
     try:
-        kind = _kind(path, array, options)
-        for line in _DESCRIBERS[kind](path, array, options):
+        kind = kind_of_table(path, array, options)
+        for line in _DESCRIBERS[kind](request):
             lines.append(line)  # one at a time, so that those before a refusal are kept
     except InputError as error:
         problem = str(error)
         lines.append(f"Not read: {problem}")
-    return TableSummary(kind, (f"{path.name} seems to be {KINDS[kind]}.", *lines), problem)
+    return TableSummary(kind, (f"{path.name} seems to be {KINDS[kind]}.", *lines), problem, request.array_options)
 
 
-def _kind(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> str:
+def kind_of_table(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> str:
+    """Which of the `KINDS` its first rows suggest. Raises `InputError` if they cannot be read."""
     if path.suffix.lower() == ".json":
         read_mechanics_file(path)
         return "mechanics"
     rows = top_rows(path, ignore=options.get("ignore"), sheet=options.get("sheet"))
     if is_pose_header(rows):
         return "points"
-    array = array.whole if array else rat_array("both")
+    arrays = [rat_array("both"), array.whole] if array else [rat_array("both")]
     for row in rows:
         keys = set(map(name_key, row))
         if {"stimulus", "mesh"} <= keys:
@@ -78,10 +118,13 @@ def _kind(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> st
             return "array"
         if {"name", "frequencyhz"} <= keys:
             return "measurements"
+        if {"path", "category"} <= keys:
+            return "index"
     titles = _header(rows)
     has_head = any(name_key(title) in map(name_key, HEAD) for title in titles)
-    has_angles = any(is_angle(title, array) and name_key(title) != "whisker" for title in titles)
-    return "tracking" if has_head or has_angles else "other"
+    has_angles = any(is_angle(title, each) for each in arrays for title in titles if name_key(title) != "whisker")
+    is_meant = any(options.get(name) for name in ("whisker_names", "angle_unit", "angle_zero"))
+    return "tracking" if has_head or has_angles or is_meant else "other"
 
 
 def _header(rows: list[list[str]]) -> list[str]:
@@ -112,24 +155,15 @@ def _unused(table: InputTable, used: list[str] | None = None) -> str:
     return f"Not used: {some_names(table.unused(used)) or 'nothing'}."
 
 
-def _first_that_fits(read: Callable[[WhiskerArray], Any], array: WhiskerArray | None) -> Any:
-    """What is read with the given array or, with none, with the first built-in one that has the table's whiskers."""
-    errors = []
-    for candidate in [array] if array else [rat_array(), mouse_array(), rat_array("both"), mouse_array("both")]:
-        try:
-            return read(candidate)
-        except InputError as error:
-            errors.append(error)
-    raise next((error for error in errors if "has no such whisker" not in str(error)), errors[0])
-
-
-def _tracking(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    table = read_tracking_table(path, options.get("ignore"), options.get("sheet"), "protocol.ignore")
+def _tracking(given: _Request) -> Iterator[str]:
+    table = read_tracking_table(given.path, given.options.get("ignore"), given.options.get("sheet"), "protocol.ignore")
     yield from _contents(table)
-    settings = options.get("frame_rate"), options.get("whisker_names")
-    reader = _first_that_fits(lambda candidate: AngleReader(table, candidate, *settings), array)
+    settings = given.options.get("frame_rate"), given.options.get("whisker_names")
+    reader = given.with_first_array_that_fits(lambda candidate: AngleReader(table, candidate, *settings))
     yield _unused(table, reader.used)
-    tracked = reader.tracked(options.get("angle_zero"), options.get("angle_unit"), options.get("max_gap_s", 0.0))
+    tracked = reader.tracked(
+        given.options.get("angle_zero"), given.options.get("angle_unit"), given.options.get("max_gap_s", 0.0)
+    )
     times, clock = tracked.times, reader.clock.title
     source = "the rows' positions" if clock is None else clock or "the first column"
     rate = 1 / np.median(np.diff(times))
@@ -146,18 +180,20 @@ def _tracking(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -
         yield f"Gaps, which no simulation may span: {len(tracked.gaps):,}. The first: {tracked.gaps[min(tracked.gaps)]}"
 
 
-def _points(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    rows = top_rows(path, ignore=options.get("ignore"), sheet=options.get("sheet"))
+def _points(given: _Request) -> Iterator[str]:
+    rows = top_rows(given.path, ignore=given.options.get("ignore"), sheet=given.options.get("sheet"))
     parts = next(row[1:] for row in rows if name_key(row[0]) == "bodyparts")
     yield f"Body parts: {some_names(dict.fromkeys(parts))}."
-    raise InputError(f"{path} {POINTS}")
+    raise InputError(f"{given.path} {POINTS}")
 
 
-def _trials(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    table = read_trial_table(path, options.get("ignore"))
+def _trials(given: _Request) -> Iterator[str]:
+    table = read_trial_table(given.path, given.options.get("ignore"))
     yield from _contents(table)
     yield _unused(table)
-    trials = _first_that_fits(lambda candidate: trials_from_table(path, candidate, ignore=table.ignore), array)
+    trials = given.with_first_array_that_fits(
+        lambda candidate: trials_from_table(given.path, candidate, ignore=table.ignore)
+    )
     stimuli, classes = {trial.stimulus for trial in trials}, {trial.category for trial in trials}
     splits = ", ".join(f"{count:,} in {split}" for split, count in Counter(trial.split for trial in trials).items())
     yield f"Trials: {len(trials):,} ({splits}). Stimuli: {len(stimuli):,}. Classes: {len(classes):,}."
@@ -165,32 +201,32 @@ def _trials(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> 
     yield f"Objects: {some_names(meshes) or 'none'}."
 
 
-def _array(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    chosen: dict[str, Any] = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
-    table = read_table(path, COLUMNS, ("tip_radius_mm",), **chosen)
+def _array(given: _Request) -> Iterator[str]:
+    chosen: dict[str, Any] = {"ignore": given.options.get("ignore"), "sheet": given.options.get("sheet")}
+    table = read_table(given.path, COLUMNS, ("tip_radius_mm",), **chosen)
     yield from _contents(table)
     yield _unused(table)
-    own = array_from_table(path, **chosen)
+    own = array_from_table(given.path, **chosen)
     yield f"Whiskers: {some_names(own.names)}, from {own.length.min():.3g} to {own.length.max():.3g} mm long."
 
 
-def _measurements(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    chosen: dict[str, Any] = {"ignore": options.get("ignore"), "sheet": options.get("sheet")}
-    table = read_table(path, ("name", "frequency_hz"), ("damping_ratio",), **chosen)
+def _measurements(given: _Request) -> Iterator[str]:
+    chosen: dict[str, Any] = {"ignore": given.options.get("ignore"), "sheet": given.options.get("sheet")}
+    table = read_table(given.path, ("name", "frequency_hz"), ("damping_ratio",), **chosen)
     yield from _contents(table)
     yield _unused(table)
     frequencies = table.floats("frequency_hz")
     yield f"Whiskers: {some_names(table.text('name'))}, from {frequencies.min():g} to {frequencies.max():g} Hz."
 
 
-def _mechanics(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    made_for, mechanics = read_mechanics_file(path)
+def _mechanics(given: _Request) -> Iterator[str]:
+    made_for, mechanics = read_mechanics_file(given.path)
     links = sum(map(len, mechanics.chains))
     yield f"Made for the array '{made_for.name}': {some_names(made_for.names)}, with {links:,} links in all."
 
 
-def _other(path: Path, array: WhiskerArray | None, options: dict[str, Any]) -> Iterator[str]:
-    yield from _contents(_plain_table(path, options))
+def _other(given: _Request) -> Iterator[str]:
+    yield from _contents(_plain_table(given.path, given.options))
 
 
 _DESCRIBERS = {
@@ -200,5 +236,6 @@ _DESCRIBERS = {
     "array": _array,
     "measurements": _measurements,
     "mechanics": _mechanics,
+    "index": _other,
     "other": _other,
 }

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError
+from sim.errors import InputError, UnknownWhiskerError
 from sim.objects.apparatus import APPARATUS
 from sim.objects.file_contents import FileContents
 from sim.objects.mesh import Mesh
@@ -309,9 +309,10 @@ class _Row:
             if size <= 0:
                 raise self.error(name, "it must be above 0")
         found = array.find(self.needed("follicle", "name the whisker whose base x_mm, y_mm and z_mm count from"))
-        if len(found) != 1:
-            either = f"say which: {' or '.join(array.names[w] for w in found)}"
-            raise self.error("follicle", either if found else array.lacks())
+        if not found:
+            raise UnknownWhiskerError(*self.error("follicle", array.lacks()).args)
+        if len(found) > 1:
+            raise self.error("follicle", f"say which: {' or '.join(array.names[w] for w in found)}")
         for name in _OFFSET:
             if name in self.table and not self.given(name):
                 raise self.error(name, "an object needs its place, so write 0 if that is meant")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.errors import InputError
+from sim.errors import InputError, UnknownWhiskerError
 from sim.tables import InputTable, name_key, name_words
 from sim.tables.columns import Rows
 from sim.tables.names import ignore_setting, some_names
@@ -70,7 +70,7 @@ def angle_columns(
     for own, name in whisker_names.items():
         given[_id(own)] = _whiskers_of(name, array)
         if not given[_id(own)]:
-            raise InputError(f"whisker_names has {name}, but {array.lacks()}.")
+            raise UnknownWhiskerError(f"whisker_names has {name}, but {array.lacks()}.")
     by_row, columns = whisker_column(table), []
     for title in titles:
         owner = _owner(title)
@@ -80,7 +80,7 @@ def angle_columns(
         elif is_angle(title, array):
             columns += [AngleColumn(title, [])] if by_row is None else _by_row(table, title, by_row, array, given)
         elif _LIKE_A_WHISKER.fullmatch(owner):
-            raise InputError(
+            raise UnknownWhiskerError(
                 f"{table.path} has a column {title}, but {array.lacks()}. Say which whisker it is, as in "
                 f"'protocol.whisker_names={{{name_key(title)}:{array.names[0]}}}', or add "
                 f"{ignore_setting(table.option, [*table.ignore, title])}."
@@ -130,7 +130,7 @@ def _by_row(
         if whiskers or (len(names) == 1 and _id(name).isdecimal()):  # one tracked whisker moves them all
             owners.append(whiskers)
             continue
-        problem = array.lacks()
+        row = int(np.argmax(codes == code))
         if _NUMBERED.fullmatch(name):
             example = ",".join(f"{own}:{whisker}" for own, whisker in zip(names[:3], array.names, strict=False))
             problem = (
@@ -138,7 +138,8 @@ def _by_row(
                 f"Say which they are, as in 'protocol.whisker_names={{{example}}}', and delete the rows of any "
                 "that were not identified"
             )
-        raise table.error(int(np.argmax(codes == code)), by_row, problem)
+            raise table.error(row, by_row, problem)
+        raise UnknownWhiskerError(*table.error(row, by_row, array.lacks()).args)
     return [AngleColumn(title, whiskers, np.flatnonzero(codes == code)) for code, whiskers in enumerate(owners)]
 
 

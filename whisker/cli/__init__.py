@@ -1,1 +1,1 @@
-"""The three commands. Only this layer sees Hydra."""
+"""The commands. Only this layer sees Hydra."""

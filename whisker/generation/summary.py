@@ -12,6 +12,8 @@ from whisker.formats import reading
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import MANIFEST, PLAN, UNFINISHED, Manifest
 from whisker.shards.reader import Sweeps
+from whisker.shards.segments import RecordingManifest
+from whisker.shards.tars import Shards
 
 
 def describe_dataset(path: str | os.PathLike[str]) -> list[str]:
@@ -36,6 +38,26 @@ def describe_dataset(path: str | os.PathLike[str]) -> list[str]:
     if manifest.remedies.get("abandoned"):
         lines.append(f"Groups of sweeps given up: {len(manifest.remedies['abandoned']):,}.")
     return lines
+
+
+def describe_shards(path: str | os.PathLike[str]) -> list[str]:
+    """What a folder of a recording's shards holds. Raises `InputError` if a file is missing or damaged."""
+    manifest = RecordingManifest.read(Path(path).expanduser())
+    for split in manifest.splits.values():
+        Shards(manifest.store, split)  # checks that its files are whole
+    summary = manifest.summary
+    size = sum(file.size for split in manifest.splits.values() for file in split.files)
+    frame = " × ".join(map(str, summary.frame)) or "1"
+    rate = f"at {summary.frame_rate:.6g} Hz" if summary.frame_rate else "at an unknown rate"
+    return [
+        f"A recording, cut into shards for fitting: {size / 1e6:,.1f} MB, with the fingerprint {manifest.fingerprint}.",
+        f"Neurons: {summary.multi.count(False):,} single, {summary.multi.count(True):,} multi-unit. "
+        f"Experiments: {some(dict.fromkeys(summary.experiment))}.",
+        f"A segment: {summary.bins} bins and {summary.lags} lags, of frames of size {frame} {rate}.",
+        f"Segments: {by_split({name: split.examples for name, split in manifest.splits.items()})}.",
+        f"Spikes: {by_split({name: sum(summary.spikes[name]) for name in manifest.splits})}.",
+        *summary.notes,
+    ]
 
 
 def by_split(counts: dict[str, int]) -> str:

@@ -1,93 +1,54 @@
 """Saying what Vibrissa reads in a recording, without fitting or ranking anything. It needs no PyTorch."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import asdict
-from functools import partial
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
-from neuro.recordings.spikes import ResponseWindow
+from neuro.errors import some
+from neuro.recordings.pooling import differences
 from whisker.errors import InputError
 from whisker.readers.animals import read_animals
+from whisker.readers.arrays import open_npy
+from whisker.readers.columns import Columns
 from whisker.readers.experiments import find_experiments, read_experiments
-from whisker.readers.folders import SUFFIXES, find_recordings
+from whisker.readers.folders import find_recordings, is_table
 from whisker.readers.nwb import groups_under
 from whisker.readers.opening import open_source, open_variables
-from whisker.readers.options import ReadOptions, checked
+from whisker.readers.options import ReadOptions
 from whisker.readers.responses import RankingOptions
 from whisker.readers.source import how_many
 from whisker.readers.trials import read_session
 from whisker.readers.units import read_spikes
 from whisker.readers.variables import reading
 
-MOST_LISTED = 60
-_TRIAL_SECONDS, _WINDOW_SECONDS = 1.0, 0.2
-"""How long a trial and its response window are taken to be, since no simulated stimuli are at hand to tell."""
+TRIAL_SECONDS = 1.0
+"""How long a trial is taken to be, since no simulated stimuli are at hand to tell."""
 
 
-def describe_recording(path: str | Path, *, spikes: str | Path | None = None, **options: Any) -> str:
-    """What each use reads in a file or folder of recordings, or why it cannot.
-
-    Parameters
-    ----------
-    path, spikes, **options
-        As for `read_recording`, with ``rows`` as for a ranking. ``names`` also takes ``label`` and ``onset``.
-
-    Returns
-    -------
-    str
-        Lines of text. If no use can read the recording, they list what is inside it and the options to give.
-    """
-    path, rows = Path(path).expanduser(), options.pop("rows", None)
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    how = checked(ReadOptions(**options))
-    spike_list = None if spikes is None else Path(spikes).expanduser()
-    uses: dict[str, Callable[[], list[str]]] = {
-        "To fit a stimulus (whisker-train dataset.path=)": partial(_as_experiments, path, spike_list, how),
-        "To fit simulated trials (whisker-train dataset.spikes=)": partial(_as_sessions, spike_list or path, how),
-        f"To rank models (whisker-evaluate recordings=, here with window=[0,{_WINDOW_SECONDS}])": partial(
-            _as_animals, spike_list or path, how, rows
-        ),
-    }
-    read, refused = {}, {}
-    for use, describe in uses.items():
-        try:
-            read[use] = describe()
-        except InputError as error:
-            refused[use] = [str(error)]
-    lines = [line for use, own in read.items() for line in _section(f"{use}, it reads:", own)]
-    if not read:
-        with suppress(InputError):
-            lines += _section("Its spikes:", _as_spikes(spike_list or path, how))
-        with suppress(InputError):
-            lines += _section(f"{path} holds:", list(_contents(path)))
-    lines += [line for use, own in refused.items() for line in _section(f"{use}, it cannot be read yet:", own)]
-    return "\n".join(lines)
-
-
-def _section(title: str, lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - MOST_LISTED:,} more"] if len(lines) > MOST_LISTED else []
-    return [title, *(f"  {line}" for line in [*lines[:MOST_LISTED], *more])]
-
-
-def _as_experiments(path: Path, spikes: Path | None, options: ReadOptions) -> list[str]:
+def describe_experiments(
+    path: Path, spikes: Path | None, exclude: Sequence[str], options: ReadOptions, pool_unlike: bool = False
+) -> list[str]:
+    """What a fit to a stimulus reads. Like the other functions here, it raises the `InputError` that the use would."""
     lines: list[str] = []
-    for files in find_experiments(path, spikes, (), options):
-        (experiment,) = read_experiments([files], options, lines)
-        lines += (f"{experiment.name}: {note}" for note in experiment.notes)
-    return lines
+    experiments = read_experiments(find_experiments(path, spikes, exclude, options), options, lines)
+    notes = [f"{each.name}: {note}" for each in experiments for note in each.notes]
+    notes += differences(experiments, pool_unlike)
+    if len(experiments) > 1:
+        neurons = sum(len(each.neurons) for each in experiments)
+        lines.insert(0, f"{len(experiments):,} experiments, with {how_many(neurons, 'neuron')} in all.")
+    return lines + notes
 
 
-def _as_sessions(path: Path, options: ReadOptions) -> list[str]:
+def describe_sessions(path: Path, options: ReadOptions) -> list[str]:
+    """What a fit to simulated trials reads."""
     lines = []
     for files in find_recordings([path], options):
         with open_source(files, options) as source:
-            session = read_session(source, _TRIAL_SECONDS)
+            session = read_session(source, TRIAL_SECONDS)
             if session.ids is None and session.labels is None:
                 raise InputError("Its trials have neither a 'trial' with their ids nor a 'stimulus' with their labels.")
             size = how_many(len(session.onsets), "trial")
@@ -95,23 +56,24 @@ def _as_sessions(path: Path, options: ReadOptions) -> list[str]:
                 size += f" of {len(set(session.labels)):,} stimuli"
             rates = _mean_rates([unit.spikes for unit in session.units])
             if "counted from each trial's onset" in source.clock:
-                rates = np.array([len(unit.spikes) for unit in session.units]) / len(session.onsets) / _TRIAL_SECONDS
+                rates = np.array([len(unit.spikes) for unit in session.units]) / len(session.onsets) / TRIAL_SECONDS
             lines.append(source.summary(size, rates, "spikes/s"))
     return lines
 
 
-def _as_animals(path: Path, options: ReadOptions, rows: str | None) -> list[str]:
-    window = ResponseWindow(0, _WINDOW_SECONDS)
-    found = read_animals(path, RankingOptions(**asdict(options), window=window, duration=_TRIAL_SECONDS, rows=rows))
-    return [*found.summaries, *found.notes]
+def describe_animals(path: Path, options: RankingOptions) -> list[str]:
+    """What a ranking reads."""
+    found = read_animals(path, options)
+    stimuli = dict.fromkeys(label for each in found.animals.values() for label in each.labels)
+    return [*found.summaries, f"Animals: {some(found.animals, 10)}. Stimuli: {some(stimuli, 10)}.", *found.notes]
 
 
-def _as_spikes(path: Path, options: ReadOptions) -> list[str]:
-    """The units alone, for a file that lacks a stimulus and trials."""
+def describe_spikes(path: Path, options: ReadOptions) -> list[str]:
+    """The units alone, for a file that lacks a stimulus and trials. The unit of their times must be known."""
     lines = []
     for files in find_recordings([path], options):
         with open_source(files, options, with_trials=False) as source:
-            trains = read_spikes(source, assume_seconds=True).trains
+            trains = read_spikes(source, assume_seconds=False).trains
             lines.append(source.summary(how_many(sum(map(len, trains)), "spike"), _mean_rates(trains), "spikes/s"))
     return lines
 
@@ -123,11 +85,9 @@ def _mean_rates(trains: list[np.ndarray]) -> np.ndarray:
     return np.array([len(train) / span if span else np.nan for train in trains])
 
 
-def _contents(path: Path) -> Iterator[str]:
-    """The names and shapes of what a file holds, or the files of a folder."""
-    if path.is_dir():
-        yield from (each.name for each in sorted(path.iterdir()) if each.name[0] != ".")
-    elif path.suffix.lower() == ".nwb":
+def list_contents(path: Path, ignore: Sequence[str] | None = None) -> Iterator[str]:
+    """The names and shapes of what an NWB file, a table or a file of arrays holds."""
+    if path.suffix.lower() == ".nwb":
         with reading(path, "an NWB file"), h5py.File(path, "r") as file:
             groups = {"units": file["units"]} if "units" in file else {}
             groups |= groups_under(file, "intervals", "stimulus/presentation", "acquisition", "processing")
@@ -136,9 +96,30 @@ def _contents(path: Path) -> Iterator[str]:
                     yield f"{name}: {how_many(len(node['id']), 'row')} of {', '.join(node)}"
                 elif "data" in node:
                     yield f"{name}: a series of shape {node['data'].shape}"
-    elif path.suffix.lower() in (*SUFFIXES, ".npy"):
-        with ExitStack() as stack, reading(path):
-            for name, shape in open_variables(path, ReadOptions(), stack).contents().items():
-                yield f"{name or '(unnamed)'}: {shape or 'one value or struct'}"
     else:
-        raise InputError(f"{path} is of an unknown kind.")
+        with ExitStack() as stack, reading(path):
+            yield from _variables(path, ReadOptions(ignore=ignore), stack)
+
+
+def _variables(path: Path, options: ReadOptions, stack: ExitStack) -> list[str]:
+    """The largest come first, since a long list is cut short."""
+    if path.suffix.lower() == ".npy":
+        return [f"one array, of shape {_shape(open_npy(path).shape)}"]
+    try:
+        variables = open_variables(path, options, stack)
+    except InputError:
+        if not is_table(path):
+            raise
+        variables = open_variables(path, options, stack, is_stimulus=True)  # which alone may have several bare columns
+    shapes = variables.contents()
+    if isinstance(variables, Columns):
+        columns = some([name or "(unnamed)" for name in shapes], 40)
+        return [f"{how_many(len(variables.table), 'row')}, under the columns {columns}"]
+    if variables.is_table:
+        return [f"{how_many(next(iter(shapes.values()))[0], 'row')} of numbers, with no header"]
+    names = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
+    return [f"{name}: {_shape(shapes[name])}" for name in names]
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return " × ".join(map(str, shape)) or "one value, text or struct"

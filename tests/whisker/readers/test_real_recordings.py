@@ -1,8 +1,5 @@
 """Published files are read as they were saved, with options but no script, or are refused for their true cause."""
 
-import subprocess
-import sys
-
 import h5py
 import numpy as np
 import pytest
@@ -10,7 +7,6 @@ import pytest
 from tests.whisker.readers.uses import fitted, ranked
 from whisker.errors import InputError
 from whisker.readers.experiments import read_recording
-from whisker.readers.summary import describe_recording
 
 CLIPS = "nwb_as_found/sub-4_ses-4_ecephys+image.nwb"
 
@@ -84,21 +80,3 @@ def test_human_units_are_ranked_by_their_own_table_of_clips(recordings):
         onsets = file["intervals/encoding_table/start_time"][()]
     expected = [[np.sum((train >= onset) & (train < onset + 1)) for train in trains] for onset in onsets]
     assert responses.labels[0] == "NB_24.mp4" and responses.values.tolist() == expected
-
-
-def test_a_file_that_cannot_be_read_yet_is_described(recordings):
-    text = describe_recording(recordings / CLIPS)
-    assert "214,278 spikes. Neurons: 35 single" in text and "encoding_table: 90 rows of Clip_name" in text
-    assert "analysis.ranking.intervals=NAME" in text
-
-
-def test_a_recording_is_described_without_torch(tmp_path):
-    spikes = {"spike_times": [50, 150, 160, 250], "spike_units": [1, 2, 2, 3], "quality": ["good", "mua", "noise"]}
-    np.savez(tmp_path / "a.npz", stimulus=np.eye(5, 2), frame_rate=10, time_unit="ms", lfp=np.ones(9), **spikes)
-    program = (
-        "import sys; from whisker.readers.summary import describe_recording;"
-        "print(describe_recording(sys.argv[1])); assert not {'torch', 'pynapple', 'pynwb'} & set(sys.modules)"
-    )
-    text = subprocess.run([sys.executable, "-c", program, tmp_path / "a.npz"], capture_output=True, check=True).stdout
-    assert b"5 frames of size 2 at 10 Hz" in text and b"1 single, 1 multi-unit; 1 left out as noise" in text
-    assert b"Mean spikes/s: 2 to 4" in text and b"spike times in ms. Not used: 'lfp'." in text

@@ -1,0 +1,5 @@
+"""What ``whisker-inspect`` says of a path. Nothing here imports torch, writes a file, or runs what a file holds.
+
+`paths` decides what a path may be, and hands it to `inputs` (meshes and tables), `recordings` or `results` (datasets,
+runs and reports). They read it with the same code as the other commands, and each returns a `description.Description`.
+"""

@@ -1,0 +1,205 @@
+"""Deciding which readers to try on a path. If it could be several things, each is tried and none is preferred."""
+
+import glob
+import os
+import re
+import zipfile
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from sim.objects.listing import UNREAD_SUFFIXES, is_mesh
+from sim.objects.mesh_files import FORMAT_NAMES, READERS
+from sim.tables import TABLE_SUFFIXES
+from sim.tables.files import OTHER_FORMATS
+from whisker.errors import InputError
+from whisker.formats import reading
+from whisker.inspection import inputs, results
+from whisker.inspection.description import Description, section
+from whisker.inspection.options import RECORDING, TRACKING, Given, chosen
+from whisker.inspection.recordings import FIT_STIMULUS, describe_recording, describe_tuning_curves
+from whisker.readers.folders import ARRAY_SUFFIXES
+from whisker.readers.source import how_many
+from whisker.readers.summary import list_contents
+
+_TRACKING = "Tracked whisker angles are read only from a table, with columns such as time_s and C2_deg."
+_OTHER_TABLES = (
+    "Its header is not that of tracked angles (time_s,C2_deg), of trials to simulate (stimulus,mesh) or of an index "
+    "of meshes (path,category)."
+)
+_MOST_FILES = 20_000
+"""A folder's first files are enough to tell what it may be."""
+
+
+def describe_path(path: Path, given: Given, kind: str | None = None) -> Description:
+    """What is read at a path, or why nothing is. ``kind`` is ``recording`` or ``meshes``, if the user said so."""
+    try:
+        with reading(path, "cannot be understood"):
+            found = _describe(path, given, kind)
+    except InputError as error:
+        return Description([f"Not read: {error}"])
+    idle = [name for name in given if name not in found.options]
+    if idle:
+        found.lines.append(f"Options that do not apply to it, and were not used: {', '.join(idle)}.")
+    if len(found.commands) > 1 and found.options:
+        found.lines.append("It can be read in more than one way. Choose the one that you meant.")
+    return found
+
+
+def _describe(path: Path, given: Given, kind: str | None) -> Description:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if not path.is_dir() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save what it gives as a file.")
+    if kind == "recording":
+        return describe_recording(path, given) if path.is_dir() else _recording_file(path, given)
+    if kind == "meshes" and not is_mesh(path):
+        return inputs.describe_meshes(path, given)
+    return _folder(path, given) if path.is_dir() else _file(path, given)
+
+
+def _file(path: Path, given: Given) -> Description:
+    suffix = path.suffix.lower()
+    if path.name in results.OWN_FILES or suffix == ".tar" or path.name.endswith(".index.npy"):
+        owner = results.kind_of_result(path.parent)
+        if owner is not None:
+            return Description([f"It is part of {path.parent}."]) + results.describe_result(path.parent, owner)
+    if is_mesh(path):
+        return inputs.describe_mesh(path)
+    if suffix in (*TABLE_SUFFIXES, ".json"):
+        return _table(path, given)
+    if suffix in (*ARRAY_SUFFIXES, ".npy"):
+        return _recording_file(path, given)
+    return _unread(path)
+
+
+def _table(path: Path, given: Given) -> Description:
+    kind = inputs.table_kind(path, given)
+    if kind == "index":
+        return inputs.describe_meshes(path, given)
+    if kind in ("other", "unknown") and path.suffix.lower() != ".json":
+        if "sheet" in given:
+            raise InputError("A recording takes no sheet=. Leave the other sheets out with ignore=[NAME,NAME].")
+        return _recording_file(path, given)
+    found = inputs.describe_simulation_table(path, given)
+    if kind != "tracking":
+        return found
+    # A whisker's angle is also a stimulus, and a column that is named after a whisker may hold responses to it.
+    if chosen(given, set(RECORDING) - set(TRACKING)):
+        return found + describe_recording(path, given)
+    as_stimulus = describe_recording(path, given, [FIT_STIMULUS])
+    if as_stimulus.is_read:
+        return found + as_stimulus
+    if not found.is_read:
+        found.lines.append("Only its header suggests that. If it is a recording, add --as recording.")
+    return found
+
+
+def _recording_file(path: Path, given: Given) -> Description:
+    """What is read in it as a recording or, if nothing is, what it holds."""
+    recording = describe_recording(path, given)
+    if recording.is_read:
+        return recording
+    found = Description()
+    with suppress(InputError):  # the readers of recordings give the same reason
+        found.lines += section("It holds:", list_contents(path, given.get("ignore")))
+    found += recording
+    stimuli = _stimuli_beside(path)
+    if stimuli:
+        found.lines.append(f"If these are the spikes for {stimuli[0]}, inspect that file, which brings this one in.")
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        found.lines.append(_OTHER_TABLES)
+    elif path.suffix.lower() in (".mat", ".h5", ".hdf5"):
+        found.lines.append(_TRACKING)
+    return found
+
+
+def _stimuli_beside(path: Path) -> list[Path]:
+    """Neighbours that are named as ``day1_stimulus.csv`` is for ``day1_spikes.csv``."""
+    pattern, changes = re.subn("spike_times|spikes", "stim*", glob.escape(path.stem))
+    return sorted(path.parent.glob(f"{pattern}.*")) if changes else []
+
+
+def _unread(path: Path) -> Description:
+    suffix = path.suffix.lower()
+    what = OTHER_FORMATS.get(suffix)
+    if what is None and suffix in (".tar", ".xz", ".bz2", ".7z", ".tgz", ".rar", ".zst"):
+        what = "an archive"
+    elif what is None and suffix in UNREAD_SUFFIXES:
+        what = "a 3D model, which Blender or MeshLab may be able to export"
+    lines = [f"Not read: by its name, it is {what}." if what else "Not read: its name does not say what it is."]
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            lines += section("Unpack it, and inspect the folder. It holds:", _by_suffix(archive.namelist()))
+    if suffix in (".measurements", ".whiskers", ".slp"):
+        return Description([*lines, _TRACKING])
+    formats = [
+        f"Meshes: {FORMAT_NAMES}.",
+        f"Tables of spikes, responses, tracked angles or trials: {', '.join(TABLE_SUFFIXES)}.",
+        f"Recordings: {', '.join(ARRAY_SUFFIXES)}, and Kilosort or Phy folders.",
+    ]
+    return Description(lines + section("These formats are read:", formats))
+
+
+def _folder(folder: Path, given: Given) -> Description:
+    kind = results.kind_of_result(folder)
+    if kind is not None:
+        found = results.describe_result(folder, kind)
+        if kind != "output" and not (folder / results.SWEEP).is_file():
+            return found
+    own_folders, files = _walk(folder)
+    if kind is not None:
+        return found + results.describe_results(folder, own_folders) if own_folders else found
+    suffixes = {Path(name).suffix.lower() for name in files}
+    found = results.describe_results(folder, own_folders) if own_folders else Description()
+    if (folder / results.SWEEP).is_file():
+        return found if own_folders else Description(["A multirun in which no job has begun."], is_read=True)
+    if any(Path(name).name == "tuning.csv" for name in files):
+        with suppress(InputError):
+            return found + describe_tuning_curves(folder)
+    has_meshes = not suffixes.isdisjoint(READERS)
+    if has_meshes:
+        found += inputs.describe_meshes(folder, given)
+    # Sets of meshes come with tables and notes of their own, which are no sign of a recording.
+    signs = {*ARRAY_SUFFIXES, ".npy"} if has_meshes else {*ARRAY_SUFFIXES, ".npy", *TABLE_SUFFIXES}
+    if not suffixes.isdisjoint(signs):
+        found += describe_recording(folder, given)
+    if not found.lines:
+        found.lines.append("Not read: it holds no mesh, recording, table, dataset, run or report.")
+    if files and not found.is_read:
+        title = "It holds:" if len(files) < _MOST_FILES else f"Its first {len(files):,} files are:"
+        found.lines[:0] = section(title, _by_suffix(files))
+    return found
+
+
+def _walk(folder: Path) -> tuple[list[Path], list[str]]:
+    """Vibrissa's own folders inside a folder, and the paths from it of the other files that are not hidden."""
+    own_folders, files, seen = list[Path](), list[str](), set[Path]()
+    next(folder.iterdir(), None)  # os.walk would take a folder that it may not read for an empty one
+    for name, folders, names in os.walk(folder, followlinks=True):
+        parent = Path(name)
+        is_new = parent.resolve() not in seen
+        seen.add(parent.resolve())
+        folders[:] = sorted(each for each in folders if is_new and not each.startswith("."))
+        if not is_new:
+            continue
+        if parent != folder and results.kind_of_result(parent):
+            own_folders.append(parent)
+            folders.clear()
+            continue
+        files += (str(parent.relative_to(folder) / each) for each in sorted(names) if not each.startswith("."))
+        if max(len(files), len(seen)) >= _MOST_FILES:
+            break
+    return own_folders, files
+
+
+def _by_suffix(files: list[str]) -> list[str]:
+    """The names of a few files. If there are more, it counts those of each format, and names one."""
+    if len(files) <= 10:
+        return files
+    examples = {Path(name).suffix.lower(): name for name in reversed(files)}
+    counts = Counter(Path(name).suffix.lower() for name in files)
+    return [
+        f"{suffix or 'no suffix'}: {how_many(count, 'file')}, such as {examples[suffix]}"
+        for suffix, count in counts.most_common()
+    ]
