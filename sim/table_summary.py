@@ -109,7 +109,7 @@ def kind_of_table(path: Path, array: WhiskerArray | None, options: dict[str, Any
     rows = top_rows(path, ignore=options.get("ignore"), sheet=options.get("sheet"))
     if is_pose_header(rows):
         return "points"
-    arrays = [rat_array("both"), array.whole] if array else [rat_array("both")]
+    arrays = [rat_array("both"), array.whole if array else mouse_array("both")]
     for row in rows:
         keys = set(map(name_key, row))
         if {"stimulus", "mesh"} <= keys:

@@ -38,6 +38,7 @@ protocol., objects. or analysis.ranking. that a message shows.
                array=rat|mouse array.side= array.path=      whose whiskers they are
   meshes       classes= per_class= hold_out=; root= for an index; lists= for ShapeNetCore
 
+In the command that it suggests, words in capitals are for you to fill in.
 The exit status is 0 if every path can be read for some use, 1 if one cannot,
 and 2 if the command line is wrong."""
 

@@ -24,7 +24,7 @@ from whisker.readers.summary import list_contents
 
 _TRACKING = "Tracked whisker angles are read only from a table, with columns such as time_s and C2_deg."
 _OTHER_TABLES = (
-    "Its header is not that of tracked angles (time_s,C2_deg), of trials to simulate (stimulus,mesh) or of an index "
+    "It lacks the header of tracked angles (time_s,C2_deg), of trials to simulate (stimulus,mesh) or of an index "
     "of meshes (path,category)."
 )
 _MOST_FILES = 20_000
@@ -38,6 +38,8 @@ def describe_path(path: Path, given: Given, kind: str | None = None) -> Descript
             found = _describe(path, given, kind)
     except InputError as error:
         return Description([f"Not read: {error}"])
+    except MemoryError:
+        return Description(["Not read: there is not enough memory. If it is a folder, inspect its files one by one."])
     idle = [name for name in given if name not in found.options]
     if idle:
         found.lines.append(f"Options that do not apply to it, and were not used: {', '.join(idle)}.")
@@ -79,7 +81,9 @@ def _table(path: Path, given: Given) -> Description:
         return inputs.describe_meshes(path, given)
     if kind in ("other", "unknown") and path.suffix.lower() != ".json":
         if "sheet" in given:
-            raise InputError("A recording takes no sheet=. Leave the other sheets out with ignore=[NAME,NAME].")
+            raise InputError(
+                "sheet= is only for a workbook of whiskers. Leave other sheets out with ignore=[NAME,NAME]."
+            )
         return _recording_file(path, given)
     found = inputs.describe_simulation_table(path, given)
     if kind != "tracking":
@@ -154,14 +158,15 @@ def _folder(folder: Path, given: Given) -> Description:
     found = results.describe_results(folder, own_folders) if own_folders else Description()
     if (folder / results.SWEEP).is_file():
         return found if own_folders else Description(["A multirun in which no job has begun."], is_read=True)
+    # Tuning curves and sets of meshes come with tables of their own, which are no sign of another recording.
+    signs = {*ARRAY_SUFFIXES, ".npy", *TABLE_SUFFIXES}
     if any(Path(name).name == "tuning.csv" for name in files):
         with suppress(InputError):
-            return found + describe_tuning_curves(folder)
-    has_meshes = not suffixes.isdisjoint(READERS)
-    if has_meshes:
+            found += describe_tuning_curves(folder)
+            signs -= set(TABLE_SUFFIXES)
+    if not suffixes.isdisjoint(READERS):
         found += inputs.describe_meshes(folder, given)
-    # Sets of meshes come with tables and notes of their own, which are no sign of a recording.
-    signs = {*ARRAY_SUFFIXES, ".npy"} if has_meshes else {*ARRAY_SUFFIXES, ".npy", *TABLE_SUFFIXES}
+        signs -= set(TABLE_SUFFIXES)
     if not suffixes.isdisjoint(signs):
         found += describe_recording(folder, given)
     if not found.lines:
