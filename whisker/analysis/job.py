@@ -1,29 +1,27 @@
 """The job of evaluating: analyse runs, and write a report."""
 
+import json
 import logging
 import math
 import shlex
-import shutil
 from pathlib import Path
 from typing import Any
 
 import yaml
 from omegaconf import DictConfig
 
+from whisker.analysis.repeating import check_unchanged, clear, is_repeat
 from whisker.checks import number, time_span, whole_number
 from whisker.errors import InputError
 from whisker.jobs.config import CONF, maker, plain
-from whisker.jobs.folders import contents
 from whisker.jobs.job import Job, Outcome, invocation
 from whisker.jobs.overrides import literal
 from whisker.report.content import HEALTH, REPORT, counted, listed
-from whisker.runs.run import CONFIG, read_config
+from whisker.runs.run import METRICS
 from whisker.training.allocator import reusing_freed_memory
 from whisker.training.tracking import check_logger
 
 log = logging.getLogger(__name__)
-
-_FOLDERS = ("rdms", "tables", "figures", "wandb")
 
 
 def _task(cfg: DictConfig, out: Path) -> Outcome:
@@ -47,12 +45,17 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
         config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
         cfg.runs = literal(config["runs"])
 
-    _clear(out)
+    if (out / METRICS).exists():
+        references = config["analysis"].get("ranking", {}).get("references")
+        check_unchanged(out, [config["runs"], config["stimuli"], config["recordings"], references])
+        return Outcome(json.loads((out / METRICS).read_bytes()), [f"a report earlier: {out / REPORT}"])
+
+    clear(out)
     try:
         with reusing_freed_memory():
             sections, skipped = _analysed(evaluation, _suited(config["analysis"], kind))
     except BaseException:  # the folder was empty, and should be so again for the corrected command
-        _clear(out)
+        clear(out)
         raise
     notes += unchecked_windows(evaluation)
     title = f"{listed(models, 3)}: {counted(len(evaluation.seeds), 'run')}"
@@ -173,20 +176,4 @@ def _other_encoding_models(evaluation: Any) -> str | None:
     return f"{invocation('train', given)} -m model=ln,nim,shared_subunits,deep_cnn,scaffold"
 
 
-def _was_stopped(cfg: DictConfig, folder: Path) -> bool:
-    """Whether the folder holds only the beginnings of this same evaluation, which is then done afresh."""
-    found = contents(folder)
-    if CONFIG not in found or not found <= {CONFIG, REPORT, *_FOLDERS}:
-        return False
-    stored, asked = read_config(folder), plain(cfg)
-    free = dict.fromkeys(["out", "runs"] if asked["runs"] is None else ["out"])
-    return stored | free == asked | free
-
-
-def _clear(out: Path) -> None:
-    (out / REPORT).unlink(missing_ok=True)
-    for name in _FOLDERS:
-        shutil.rmtree(out / name, ignore_errors=True)
-
-
-EVALUATE = Job("evaluate", _task, _was_stopped)
+EVALUATE = Job("evaluate", _task, is_repeat)

@@ -1,6 +1,5 @@
 """The wall experiment of Sofroniew et al. (2015, eLife 4: e12559), from its simulation to a ranking."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -45,18 +44,12 @@ def analyse(
     zero_mm = number("analysis.ranking.zero_mm", zero_mm, -20, 20)
     rhythm = {"frequency_hz": frequency_hz, "amplitude_deg": amplitude_deg, "setpoint_deg": setpoint_deg}
     mice, distances = read_mice(Path(evaluation.recordings).expanduser())
-    try:
-        walls, zero = _simulate(
-            evaluation, distances, zero_mm, whole_number("analysis.ranking.repeats", repeats), rhythm
-        )
-        touched = _touched(walls)
-        chosen = [each for each, whiskers in touched.items() if whiskers]
-        paths = _write_recordings(evaluation.out, mice, distances, chosen)
-        scoring = replace(evaluation, stimuli=walls, recordings=paths[0])
-        section, result = ranking.ranked(scoring, references={DISTANCE: paths[1]}, draws=draws)
-    except BaseException:  # the folder was empty, and should be so again for the corrected command
-        shutil.rmtree(evaluation.out / FOLDER, ignore_errors=True)
-        raise
+    walls, zero = _simulate(evaluation, distances, zero_mm, whole_number("analysis.ranking.repeats", repeats), rhythm)
+    touched = _touched(walls)
+    chosen = [each for each, whiskers in touched.items() if whiskers]
+    paths = _write_recordings(evaluation.out, mice, distances, chosen)
+    scoring = replace(evaluation, stimuli=walls, recordings=paths[0])
+    section, result = ranking.ranked(scoring, references={DISTANCE: paths[1]}, draws=draws)
 
     scored = [float(label) for label in result.stimuli]
     everywhere, here = (references(mice, distances, each, evaluation.method) for each in (distances, scored))

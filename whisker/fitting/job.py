@@ -64,8 +64,14 @@ def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome
 def _check_same_data(config: dict[str, Any], run: Run) -> None:
     """The same options may name a file that has changed since, and then the stored scores are not its scores."""
     with importing_torch():
-        from whisker.fitting.objects import build_data
+        from whisker.fitting.objects import build_data, starting_weights
 
+    then, now = run.record.started_from, starting_weights(config)
+    if then and now and then != now:
+        raise InputError(
+            f"The weights of readout.run={config['readout']['run']} have changed since the run in {run.path} started "
+            "from them. Nothing in it was changed. Give out= a new folder."
+        )
     if build_data(config, run.path).identity["fingerprint"] != run.record.dataset["fingerprint"]:
         raise InputError(
             f"The data have changed since the run in {run.path} was trained on them, so its scores are those of other "

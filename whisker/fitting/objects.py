@@ -14,13 +14,14 @@ import torch
 from hydra.utils import instantiate
 from torch import nn
 
+from sim.stored import file_digest
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError, is_out_of_memory
 from whisker.fitting.own_network import adapted
 from whisker.jobs.config import maker
 from whisker.release import VERSION
 from whisker.runs.load import build_network
-from whisker.runs.run import RECORD, Record
+from whisker.runs.run import RECORD, Record, model_file
 from whisker.training.data import Data, Rank
 from whisker.training.learner import TrainOptions
 from whisker.training.losses import Loss
@@ -183,6 +184,14 @@ def _network(config: Config, data: Data, loss: Loss, module: nn.Module | None) -
     return network.train(), {layer: responses[0].numel() for layer, responses in activations.items()}
 
 
+def starting_weights(config: Config) -> str | None:
+    """A hash of the other run's weights that the trunk starts from, if there is such a run and it is still there."""
+    other = (config.get("readout") or {}).get("run")
+    if other is None or not Path(str(other)).expanduser().exists():
+        return None
+    return file_digest(model_file(str(other)))
+
+
 def new_record(config: Config, scorer: Scorer, options: TrainOptions, precision: str) -> Record:
     network, identity = scorer.network, config["network"]
     return Record(
@@ -202,6 +211,7 @@ def new_record(config: Config, scorer: Scorer, options: TrainOptions, precision:
         chosen_by=options.chosen_by,
         precision=precision,
         signs_checkpoints=True,
+        started_from=starting_weights(config),
         devices=scorer.rank.world_size,
         versions={"vibrissa": VERSION, "torch": version("torch"), "lightning": version("lightning")},
     )

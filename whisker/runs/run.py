@@ -67,6 +67,8 @@ class Record:
         The score that chose the checkpoint, such as ``dev/top1``.
     signs_checkpoints
         Whether its checkpoints hold its id. Those of the first release do not.
+    started_from
+        A hash of the model.pt of ``readout.run``, if its trunk came from there.
     """
 
     id: str
@@ -87,6 +89,7 @@ class Record:
     devices: int = 1
     versions: dict[str, str] = field(default_factory=dict)
     signs_checkpoints: bool = False
+    started_from: str | None = None
 
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD, {"format": FORMAT, "version": VERSION, **asdict(self)})

@@ -103,6 +103,7 @@ def _continued(folder: RunFolder) -> Record:
             f"(fingerprint {earlier.dataset['fingerprint']}, not {record.dataset['fingerprint']}). "
             "If its dataset has moved, give dataset.path=."
         )
+    record = replace(record, started_from=earlier.started_from)
     return replace(record, id=earlier.id) if folder.source == folder.path else record
 
 

@@ -14,6 +14,7 @@ import whisker
 from tests.whisker.processes import ROOT, finish, python, wait_for
 from tests.whisker.tiny_runs import tiny_options, tiny_run
 from tests.whisker.training.runs import assert_same_run, start
+from whisker.cli import evaluate
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
 
@@ -94,6 +95,22 @@ def test_a_finished_job_is_skipped_only_for_the_same_data(tmp_path, own_cache):
     with pytest.raises(SystemExit, match=r"changed|other data"):
         COMMAND.main(command)
     assert files(tmp_path / "runs/0") == before
+
+
+def test_a_stopped_evaluation_is_repeated_and_a_finished_one_is_skipped_only_for_the_same_runs(run, tmp_path):
+    command = ["-m", f"runs={run}", "analysis=filters", "logger=none", "seed=0,1", f"out={tmp_path / 'reports'}"]
+    evaluate.COMMAND.main(command)
+    whole = files(tmp_path / "reports")
+    (tmp_path / "reports/1/metrics.json").unlink()
+    for scratch in ".untrained-x", ".responses-y", "rdms-z":
+        (tmp_path / "reports/1" / scratch).mkdir()
+    evaluate.COMMAND.main(command)
+    assert files(tmp_path / "reports").keys() == whole.keys() and not list(tmp_path.glob("reports/1/*-?"))
+    assert files(tmp_path / "reports/0").items() <= whole.items()
+    COMMAND.main([f"resume={run}", "trainer.max_epochs=4"])
+    with pytest.raises(SystemExit, match="has changed since the report"):
+        evaluate.COMMAND.main(command)
+    assert files(tmp_path / "reports/0").items() <= whole.items()
 
 
 def test_a_batch_size_that_the_user_did_not_choose_shrinks_to_the_dataset(data, tmp_path):
