@@ -17,10 +17,22 @@ from neuro.recordings.experiment import Experiment
 from neuro.recordings.segments import ExperimentPool
 from neuro.recordings.splits import SPLIT_RULE
 from sim.cache import cache_folder
-from sim.stored import data_digest, file_digest
+from sim.stored import data_digest
 from whisker.errors import InputError
-from whisker.generation.shard_cache import ROOT, code_digest, restore, same_recipe, whole_shards, writing_in
-from whisker.readers.experiments import find_experiments, read_experiments
+from whisker.generation.shard_cache import (
+    ROOT,
+    EarlierShards,
+    code_digest,
+    files_to_read,
+    is_of_first_release,
+    restore,
+    same_recipe,
+    stored_manifest,
+    whole_shards,
+    writing_in,
+)
+from whisker.readers.experiments import read_experiments
+from whisker.readers.first_release import FirstReleaseOptions
 from whisker.readers.options import ReadOptions
 from whisker.readers.source import write_summaries
 from whisker.release import VERSION
@@ -28,9 +40,6 @@ from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest, write_recording
 
 log = logging.getLogger(__name__)
-
-_BEFORE_THE_OPTION: dict[str, Any] = {"keep_noise": True, "ignore": ["*"]}
-"""The values with which files are read as they were by the releases that lacked these options."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,13 @@ class Preparation:
     split: str = "blocks"
     frames_per_bin: int = 1
     pool_unlike: bool = False
-    stated: ReadOptions = field(default_factory=ReadOptions)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def recipe(self) -> dict[str, Any]:
+        """As manifests keep it. They have the options for reading under the key ``stated``."""
+        settings = asdict(self)
+        settings["stated"] = settings.pop("reading")
+        return settings
 
 
 def shards_of_files(
@@ -51,17 +66,11 @@ def shards_of_files(
     spikes: Path | None = None,
     exclude: Sequence[str] = (),
     folder: Path | None = None,
-    earlier: Path | None = None,
+    earlier: EarlierShards | None = None,
 ) -> RecordingManifest:
     """The shards of a file, or of a folder's files but those that match ``exclude``."""
-    # A run that is resumed is checked against its own shards, so files that it never read cannot change it.
-    search = how.stated if earlier is None else replace(how.stated, ignore=how.stated.ignore or ["*"])
-    sources = find_experiments(path, spikes, exclude, search)
-
-    hashes: dict[str, str] = {}
-    for file in (file for source in sources for file in source):
-        # A stimulus and its spikes may have one name, in different folders.
-        hashes[file.name] = hashes.get(file.name, "") + file_digest(file)
+    stored = stored_manifest(folder, earlier)
+    sources, hashes = files_to_read(path, how.reading, stored, with_stimulus=True, spikes=spikes, exclude=exclude)
     summaries: list[str] = []
 
     def read(options: ReadOptions) -> list[Experiment]:
@@ -74,7 +83,7 @@ def shards_of_files(
 
 
 def shards_of_builtin(
-    inhibition: str, how: Preparation, folder: Path | None = None, earlier: Path | None = None
+    inhibition: str, how: Preparation, folder: Path | None = None, earlier: EarlierShards | None = None
 ) -> RecordingManifest:
     source = {"builtin": inhibition}
     return _shards("builtin", source, lambda _: simulated.simulated_population(inhibition)[0], how, folder, earlier)
@@ -84,10 +93,10 @@ def shards_of_experiments(
     experiments: Experiment | Sequence[Experiment],
     how: Preparation,
     folder: Path | None = None,
-    earlier: Path | None = None,
+    earlier: EarlierShards | None = None,
 ) -> RecordingManifest:
     """The shards of experiments in memory."""
-    named = [_with_options(each, how.stated) for each in _named(experiments)]
+    named = [_with_options(each, how.reading) for each in _named(experiments)]
     source = {"experiments": [[each.name, _digest(each)] for each in named]}
     return _shards("memory", source, lambda _: named, how, folder, earlier)
 
@@ -145,25 +154,21 @@ def _shards(
     read: Callable[[ReadOptions], list[Experiment]],
     how: Preparation,
     folder: Path | None,
-    earlier: Path | None,
+    earlier: EarlierShards | None,
 ) -> RecordingManifest:
     def pool(experiments: list[Experiment], rule: int = SPLIT_RULE) -> ExperimentPool:
         return ExperimentPool(experiments, how.lags, how.bins, how.split, how.pool_unlike, how.frames_per_bin, rule)
 
-    def pool_again(kept: RecordingManifest, options: ReadOptions) -> ExperimentPool:
-        experiments = read(options)
-        if kept.summary.split_rule == 1:  # Its release read none of these.
-            experiments = [replace(each, covariates={}, stimulus_id=None, split=None) for each in experiments]
+    def pool_again(kept: RecordingManifest) -> ExperimentPool:
+        if not is_of_first_release(kept):
+            return pool(read(how.reading), kept.summary.split_rule)
+        experiments = read(FirstReleaseOptions.of(how.reading, with_stimulus=True))
+        experiments = [replace(each, covariates={}, stimulus_id=None, split=None) for each in experiments]
         return pool(experiments, kept.summary.split_rule)
 
-    def attempts(kept: RecordingManifest) -> list[Callable[[], ExperimentPool]]:
-        added = asdict(how.stated).keys() - kept.recipe.get("stated", {}).keys()
-        as_then = {name: value for name, value in _BEFORE_THE_OPTION.items() if name in added}
-        choices = [replace(how.stated, **as_then), how.stated] if as_then else [how.stated]
-        return [partial(pool_again, kept, options) for options in choices]
-
-    manifest = kept_shards(name, source | asdict(how), lambda: pool(read(how.stated)), folder, earlier, attempts)
-    if manifest.summary.split_rule == 1:
+    recipe = source | how.recipe()
+    manifest = kept_shards(name, recipe, lambda: pool(read(how.reading)), folder, earlier, pool_again)
+    if is_of_first_release(manifest):
         log.warning(
             "These shards were split by an earlier release, which could put showings of one still image in different "
             "splits. If your stimulus repeats images, start a new run with new shards."
@@ -176,8 +181,8 @@ def kept_shards(
     recipe: dict[str, Any],
     make: Callable[[], Any],
     folder: Path | None,
-    earlier: Path | None = None,
-    attempts: Callable[[RecordingManifest], Sequence[Callable[[], Any]]] | None = None,
+    earlier: EarlierShards | None = None,
+    make_again: Callable[[RecordingManifest], Any] | None = None,
 ) -> RecordingManifest:
     """The shards of a recipe, in ``folder`` or else in the cache. Whatever is missing of them is made.
 
@@ -186,35 +191,35 @@ def kept_shards(
     make
         Gives a pool, which has their ``summary`` and ``segments``.
     earlier
-        The folder with the manifest of a run that is being resumed. If the run had this recipe, it gets the very
-        shards that it was trained on.
-    attempts
-        Ways to make the shards of an earlier manifest again. By default there is only ``make``.
+        Those of a run that is being resumed. If it had this recipe, it gets the very shards that it was trained on.
+    make_again
+        Gives the pool from which the shards of a stored manifest were made. By default it is ``make``.
     """
     recipe = {"vibrissa": VERSION, **recipe}
-    defaults = asdict(Preparation(0))
-    kept = None
-    if folder is not None and (folder / MANIFEST).exists():
-        kept = RecordingManifest.read(folder)
-        if not same_recipe(kept.recipe, recipe, defaults):
+    defaults = Preparation(0).recipe()
+    kept = stored_manifest(folder, earlier)
+    if kept is not None and not same_recipe(kept.recipe, recipe, defaults):
+        if folder is not None and (folder / MANIFEST).exists():
             raise InputError(f"dataset.shards={folder} was made from other files or options. Name a new folder.")
-    elif earlier is not None and (earlier / MANIFEST).exists():
-        of_run = RecordingManifest.read(earlier)
-        kept = of_run if same_recipe(of_run.recipe, recipe, defaults) else None
+        kept = None
 
     cache, name = cache_folder() / "recordings", name[:40]
     key = data_digest([recipe, code_digest(ROOT)], 16) if kept is None else kept.fingerprint
     target = folder or cache / f"{name}-{key}"
-    # The cache may still hold a run's shards, under the key of the code that made them.
-    others = sorted(cache.glob(f"{glob.escape(name)}-*/")) if kept is not None and folder is None else []
-    for found in map(whole_shards, [target, *others]):
+    places = [target]
+    if kept is not None and folder is None:
+        if earlier is not None and earlier.location is not None:
+            places.insert(0, earlier.location)
+        # The cache may still hold a run's shards, under the key of the code that made them.
+        places += sorted(cache.glob(f"{glob.escape(name)}-*/"))
+    for found in map(whole_shards, places):
         if found is not None and (kept is None or found.fingerprint == kept.fingerprint):
             return found if kept is None else replace(kept, store=found.store)
 
     with writing_in(target, is_cache=folder is None):
         manifest = whole_shards(target)  # Another process may have been quicker.
         if manifest is None and kept is not None:
-            manifest = restore(target, kept, attempts(kept) if attempts else [make])
+            manifest = restore(target, kept, partial(make_again, kept) if make_again else make)
         elif manifest is None:
             pool = make()
             manifest = write_recording(target, pool.summary, pool.segments, recipe)

@@ -1,4 +1,4 @@
-"""Telling whether kept shards of recordings are the ones wanted, and making lost ones again."""
+"""Telling whether kept shards of recordings are the ones wanted, and finding or making lost ones again."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,12 +7,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
 from sim.stored import data_digest, file_digest
 from whisker.errors import InputError
+from whisker.readers.first_release import OnlyFiles, has_new_files
+from whisker.readers.folders import RecordingFiles, find_recordings
+from whisker.readers.options import ReadOptions
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest, write_recording
 from whisker.shards.store import Folder
@@ -21,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 SOURCES = (
     "sim/tables/**/*.py",
     "sim/protocols/trial_table.py",
+    "neuro/arrays.py",
     "neuro/recordings/**/*.py",
     "neuro/encoding/simulated.py",
     "neuro/rsa/labelled.py",
@@ -34,6 +38,59 @@ SOURCES = (
 
 _LOCK = ".lock"
 _MADE_BY = ("vibrissa", "code")
+
+
+class EarlierShards(NamedTuple):
+    """Those of a run that is being resumed: the folder with its copy of their manifest, and where they were then."""
+
+    described_in: Path
+    location: Path | None = None
+
+
+def stored_manifest(folder: Path | None, earlier: EarlierShards | None) -> RecordingManifest | None:
+    """That of the user's folder of shards or, if there is none, that of the run that is being resumed."""
+    for place in folder, None if earlier is None else earlier.described_in:
+        if place is not None and (place / MANIFEST).exists():
+            return RecordingManifest.read(place)
+    return None
+
+
+def is_of_first_release(manifest: RecordingManifest) -> bool:
+    return manifest.summary.held_out == "unrecorded"
+
+
+def files_to_read(
+    path: Path,
+    options: ReadOptions,
+    stored: RecordingManifest | None,
+    *,
+    with_stimulus: bool = False,
+    spikes: Path | None = None,
+    exclude: Sequence[str] = (),
+) -> tuple[list[RecordingFiles], dict[str, str]]:
+    """The recordings in a file or folder, and the hashes of their files by name.
+
+    Files that had no part in the ``stored`` shards, and are no recordings, do not keep those from being found again.
+    """
+
+    def search(how: ReadOptions) -> tuple[list[RecordingFiles], dict[str, str]]:
+        recordings = find_recordings([path], how, with_stimulus=with_stimulus, spikes=spikes, exclude=exclude)
+        hashes: dict[str, str] = {}
+        for file in (file for files in recordings for file in files):
+            # Files in different folders may have one name, as those of two Phy folders do.
+            hashes[file.name] = hashes.get(file.name, "") + file_digest(file)
+        return recordings, hashes
+
+    if stored is not None:
+        known = stored.recipe.get("files", {})
+        lenient = replace(options, ignore=options.ignore or ["*"])
+        if is_of_first_release(stored) and not has_new_files(path, known, with_stimulus, exclude):
+            lenient = OnlyFiles(ignore=["*"], files=known)
+        with suppress(InputError):
+            recordings, hashes = search(lenient)
+            if hashes == known:
+                return recordings, hashes
+    return search(options)
 
 
 @cache
@@ -93,19 +150,18 @@ def writing_in(folder: Path, is_cache: bool) -> Iterator[None]:
         (folder / _LOCK).unlink()
 
 
-def restore(folder: Path, kept: RecordingManifest, attempts: Sequence[Callable[[], Any]]) -> RecordingManifest:
-    """Write the very shards that ``kept`` describes, from the first pool that gives their bytes.
+def restore(folder: Path, kept: RecordingManifest, make: Callable[[], Any]) -> RecordingManifest:
+    """Write the very shards that ``kept`` describes, if the pool that ``make`` gives has their bytes.
 
     Its summary stays as it was, so notes that a later reader words differently do not make these other data.
     """
     cause = ""
-    for make in attempts:
+    try:
+        pool = make()
+    except InputError as error:
+        cause = f" The files are now refused: {error}"
+    else:
         with TemporaryDirectory(dir=folder, prefix=".restoring") as scratch:
-            try:
-                pool = make()
-            except InputError as error:
-                cause = f" The files are now refused: {error}"
-                continue
             made = write_recording(Path(scratch), pool.summary, pool.segments, kept.recipe)
             if made.splits == kept.splits:
                 for file in (file for split in made.splits.values() for file in split.files):

@@ -53,6 +53,17 @@ def trials_of(manifest: Manifest) -> list[Trial]:
     return sorted(trials, key=lambda trial: trial.number)
 
 
+def in_stored_order(session: Recorded, stored: Summary) -> Recorded:
+    """The session with its neurons in the order of stored shards, if it has all of theirs. Any others come last."""
+    names = [name for name, own in zip(stored.neurons, stored.experiment, strict=True) if own == session.name]
+    places = {name.removeprefix(f"{session.name}/"): place for place, name in enumerate(names)}
+    if not places.keys() <= set(session.neurons):
+        return session
+    order = np.argsort([places.get(name, len(places)) for name in session.neurons], kind="stable")
+    neurons = [session.neurons[place] for place in order]
+    return session._replace(neurons=neurons, multi=session.multi[order], counts=session.counts[..., order])
+
+
 class TrialPool:
     """As `neuro.recordings.segments.Pool`, with a group of neurons for each session.
 
@@ -75,6 +86,7 @@ class TrialPool:
         for trial in used:
             self._identity[trial] = first.setdefault(hashlib.sha256(self._signals(trial)).digest(), len(first))
         notes = [f"{session.name}: {note}" for session in sessions for note in session.notes]
+        self._has_own_split = any(trial.split != "train" for trial in self._trials)
         self._split = self._held_out(used, cut.split, notes)
         longest = max(int(np.diff(runs(self._split[trial])).max()) for trial in used)
         self._bins = math.ceil(longest / math.ceil(longest / cut.bins))
@@ -103,6 +115,7 @@ class TrialPool:
             contrast=1.0,
             stimulus_type="<f4",
             count_type="<u2",
+            held_out="own" if self._has_own_split else "stretches",
         )
         if not any(self.summary.spikes["val"]):
             raise InputError(
@@ -138,7 +151,7 @@ class TrialPool:
     def _held_out(self, used: list[int], how: str, notes: list[str]) -> np.ndarray:
         """``(trial, bin)``: places in `SPLITS`."""
         split = np.full((len(self._trials), self._length), -1)
-        if any(trial.split != "train" for trial in self._trials):
+        if self._has_own_split:
             notes.append("The table of trials says which are held out.")
             split[used] = [[_OF_TABLE[self._trials[trial].split]] for trial in used]
             trained = [self._identity[trial] for trial in used if split[trial, 0] == TRAIN]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,9 @@ class Columns(Variables):
     is_table = True
 
     def __init__(self, table: InputTable, options: ReadOptions) -> None:
-        found = {name: Variable((len(table),), partial(self._values, name), 0) for name in table.cells}
+        # A strong reference would form a cycle, and keep a large table in memory long after it has been read.
+        values = partial(Columns._values, weakref.proxy(self))
+        found = {name: Variable((len(table),), partial(values, name), 0) for name in table.cells}
         super().__init__(table.path, found, options)
         self.table = table
 
@@ -113,7 +116,8 @@ def _bare_numbers(path: Path, first_row: str, options: ReadOptions, is_stimulus:
     elif values.shape[1] > 1:
         found = {"stimulus": values[:, 1:], "frame_times": values[:, 0]}
     else:
-        _refuse_blank_lines(path)
+        if options.reads("empty rows"):
+            _refuse_blank_lines(path)
         found = {"stimulus": values}
     variables = Variables(path, {}, options)
     variables.is_table = True

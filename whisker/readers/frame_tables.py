@@ -28,7 +28,7 @@ def gather_stimulus(source: Source, columns: Columns) -> None:
     plain = [name for name in names if _ROW_NUMBERS.fullmatch(name_key(name)) or not re.search(r"\d", name)]
     counters = columns.table.frame_counters(plain) if len(names) > 1 else []
     counter = columns.find("frame_numbers", usual=counters[:1])
-    if not has_times and counter is None:
+    if not has_times and counter is None and source.options.reads("empty rows"):
         columns.keep_rows(columns.table.rows_as_frames())
     names = [name for name in names if name not in (*counters, counter) and not _ROW_NUMBERS.fullmatch(name_key(name))]
     bars = _bars(source, columns, [name for name in names if not is_flag_name(name) or len(names) == 1])

@@ -4,7 +4,7 @@ They are read with h5py alone. PyNWB takes seconds to import, and would load the
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -95,7 +95,8 @@ def one_of_groups(found: dict[str, h5py.Group], role: str, options: ReadOptions)
 
 def _units_table(file: h5py.File, options: ReadOptions) -> h5py.Group:
     groups = {"units": file["units"]} if "units" in file else {}
-    groups |= dict(groups_under(file, "processing"))
+    if options.reads("processed units"):
+        groups |= dict(groups_under(file, "processing"))
     found = {
         path: node for path, node in groups.items() if "spike_times_index" in node and not is_hidden(path, options)
     }
@@ -224,13 +225,18 @@ def _joined(tables: list[dict[str, Variable]]) -> dict[str, Variable]:
 
 
 def _invalid_times(file: h5py.File, source: Source, ids: list[str], columns: dict[str, Variable]) -> np.ndarray:
-    """Those of the whole session. A row whose tags name a probe is given to the units of that probe instead."""
+    """Those of the whole session. A row whose tags name a probe is given to the units of that probe instead.
+
+    The Allen Institute tags a row with a type, an id and a label, such as EcephysProbe, 123 and ProbeB.
+    """
     table = file[_INVALID]
     spans = np.column_stack([hdf5_values(table["start_time"]), hdf5_values(table["stop_time"])])
-    tags = [set(each) for each in _tags(table, "tags")] if "tags_index" in table else [set()] * len(spans)
+    if "tags_index" not in table or not source.options.reads("probes"):
+        return spans
+    tags = [_without_case(each) for each in _tags(table, "tags")]
     described = [Labels.of(columns[name].load(name)).tolist() for name in _PROBE_COLUMNS if name in columns]
-    probes_of_units = [set(names) - {""} for names in zip(*described, strict=True)] or [set()] * len(ids)
-    probes = set(file.get("general/extracellular_ephys", ())).union(*probes_of_units) - {"electrodes"}
+    probes_of_units = [_without_case(names) for names in zip(*described, strict=True)] or [set()] * len(ids)
+    probes = _without_case(file.get("general/extracellular_ephys", ())).union(*probes_of_units) - {"electrodes"}
     is_of_probe = np.array([bool(each & probes) for each in tags], bool)
     for id_, own in zip(ids, probes_of_units, strict=True):
         # A unit whose probe is not known might be on any.
@@ -243,3 +249,7 @@ def _invalid_times(file: h5py.File, source: Source, ids: list[str], columns: dic
             "are missing in them."
         )
     return spans[~is_of_probe]
+
+
+def _without_case(names: Iterable[str]) -> set[str]:
+    return {name.casefold() for name in names if name}

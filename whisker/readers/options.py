@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -46,6 +47,14 @@ class ReadOptions:
     def hides(self, name: str) -> bool:
         """Whether something is to be left unread. The pattern ``*`` hides nothing, and only lifts `refuse`."""
         return is_ignored(name, [pattern for pattern in ignore_list(self.ignore) if pattern != "*"])
+
+    def finds(self, role: str, name: str, path: Path) -> bool:
+        """Whether a variable of a file gets the role that its name stands for. See `first_release` for when not."""
+        return True
+
+    def reads(self, part: str) -> bool:
+        """Whether to read ``"empty rows"``, ``"probes"`` or ``"processed units"``. The first release read none."""
+        return True
 
     def refuse(self, name: str, problem: str, remedy: str = "To leave it out") -> None:
         """Raise an error about something that could change the result, unless the user said to ignore it."""

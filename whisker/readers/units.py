@@ -144,7 +144,7 @@ def neuron_names(variables: Variables) -> list[str]:
 def unit_labels(source: Source, variables: Variables, names: Sequence[str]) -> Labels:
     """Each row's unit. Where the same id occurs on several probes, the probe becomes a part of it."""
     units = variables.ids(names)
-    for probe in variables.vectors(len(units)):
+    for probe in variables.vectors(len(units)) if source.options.reads("probes") else ():
         if is_among(probe, PROBES) and units.varies(variables.labels(probe)).any():
             units = variables.ids([probe]).joined(units)
             source.notes.append(

@@ -204,6 +204,7 @@ class Variables:
         names = [
             name for name in (self.unused() if size is None else self.vectors(size)) if is_among(name, usual, timed)
         ]
+        names = [name for name in names if self.options.finds(role, name, Path(self.path))]
         for best in usual if role in _IN_TURN else usual[:1]:
             found = [name for name in names if is_among(name, [best], timed)]
             if found:

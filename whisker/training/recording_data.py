@@ -19,6 +19,7 @@ from neuro.recordings.experiment import Experiment
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
 from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_experiments, shards_of_files
+from whisker.generation.shard_cache import EarlierShards
 from whisker.readers.options import ReadOptions, checked
 from whisker.readers.source import read_summaries, write_summaries
 from whisker.runs import run
@@ -57,6 +58,16 @@ def _absolute(path: str | Path | None) -> Path | None:
     return None if path is None else Path(str(path)).expanduser().absolute()
 
 
+def shards_of_run(folder: str | Path | None) -> EarlierShards | None:
+    """What a run's folder says of the shards that it was trained on."""
+    if folder is None:
+        return None
+    location = None
+    if Path(folder, run.RECORD).is_file():
+        location = _absolute(run.Run.open(folder).record.dataset.get("location"))
+    return EarlierShards(Path(folder, run.DATASET), location)
+
+
 class RecordingData(Data):
     """Predict spike counts from a stimulus. The arguments are described in conf/dataset/recording.yaml.
 
@@ -86,7 +97,7 @@ class RecordingData(Data):
         storage_options: Mapping[str, Any] | None = None,
         experiments: Experiment | Sequence[Experiment] | None = None,
         earlier_run: str | Path | None = None,
-        **stated: Any,
+        **reading: Any,
     ) -> None:
         how = Preparation(
             whole_number("model.lags", lags, 1, MOST_LAGS),
@@ -94,10 +105,10 @@ class RecordingData(Data):
             one_of("dataset.split", split, ("blocks", "last", "sequences")),
             whole_number("dataset.frames_per_bin", frames_per_bin),
             one_of("dataset.pool_unlike", pool_unlike, (True, False)),
-            checked(ReadOptions(**stated)),
+            checked(ReadOptions(**reading)),
         )
         folder, spike_list = _absolute(shards), _absolute(spikes)
-        earlier = None if earlier_run is None else Path(earlier_run, run.DATASET)
+        earlier = shards_of_run(earlier_run)
         if experiments is not None:
             if path is not None or spikes is not None or exclude:
                 raise InputError(

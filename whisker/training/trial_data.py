@@ -3,28 +3,28 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from sim.stored import file_digest
 from whisker.checks import number, one_of, pairs, time_span, whole_number
 from whisker.errors import InputError
 from whisker.generation.recordings import kept_shards
-from whisker.generation.trial_segments import Cut, TrialPool, trials_of
-from whisker.readers.folders import find_recordings
+from whisker.generation.shard_cache import files_to_read, is_of_first_release, stored_manifest
+from whisker.generation.trial_segments import Cut, TrialPool, in_stored_order, trials_of
+from whisker.readers.first_release import FirstReleaseOptions
 from whisker.readers.options import ReadOptions, checked
 from whisker.readers.source import write_summaries
 from whisker.readers.trial_spikes import TrialBins, read_recorded
 from whisker.runs.checkpoints import read_checkpoint
-from whisker.runs.run import DATASET, model_file
+from whisker.runs.run import model_file
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest
+from whisker.shards.segments import RecordingManifest
 from whisker.training.data import Batch
-from whisker.training.recording_data import RecordingData
+from whisker.training.recording_data import RecordingData, shards_of_run
 
 SCALING_SEGMENTS, _SCALING_BATCH = 256, 32
 
@@ -85,34 +85,30 @@ class TrialData(RecordingData):
         how = checked(replace(ReadOptions(**reading), names=names, where=where))
         simulated = Manifest.read(str(path), stream, dict(storage_options or {}))
         trials, layout = trials_of(simulated), simulated.layout
-        earlier = None if earlier_run is None else Path(earlier_run, DATASET)
-        lenient = replace(how, ignore=how.ignore or ["*"])
-        recordings = find_recordings([Path(str(spikes)).expanduser()], how if earlier is None else lenient)
+        earlier = shards_of_run(earlier_run)
+        folder = None if shards is None else Path(str(shards)).expanduser().absolute()
+        recordings, hashes = files_to_read(Path(str(spikes)).expanduser(), how, stored_manifest(folder, earlier))
         edges, counted = _bins(layout, cut.bin_samples, window)
         duration = layout.samples / layout.rate
         latency = number("dataset.latency", latency, 0, duration)
         trial_bins, summaries = TrialBins(edges, duration, latency), list[str]()
 
-        def pool(reads_quality: bool = True) -> TrialPool:
-            """A run of a release that read no quality is resumed with every cluster, as a single unit."""
-            chosen = how if reads_quality else replace(lenient, keep_noise=True)
+        def pool(kept: RecordingManifest | None = None) -> TrialPool:
+            """With ``kept``, the files are read as they were for those shards."""
+            as_first_release = kept is not None and is_of_first_release(kept)
+            chosen = FirstReleaseOptions.of(how, with_stimulus=False) if as_first_release else how
             sessions = [read_recorded(files, trials, trial_bins, chosen, match) for files in recordings]
             summaries[:] = [session.summary for session in sessions]
             for session in sessions:
-                session.multi[:] &= reads_quality
                 session.counts[:, ~counted] = np.nan
+            if kept is not None:
+                sessions = [in_stored_order(session, kept.summary) for session in sessions]
             return TrialPool(simulated, sessions, cut)
 
-        hashes: dict[str, str] = {}
-        for file in (file for files in recordings for file in files):
-            hashes[file.name] = hashes.get(file.name, "") + file_digest(file)  # each Phy folder has the same names
         recipe = {"trials": simulated.fingerprint, "files": hashes, **asdict(cut), "match": match, "label": label}
         recipe |= {"onset": onset, "where": where, "window": window and list(window), "latency": latency}
         recipe |= _given(reading)
-        folder = None if shards is None else Path(str(shards)).expanduser().absolute()
-        manifest = kept_shards(
-            Path(str(spikes)).stem, recipe, pool, folder, earlier, lambda _: [pool, partial(pool, False)]
-        )
+        manifest = kept_shards(Path(str(spikes)).stem, recipe, pool, folder, earlier, pool)
         write_summaries(Path(manifest.store.location), summaries)
         self.open(manifest, memory_mb, least_epoch)
         self.network_arguments |= {"layout": layout.to_dict(), "bin_samples": cut.bin_samples, "readout": options}

@@ -210,6 +210,7 @@ def test_a_tables_split_of_identical_trials_is_noted(tmp_path):
     rows = [f"{IDS[n]},{LABELS[n]},none,{'val' if n < 4 else 'train'}" for n in range(TRIALS)]
     data = TrialData(simulated(tmp_path, "trial,stimulus,mesh,split", rows), nwb(tmp_path / "a.nwb"))
     assert "4 held-out trials have the very signals of a training trial" in " ".join(data.summary.notes)
+    assert data.summary.held_out == "own"
 
 
 def test_noise_is_left_out_and_the_summary_is_printed_from_the_cache_too(dataset, tmp_path, caplog):
@@ -219,11 +220,13 @@ def test_noise_is_left_out_and_the_summary_is_printed_from_the_cache_too(dataset
     with caplog.at_level("INFO", "whisker"):
         first, again = TrialData(dataset, path), TrialData(dataset, path)
     assert first.summary.neurons == ["0"] and again.summary.multi == [True]
+    assert first.summary.held_out == "stretches"
     assert caplog.text.count("0 single, 1 multi-unit; 1 left out as noise") == 2
 
     # A run that was fitted to every cluster, with no regard to quality, gets those back when it is resumed.
     stored = TrialData(dataset, path, ignore=["quality"]).manifest
     (tmp_path / "run/dataset").mkdir(parents=True)
-    replace(stored, recipe=first.manifest.recipe).write(tmp_path / "run/dataset")
+    summary = replace(stored.summary, held_out="unrecorded")
+    replace(stored, summary=summary, recipe=first.manifest.recipe).write(tmp_path / "run/dataset")
     shutil.rmtree(stored.store.location)
     assert TrialData(dataset, path, earlier_run=tmp_path / "run").manifest.fingerprint == stored.fingerprint

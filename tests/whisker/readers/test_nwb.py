@@ -52,7 +52,7 @@ def test_the_allen_institutes_tables_probes_and_invalid_times(tmp_path):
                 table.add_row(
                     start_time=trial["start_time"], stop_time=trial["stop_time"], stimulus_name=trial["stimulus"]
                 )
-        file.add_invalid_time_interval(0.2, 0.3, tags=["EcephysProbe", "7", "probeB"])
+        file.add_invalid_time_interval(0.2, 0.3, tags=["EcephysProbe", "7", "ProbeB"])
         file.add_invalid_time_interval(3.2, 3.3, tags=["EcephysSession", "1", "stimulus"])
         add_bars(pynwb, file)
 
