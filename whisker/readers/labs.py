@@ -11,7 +11,7 @@ from whisker.errors import InputError
 from whisker.readers.folders import RUST_FILE
 from whisker.readers.source import Source
 from whisker.readers.variables import Variables
-from whisker.readers.vocabulary import FACTS
+from whisker.readers.vocabulary import FACTS, is_among
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -52,6 +52,8 @@ def read_lab_layout(source: Source, repeats: Sequence[Variables]) -> bool:
         if read is None:
             return False
         found = read(file)
+        if read is _conway:
+            _refuse_mixed_eyes(source)
     source.notes += found.pop("notes", ())
     source.left_out |= found.pop("left_out", {})
     for role, value in found.items():
@@ -167,6 +169,20 @@ def _conway(file: Arrays) -> dict[str, Any]:
             channels = np.column_stack([~is_horizontal, is_horizontal])[:, None]
             found |= {"stimulus": np.where(channels, bars, 0), "spatial_axes": 1}
     return found | {"filters": _only(file, "valid_data", frames)}
+
+
+def _refuse_mixed_eyes(source: Source) -> None:
+    """The Conway lab marks the frames that each eye saw, and by default fits only blocks that both saw."""
+    variables, options = source.spikes, source.options
+    for name in "useLeye", "useReye":
+        is_chosen_by = is_among(name, map(str, options.where or ()))
+        if name in variables and not is_chosen_by and len(variables.labels(name).names) > 1:
+            options.refuse(
+                name,
+                f"{name!r} says that the frames were not all shown to the same eyes. Choose some, as with "
+                f"'{options.PREFIX}where={{useLeye:1,useReye:1}}' for both eyes.",
+                "To fit them all together",
+            )
 
 
 _LAYOUTS = (

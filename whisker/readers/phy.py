@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from neuro.errors import some
 from neuro.rsa.labelled import as_label
 from sim.tables import read_text
 from whisker.errors import InputError
@@ -25,10 +26,13 @@ def is_phy_folder(path: Path) -> bool:
 
 
 def phy_files(folder: Path) -> list[Path]:
-    """The files that are read. Of the tables, Phy's export of its cluster view comes first, so that the rest win."""
+    """The files that are read. Of two tables with one column, the later wins.
+
+    So Phy's export of its cluster view comes first, and then the CSV files that its earlier versions wrote.
+    """
     clusters = [folder / name for name in _CLUSTERS if (folder / name).is_file()]
-    tables = sorted([*folder.glob("cluster_*.tsv"), *folder.glob("cluster_groups.csv")])
-    tables.sort(key=lambda file: file.name != "cluster_info.tsv")
+    tables = sorted([*folder.glob("cluster_*.tsv"), *folder.glob("cluster_*.csv")])
+    tables.sort(key=lambda file: (file.stem != "cluster_info", file.suffix))
     return [folder / _TIMES, *clusters[:1], *folder.glob(_PARAMETERS), *tables]
 
 
@@ -52,7 +56,7 @@ def open_phy(folder: Path, options: ReadOptions) -> tuple[Variables, Variables]:
     for file in files:
         if file.suffix in (".tsv", ".csv"):
             with reading(file, "a table of clusters"):
-                columns |= _cluster_columns(file)
+                columns |= _cluster_columns(file, options)
     ids = list(dict.fromkeys(id_ for column in columns.values() for id_ in column))
     found = {name: held(np.array([column.get(id_, "") for id_ in ids], str)) for name, column in columns.items()}
     described = Variables(folder, found, options)
@@ -72,8 +76,8 @@ def _sample_rate(path: Path) -> float | None:
     return rate if isinstance(rate, int | float) else None
 
 
-def _cluster_columns(path: Path) -> dict[str, dict[str, str]]:
-    """Each column's value for each cluster. Phy writes these tables in one way only, and may leave them empty."""
+def _cluster_columns(path: Path, options: ReadOptions) -> dict[str, dict[str, str]]:
+    """Each column's value for each cluster. Phy may leave these tables empty."""
     lines = read_text(path).splitlines()
     try:
         rows = [row for row in csv.reader(lines, delimiter="\t" if "\t" in "".join(lines[:1]) else ",") if row]
@@ -82,9 +86,12 @@ def _cluster_columns(path: Path) -> dict[str, dict[str, str]]:
     if not rows:
         return {}
     header, *body = rows
-    if header[0] not in ("cluster_id", "id"):
-        raise InputError(f"Its first column must be cluster_id, and not {header[0][:60]!r}.")
+    key = next((header.index(name) for name in ("cluster_id", "id") if name in header), None)
+    if key is None:
+        options.refuse(path.name, f"It has no column cluster_id, among {some(header)}.")
+        return {}
     return {
-        name: {as_label(row[0]): row[place] for row in body if place < len(row)}
-        for place, name in enumerate(header[1:], 1)
+        name: {as_label(row[key]): row[place] for row in body if max(place, key) < len(row)}
+        for place, name in enumerate(header)
+        if place != key and name
     }

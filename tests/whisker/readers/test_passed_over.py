@@ -381,6 +381,12 @@ def test_the_conway_labs_files_have_time_last_in_matlab_and_bars_of_two_orientat
     np.testing.assert_array_equal(experiment.stimulus[..., 1], BARS * (angle == 90)[:, None])
     assert experiment.spatial_axes == 1 and np.bincount(experiment.trial).tolist() == [100, 100]
 
+    eyes = {"useLeye": np.ones((1, 200)), "useReye": np.repeat([[0.0, 1.0]], 100, axis=1), "dt": 1 / 60}
+    path = write_mat(tmp_path / "eyes.mat", variables | eyes, version)
+    with pytest.raises(InputError, match="not all shown to the same eyes"):
+        fitted(path)
+    assert np.flatnonzero(fitted(path, where={"useLeye": 1, "useReye": 1}).trial >= 0).tolist() == list(range(100, 200))
+
 
 @pytest.mark.parametrize(("shape", "cause"), [((10**9, 12), r"89\.4 GiB\. The limit"), ((10**8, 12), "cut short")])
 def test_an_array_that_is_declared_larger_than_it_is_is_refused_at_once(tmp_path, shape, cause):
