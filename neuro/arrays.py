@@ -36,16 +36,22 @@ def refuse_masked(values: Any, what: str) -> None:
         raise InputError(f"Some of the {what} are masked, but all are needed. Leave out what they belong to.")
 
 
+def from_tensor(values: Any) -> Any:
+    """A PyTorch tensor as an array, from any device. Anything else is returned as it is."""
+    if not hasattr(values, "detach"):
+        return values
+    tensor = values.detach().cpu()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16.
+    return (tensor.float() if is_narrow else tensor).numpy()
+
+
 def real_array(values: Any, what: str, ragged: str = "have rows of one length") -> np.ndarray:
     """An array, tensor, table or nested list as an array of real numbers, with NaN for what is masked.
 
     ``what`` names the values in a message, and ``ragged`` says what they must do if their rows differ in length.
     """
     if type(values) is not np.ndarray:
-        if hasattr(values, "detach"):
-            values = values.detach().cpu()
-            values = values.float() if values.element_size() < 4 else values  # NumPy has no bfloat16
-        values = masked_to_nan(values)
+        values = masked_to_nan(from_tensor(values))
         try:
             values = np.asanyarray(values)
         except ValueError as error:

@@ -1,7 +1,9 @@
 _target_: whisker.training.recording_data.RecordingData
 path: null  # a file, a folder of experiments, or a folder of shards; null is the built-in population
 builtin: deep  # where the built-in population's inhibition comes from: deep, or shallow as a control
-split: blocks  # or last: test on the last 20%, and validate within the rest
+# last tests on the last 20%, and validates within the rest. sequences tests on new sequences of images that may have
+# been trained on: see docs/v1.md#repeated-images.
+split: blocks  # or last, or sequences
 exclude: []  # files of the folder to leave out, as patterns: ['544l029*']
 spikes: null  # the file or Phy folder with the spikes, if path holds only the stimulus
 pool_unlike: false  # true pools experiments whose frame rates or bars differ

@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from neuro.arrays import from_tensor, masked_to_nan
 from neuro.errors import InputError, some
 
 
 def _as_masked(value: Any, what: str) -> np.ma.MaskedArray:
     """Any array, in which what the caller marked as missing is masked."""
-    if hasattr(value, "detach"):  # A PyTorch tensor. NumPy has no bfloat16, so narrow floats are widened.
-        tensor = value.detach().cpu()
-        value = tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
-        value = value.numpy()
-    elif hasattr(value, "isna"):  # A pandas object, whose missing values may be NaN, None or NA.
+    value = from_tensor(value)
+    if hasattr(value, "isna"):  # A pandas object, whose missing values may be NaN, None or NA.
         return np.ma.array(np.asarray(value), mask=np.asarray(value.isna()))
-    elif issparse(value):
+    if issparse(value):
         value = value.toarray()
     try:
-        values = np.ma.asarray(value if isinstance(value, np.ndarray | list | tuple) else np.asarray(value))
+        values = np.ma.asarray(value if isinstance(value, list | tuple) else np.asanyarray(value))
     except ValueError:
         raise InputError(
             f"The rows of the {what} differ in length. Join trials end to end, and number their frames in trial=."
@@ -35,7 +33,7 @@ def _as_masked(value: Any, what: str) -> np.ma.MaskedArray:
 
 def as_numbers(value: Any, what: str) -> np.ndarray:
     """An array of real numbers, with NaN for missing values. An array that is one already is not copied."""
-    values = _as_masked(value, what)
+    values = _as_masked(masked_to_nan(value) if isinstance(value, list | tuple) else value, what)
     if values.dtype == object:
         filled = values.filled(np.nan)
         if all(isinstance(each, int | float | np.integer | np.floating | np.bool_) for each in filled.flat):
@@ -43,7 +41,7 @@ def as_numbers(value: Any, what: str) -> np.ndarray:
     if values.dtype.kind not in "biuf" or values.ndim == 0:
         raise InputError(f"The {what} must be an array of real numbers, with one value or row for each frame.")
     if np.ma.is_masked(values):
-        return np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan)
+        return masked_to_nan(values.astype(np.promote_types(values.dtype, np.float32), copy=False))
     numbers = np.asarray(values.data)
     return numbers.astype(np.int8) if numbers.dtype == bool else numbers
 

@@ -207,9 +207,11 @@ class Experiment:
             )
 
     def _check_counts(self) -> None:
-        step = max(2**20 // self.counts.shape[1], 1)
+        step = max(2**16 // self.counts.shape[1], 1)
         for start in range(0, len(self.counts), step):
             counts = self.counts[start : start + step]
+            if counts.min() >= 0 and counts.max() <= MOST_SPIKES and np.array_equal(counts, np.floor(counts)):
+                continue
             wrong = (counts < 0) | (counts > np.floor(counts)) | (counts > MOST_SPIKES)
             wrong &= self.trial[start : start + step, None] >= 0
             if wrong.any():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.recordings.spikes import Unit
 
@@ -25,7 +26,8 @@ class Session:
     multi
         ``(unit,)``: which are multi-units.
     onsets, stops
-        ``(trial,)`` in seconds. An onset that is not known is NaN, and an end that is not known is infinite.
+        ``(trial,)`` in seconds. An onset that is not known is NaN, and an end that is not known is infinite. What is
+        masked counts as not known.
     ids, labels
         Each trial's id and stimulus, if the file has them. A missing one is empty.
     unwanted
@@ -44,9 +46,18 @@ class Session:
     unwanted: Mapping[str, np.ndarray]
     invalid: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
 
+    def __post_init__(self) -> None:
+        refuse_masked(self.multi, "multi-unit flags")
+        refuse_masked([self.ids, self.labels], "trials' ids and labels")
+        refuse_masked(self.invalid, "invalid times")
+        stops = float_array(self.stops)
+        object.__setattr__(self, "onsets", float_array(self.onsets))
+        object.__setattr__(self, "stops", np.where(np.isnan(stops), np.inf, stops))
+
 
 def usable_trials(unfit: Mapping[str, np.ndarray], advice: str) -> tuple[np.ndarray, list[str]]:
     """The numbers of the trials that are in none of the masks, each given under its reason; and notes on the others."""
+    refuse_masked(list(unfit.values()), "flags that choose the trials")
     told = [f"{out.sum()} of {len(out)} trials {reason}" for reason, out in unfit.items() if out.any()]
     kept = np.flatnonzero(~np.any(list(unfit.values()), axis=0))
     if not len(kept):

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neuro.arrays import float_array, has_masked, refuse_masked
 from neuro.errors import InputError
 
 # 0.1 × 3 is not 0.3 in binary, and an hour into a session the gap is 1e-12 s. No clock ticks as finely as this.
 EDGE = 1e-9
-_UNITS_AT_ONCE = 16
+_UNITS_AT_ONCE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Unit:
 
     Attributes
     ----------
+    spikes
+        In any order. Masked ones, such as the padding of a row, are left out.
     observed
         ``(interval, start|stop)``: when it was recorded. None means always.
     invalid
@@ -31,7 +34,9 @@ class Unit:
     invalid: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        spikes = np.asarray(self.spikes, dtype=np.float64).ravel()
+        refuse_masked([self.observed, self.invalid], f"intervals of unit {self.id}")
+        given = np.ma.asarray(self.spikes).compressed() if has_masked(self.spikes) else self.spikes
+        spikes = float_array(given).ravel()
         if not np.isfinite(spikes).all():
             raise InputError(f"Unit {self.id} has a spike time that is NaN or infinite.")
         is_sorted = (spikes[1:] >= spikes[:-1]).all()
@@ -43,6 +48,7 @@ class Unit:
 
     def is_observed(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Whether it was recorded throughout, from each start to each stop."""
+        starts, stops = float_array(starts), float_array(stops)
         seen = np.isfinite(starts) & np.isfinite(stops)
         if self.observed is not None:
             spans = _merged(self.observed)
@@ -54,14 +60,16 @@ class Unit:
 
     def counts(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Spikes from each start up to but not including each stop. NaN where the unit was not observed throughout."""
+        starts, stops = float_array(starts), float_array(stops)
         counts = np.searchsorted(self.spikes, stops - EDGE) - np.searchsorted(self.spikes, starts - EDGE)
         return np.where(self.is_observed(starts, stops), counts, np.nan)
 
 
 def count_spikes(units: Sequence[Unit], starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, int]:
     """`Unit.counts` of each unit, as ``(bin, unit)`` in single precision, and the sum of those that are not NaN."""
+    starts, stops = float_array(starts), float_array(stops)
     counts, total = np.empty((len(starts), len(units)), np.float32), 0
-    bins_of = _bin_finder(starts, stops)
+    bins_of = _bin_finder(starts, stops) if np.isfinite(stops - starts).all() else None
     # A few units are counted side by side and written together, since writing one column at a time is slow.
     block = np.empty((min(_UNITS_AT_ONCE, len(units)), len(starts)), np.float32)
     for first in range(0, len(units), _UNITS_AT_ONCE):
@@ -72,7 +80,8 @@ def count_spikes(units: Sequence[Unit], starts: np.ndarray, stops: np.ndarray) -
                 total += int(np.nansum(block[row], dtype=np.float64))
             else:
                 bins = bins_of(unit.spikes)
-                block[row] = np.bincount(bins, minlength=len(starts))
+                block[row] = 0
+                np.add.at(block[row], bins, np.float32(1))
                 total += len(bins)
         counts[:, first : first + len(some_units)] = block[: len(some_units)].T
     return counts, total
@@ -111,7 +120,8 @@ def _bin_finder(starts: np.ndarray, stops: np.ndarray) -> Callable[[np.ndarray],
 
 def overlaps(intervals: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Whether the time from each start to each stop overlaps any of some ``(interval, start|stop)``."""
-    spans = _merged(intervals)
+    refuse_masked(intervals, "intervals")
+    spans, starts, stops = _merged(intervals), float_array(starts), float_array(stops)
     begun = np.searchsorted(spans[:, 0], stops)
     return (starts < np.append(-np.inf, spans[:, 1])[begun]) & ~np.isnan(stops)
 
@@ -132,7 +142,8 @@ class ResponseWindow:
             )
 
     def rates(self, units: Sequence[Unit], onsets: np.ndarray) -> np.ndarray:
-        """(trials, units) in spikes/s; NaN where a unit was not observed or the onset is NaN."""
+        """(trials, units) in spikes/s; NaN where a unit was not observed or the onset is NaN or masked."""
+        onsets = float_array(onsets)
         starts, stops = onsets + self.start + self.latency, onsets + self.stop + self.latency
         return np.stack([unit.counts(starts, stops) for unit in units], axis=1) / (self.stop - self.start)
 

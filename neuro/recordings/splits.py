@@ -264,7 +264,7 @@ def _frozen(trial: np.ndarray, identity: np.ndarray) -> np.ndarray:
     for start, stop in trial_spans(trial).tolist():
         alike.setdefault(identity[start:stop].tobytes(), []).append((start, stop))
     frozen = [np.arange(*spans[0]) for spans in alike.values() if len(spans) >= _FEWEST_REPEATS]
-    if frozen and 4 * sum(map(len, frozen)) <= len(np.unique(identity[trial >= 0])):
+    if frozen and 4 * sum(map(len, frozen)) <= np.count_nonzero(np.bincount(identity[trial >= 0])):
         return np.concatenate(frozen)
     return np.arange(0)
 

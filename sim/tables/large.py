@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,49 +22,72 @@ from sim.tables.columns import NUMBER, RULING, Body, Column, Rows, as_lines
 from sim.tables.header import Header
 
 _BLOCK_BYTES = 2**20
+_BUFFER_BYTES = 2**25
+_SAMPLE_CELLS = 1024
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # those that str.strip removes
 
 
-class ArrowColumn(Column):
-    """Cells end to end in one buffer, with their lengths. That takes as much memory as the file does.
+class _Block(NamedTuple):
+    """Some cells end to end, their lengths, and their lowest and highest byte, which spare most searches."""
 
-    Arrow works on them a block at a time, and the buffer goes back to the system as soon as the column is dropped.
+    characters: NDArray[np.uint8]
+    lengths: NDArray[np.unsignedinteger[Any]]
+    lowest: int
+    highest: int
+
+    def holds(self, character: str) -> bool:
+        return self.lowest <= ord(character) <= self.highest and ord(character) in self.characters
+
+    def cells(self) -> pa.Array:
+        offsets = np.zeros(len(self.lengths) + 1, np.int32)
+        np.cumsum(self.lengths, dtype=np.int32, out=offsets[1:])
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.characters)]
+        return pa.Array.from_buffers(pa.string(), len(self.lengths), buffers)
+
+
+class ArrowColumn(Column):
+    """Cells end to end in a few large buffers, with their lengths. That takes as much memory as the file does.
+
+    Arrow works on them a block at a time, and the buffers go back to the system as soon as the column is dropped.
     """
 
     def __init__(self, blocks: Iterable[pa.Array] = ()) -> None:
-        self._text = bytearray()
-        self._lengths: list[NDArray[np.unsignedinteger[Any]]] = []
-        self._first_rows, self._first_bytes = [0], [0]
-        self._is_stripped = True
+        self._blocks: list[_Block] = []
+        self._first_rows = [0]
+        self._size = 0
+        self._free = np.empty(0, np.uint8)
         for block in blocks:
             self.append(block)
 
-    def append(self, block: pa.Array) -> None:
-        """Add cells, while the column is being read."""
-        if not len(block):
+    def append(self, cells: pa.Array) -> None:
+        """Add cells, while the column is being read. Bytes that are not UTF-8 raise ``pa.ArrowInvalid``."""
+        if not len(cells):
             return
-        characters, lengths = _bytes(block), np.diff(_offsets(block))
-        self._text += characters.data
-        self._lengths.append(lengths.astype(np.min_scalar_type(lengths.max())))
-        self._first_rows.append(len(self) + len(block))
-        self._first_bytes.append(len(self._text))
-        if characters.view(np.int8).min(initial=127) <= ord(" "):  # what is not ASCII is negative here
-            self._is_stripped = False
+        characters, lengths = self._copied(_bytes(cells)), np.diff(_offsets(cells))
+        lowest, highest = int(characters.min(initial=255)), int(characters.max(initial=0))
+        block = _Block(characters, lengths.astype(np.min_scalar_type(lengths.max())), lowest, highest)
+        if highest > 127:
+            block.cells().validate(full=True)
+        self._blocks.append(block)
+        self._first_rows.append(len(self) + len(cells))
 
-    def _characters(self, at: int) -> NDArray[np.uint8]:
-        return np.frombuffer(self._text, np.uint8)[self._first_bytes[at] : self._first_bytes[at + 1]]
+    def _copied(self, characters: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The system gives memory several times faster in large buffers than in small ones."""
+        count = len(characters)
+        if count > len(self._free):
+            self._free = np.empty(max(count, min(self._size, _BUFFER_BYTES)), np.uint8)
+        copy, self._free = self._free[:count], self._free[count:]
+        copy[:] = characters
+        self._size += count
+        return copy
 
-    def _block(self, at: int) -> pa.Array:
-        offsets = np.zeros(len(self._lengths[at]) + 1, np.int32)
-        np.cumsum(self._lengths[at], dtype=np.int32, out=offsets[1:])
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._characters(at))]
-        return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-
-    def _blocks(self) -> Iterator[pa.Array]:
-        return map(self._block, range(len(self._lengths)))
+    def _cells(self) -> Iterator[pa.Array]:
+        return map(_Block.cells, self._blocks)
 
     def stripped(self) -> ArrowColumn:
-        return self if self._is_stripped else ArrowColumn(pc.utf8_trim(block, _SPACES) for block in self._blocks())
+        if all(block.lowest > ord(" ") and block.highest <= 127 for block in self._blocks):
+            return self
+        return ArrowColumn(pc.utf8_trim(cells, _SPACES) for cells in self._cells())
 
     def __len__(self) -> int:
         return self._first_rows[-1]
@@ -74,69 +97,69 @@ class ArrowColumn(Column):
         if isinstance(rows, range):
             return tuple(self.take(np.arange(rows.start, rows.stop, rows.step)))
         at = bisect_right(self._first_rows, rows) - 1
-        lengths = self._lengths[at][: rows - self._first_rows[at] + 1]
-        stop = self._first_bytes[at] + int(lengths.sum())
-        return self._text[stop - int(lengths[-1]) : stop].decode()
+        block = self._blocks[at]
+        lengths = block.lengths[: rows - self._first_rows[at] + 1]
+        stop = int(lengths.sum())
+        return block.characters[stop - int(lengths[-1]) : stop].tobytes().decode()
 
     def __iter__(self) -> Iterator[str]:
-        for block in self._blocks():
+        for block in self._cells():
             yield from block.to_pylist()
 
     def floats(self) -> NDArray[np.float64]:
         values = np.empty(len(self))
-        for start, block in zip(self._first_rows, self._blocks(), strict=False):
-            values[start : start + len(block)] = _floats(block)
+        for start, block in zip(self._first_rows, self._blocks, strict=False):
+            values[start : start + len(block.lengths)] = _floats(block)
         return values
 
     def labels(self) -> tuple[Rows, list[str]]:
         if not len(self):
             return np.empty(0, np.int32), []
         # Each block's distinct cells are listed first, and those lists then get the column's codes.
-        codes, listed, count = np.empty(len(self), np.int32), [], 0
-        for start, block in zip(self._first_rows, self._blocks(), strict=False):
-            coded = pc.dictionary_encode(block)
-            np.add(_numbers(coded.indices), count, out=codes[start : start + len(block)])
-            listed.append(coded.dictionary)
-            count += len(coded.dictionary)
-        coded = pc.dictionary_encode(pa.concat_arrays(listed))
-        for part in np.split(codes, self._first_rows[1:-1]):
-            part[:] = _numbers(coded.indices).take(part)
+        parts = [_coded(cells) for cells in self._cells()]
+        coded = pc.dictionary_encode(pa.concat_arrays([part.distinct for part in parts]))
+        new_codes = np.split(_numbers(coded.indices), np.cumsum([len(part.distinct) for part in parts[:-1]], dtype=int))
+        codes = np.empty(len(self), np.int32)
+        for part, own, rows in zip(parts, new_codes, np.split(codes, self._first_rows[1:-1]), strict=True):
+            if part.repeats is None:
+                own.take(part.codes, out=rows, mode="clip")
+            else:
+                rows[:] = own.take(part.codes).repeat(part.repeats)
         return codes, coded.dictionary.to_pylist()
 
     def matches(self, pattern: str) -> NDArray[np.bool_]:
-        found = (_mask(pc.match_substring_regex(block, f"^(?:{pattern})$")) for block in self._blocks())
+        found = (_mask(pc.match_substring_regex(block, f"^(?:{pattern})$")) for block in self._cells())
         return np.concatenate([np.zeros(0, bool), *found])
 
     def holds(self, character: str) -> bool:
-        return ord(character) in self._text
+        return any(block.holds(character) for block in self._blocks)
 
     def is_empty(self) -> bool:
-        return not self._text
+        return not self._size
 
     def rows_like(self, text: str | None) -> Rows:
         """The rows whose cell is this text or, for None, is empty or ruling."""
         found = [np.arange(0)]
-        for at, (start, lengths) in enumerate(zip(self._first_rows, self._lengths, strict=False)):
-            characters = self._characters(at)
+        for start, block in zip(self._first_rows, self._blocks, strict=False):
+            lengths = block.lengths
             if text is None:
-                span = self._first_bytes[at : at + 2]
-                if any(self._text.find(ord(mark), *span) >= 0 for mark in RULING):
-                    lengths = _numbers(pc.binary_length(pc.ascii_ltrim(self._block(at), RULING)))
+                if any(map(block.holds, RULING)):
+                    lengths = _numbers(pc.binary_length(pc.ascii_ltrim(block.cells(), RULING)))
                 found.append(start + np.flatnonzero(lengths == 0))
-            elif characters.max(initial=0) >= max(text.encode(), default=0):  # numbers cannot spell a title
-                is_equal = (lengths == len(text.encode())) & _mask(pc.starts_with(self._block(at), text))
+            elif block.highest >= max(text.encode(), default=0):  # numbers cannot spell a title
+                is_equal = (lengths == len(text.encode())) & _mask(pc.starts_with(block.cells(), text))
                 found.append(start + np.flatnonzero(is_equal))
         return np.concatenate(found)
 
     def take(self, rows: Rows) -> ArrowColumn:
         if len(rows) and (rows[0] < 0 or (rows[1:] < rows[:-1]).any()):
             empty = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])
-            cells = pa.concat_arrays([*self._blocks(), empty])
-            parts = np.array_split(rows.astype(np.int64) % len(cells), len(self._lengths) + 1)
+            cells = pa.concat_arrays([*self._cells(), empty])
+            parts = np.array_split(rows.astype(np.int64) % len(cells), len(self._blocks) + 1)
             return ArrowColumn(cells.take(_arrow(part)) for part in parts if len(part))
         parts = np.split(rows, np.searchsorted(rows, self._first_rows[1:-1]))
         return ArrowColumn(
-            self._block(at).take(_arrow(part.astype(np.int64) - self._first_rows[at]))
+            self._blocks[at].cells().take(_arrow(part.astype(np.int64) - self._first_rows[at]))
             for at, part in enumerate(parts)
             if len(part)
         )
@@ -159,7 +182,7 @@ def read_large(path: Path, encoding: str, header: Header, width: int) -> Body | 
                 encoding="utf8" if encoding.startswith("utf-8") else encoding,
             ),
             csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
         )
         with batches:
             for batch in batches:
@@ -211,17 +234,36 @@ def _blank_lines(path: Path, encoding: str, header: Header, empty: set[int]) -> 
         return [line for line, text in numbered if line in empty and header.separator not in text]
 
 
-def _floats(block: pa.Array) -> NDArray[np.float64]:
-    if ord(",") in _bytes(block):
-        block = pc.replace_substring(block, ",", ".")
-    characters, filled = _bytes(block), np.diff(_offsets(block)) > 0
+class _Coded(NamedTuple):
+    """Cells as places among the ``distinct`` ones. With ``repeats``, each code stands for so many cells in a row."""
+
+    distinct: pa.Array
+    codes: Rows
+    repeats: Rows | None
+
+
+def _coded(cells: pa.Array) -> _Coded:
+    """Equal cells in a row, as in a column of trials, are quicker to compare than to look up."""
+    repeats = None
+    if len(pc.run_end_encode(cells[:_SAMPLE_CELLS]).values) < _SAMPLE_CELLS / 8:
+        runs = pc.run_end_encode(cells)
+        cells, repeats = runs.values, np.diff(_numbers(runs.run_ends), prepend=0)
+    coded = pc.dictionary_encode(cells)
+    codes = _numbers(coded.indices).astype(np.min_scalar_type(len(coded.dictionary)))
+    return _Coded(coded.dictionary, codes, repeats)
+
+
+def _floats(block: _Block) -> NDArray[np.float64]:
+    cells, characters, filled = block.cells(), block.characters, block.lengths > 0
+    if block.holds(","):
+        cells = pc.replace_substring(cells, ",", ".")
     # A cast is slow to fail, so it is not tried on a block with letters that no number has.
-    if characters.max(initial=0) <= ord("9") or np.isin(characters[characters > ord("9")], list(b"eENna")).all():
+    if block.highest <= ord("9") or np.isin(characters[characters > ord("9")], list(b"eENna")).all():
         with suppress(pa.ArrowInvalid):
             if filled.all():
-                return _numbers(pc.cast(block, pa.float64()))
-            return _floats_among_nan(block, _arrow_mask(filled))
-    return _floats_among_nan(block, pc.match_substring_regex(block, f"^(?:{NUMBER})$"))
+                return _numbers(pc.cast(cells, pa.float64()))
+            return _floats_among_nan(cells, _arrow_mask(filled))
+    return _floats_among_nan(cells, pc.match_substring_regex(cells, f"^(?:{NUMBER})$"))
 
 
 def _floats_among_nan(block: pa.Array, is_number: pa.Array) -> NDArray[np.float64]:

@@ -104,7 +104,11 @@ def read_table(
         else:
             cells[name] = column
 
-    ruling = _ruling(path, header) if worksheet is None and body.empty_lines else None
+    leading = _leading_rows(path, worksheet, header, body)
+    under_header = leading.get(header.line + 1, "")
+    is_ruled = worksheet is None and ("--" in under_header or "==" in under_header)  # as in Markdown
+    ruling = header.line + 1 if is_ruled else None
+    dashes = [line for line, text in leading.items() if line != ruling and any(mark in text for mark in RULING.strip())]
     last = body.lines[-1]
     return InputTable(
         path,
@@ -113,6 +117,7 @@ def read_table(
         header.separator,
         empty_lines=tuple(line for line in body.empty_lines if line < last and line != ruling),
         blank_lines=tuple(line for line in body.blank_lines if line < last and line != ruling),
+        dashes_line=min(dashes, default=None),
         width=len(header.titles),
         above=header.above,
         unread=tuple(unread),
@@ -174,11 +179,14 @@ def _first_lines(path: Path, file: TextIO, count: int) -> list[str]:
     return lines
 
 
-def _ruling(path: Path, header: Header) -> int | None:
-    """The line under the header if it is a ruling, such as Markdown's, and so is not an empty row."""
+def _leading_rows(path: Path, worksheet: Sheet | None, header: Header, body: Body) -> dict[int, str]:
+    """The text of the first rows between the header and the values, by line. They are empty, or hold only dashes."""
+    lines = [line for line in body.empty_lines[:HEADER_ROWS] if header.line < line < body.lines[0]]
+    if worksheet is not None:
+        return {line: "".join(worksheet.rows[line - 1]) for line in lines}
     with open_text(path) as file:
-        line = _first_lines(path, file, header.line + 1)[-1]
-    return header.line + 1 if "--" in line or "==" in line else None
+        texts = _first_lines(path, file, max(lines, default=0))
+    return {line: texts[line - 1] for line in lines}
 
 
 def _text_body(path: Path, size: int, header: Header, top: list[TopRow]) -> Body:

@@ -37,6 +37,8 @@ class InputTable:
     empty_lines, blank_lines
         The lines between the header and the last row that hold no values, and those among them that do not even hold a
         separator. They are not among the rows: see `rows_as_frames`.
+    dashes_line
+        An empty line above the first row that has dashes in its cells. It could be a row of units, or a lost frame.
     width, above
         How many cells the header has, and the text of the rows above it.
     unread, ignored
@@ -52,6 +54,7 @@ class InputTable:
     separator: str
     empty_lines: tuple[int, ...] = ()
     blank_lines: tuple[int, ...] = ()
+    dashes_line: int | None = None
     width: int = 0
     above: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
@@ -138,8 +141,14 @@ class InputTable:
 
         Empty rows come back as rows of empty cells, which ``floats(name, math.nan)`` reads as NaN. If the reader has
         no use for ``missing`` values they are refused. So is a blank line among rows of several cells, which could be
-        either a lost frame or nothing, unless the whole file is double-spaced.
+        either a lost frame or nothing, unless the whole file is double-spaced, and a row of dashes under the header.
         """
+        remedy = "write NaN in its cells" if missing else "fill it in"
+        if self.dashes_line in self.empty_lines:
+            raise InputError(
+                f"{self.path}, line {self.dashes_line} holds only dashes, and each row's position gives its time. If "
+                f"it is a row of units, delete it. If it stands for a lost frame, {remedy}."
+            )
         lines, blank = self._line_numbers(), set(self.blank_lines)
         empty = np.array([line for line in self.empty_lines if self.width == 1 or line not in blank], np.int64)
         every = np.union1d(lines, [line for line in self.empty_lines if line not in blank])
@@ -154,7 +163,6 @@ class InputTable:
             cells = {name: self.column(name).take(rows) for name in self.cells} if len(empty) else self.cells
             lines = np.union1d(lines, empty)
             return self._part(replace(self, lines=as_lines(lines), cells=cells, empty_lines=(), blank_lines=()))
-        remedy = "write NaN in its cells" if missing else "fill it in"
         raise InputError(
             f"{self.path}, line {doubtful} is empty, and each row's position gives its time. If it stands for a lost "
             f"frame, {remedy}. Otherwise delete it, or add a column of times."

@@ -99,8 +99,7 @@ def ranked(
         f"{metric.replace('_', ' ')} distance and are compared by {evaluation.method.capitalize()} similarity. "
         f"{HELD_OUT[ranking.held_out]}",
         f"The models felt {spikes.start:g} to {spikes.stop:g} s of each sweep, and recurrent layers were "
-        f"{'averaged over that' if evaluation.step is None else f'read at step {evaluation.step}'}. Spike times, where "
-        f"given, were counted over the same span{delay}; "
+        f"{_when_read(evaluation.step)}. Spike times, where given, were counted over the same span{delay}; "
         "responses and RDMs are taken as they are.",
         *summaries,
         *notes,
@@ -114,6 +113,12 @@ def ranked(
             f"{ranking.dropped_draws} of {draws} bootstrap draws had no defined score and were dropped."
         )
     return section, ranking
+
+
+def _when_read(step: int | None) -> str:
+    if step is None:
+        return "averaged over that"
+    return "read at their last step" if step == -1 else f"read at step {step}"
 
 
 def _window(evaluation: Evaluation, layout: SignalLayout) -> ResponseWindow:

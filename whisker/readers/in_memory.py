@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from neuro.arrays import masked_to_nan
 from whisker.errors import InputError
 from whisker.readers.options import ReadOptions
 from whisker.readers.source import Source
@@ -67,9 +68,9 @@ def _variable(value: Any) -> Variable:
         return held(np.asarray(value.values))
     if isinstance(value, Mapping):
         return held({name: _variable(each) for name, each in value.items()})
-    if np.ma.is_masked(value):
-        return held(value.astype(float).filled(np.nan) if value.dtype.kind in "biuf" else value.filled(""))
-    return held(np.asarray(value))
+    if np.ma.is_masked(value) and value.dtype.kind not in "biuf":
+        return held(value.filled(""))
+    return held(np.asarray(masked_to_nan(value)))
 
 
 def _onsets(series: Any) -> np.ndarray:

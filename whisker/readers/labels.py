@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -90,21 +91,23 @@ class Labels:
             varies[codes[usual.take(codes) != other.codes[block]]] = True
         return varies
 
-    def divided(self, *arrays: np.ndarray) -> list[list[np.ndarray]]:
-        """Each array's values for each of `names`, in the order of their rows."""
-        blocks = self._blocks()
-        counts = [np.bincount(self.codes[block], minlength=len(self.names)) for block in blocks]
-        totals = np.sum([np.zeros(len(self.names), int), *counts], axis=0)
-        ends = np.cumsum(totals)
-        filled, outputs = ends - totals, [np.empty_like(array) for array in arrays]
-        for block, count in zip(blocks, counts, strict=True):
-            order = np.argsort(self.codes[block].astype(_narrowest(len(self.names)), copy=False), kind="stable")
-            places = np.repeat(filled - (np.cumsum(count) - count), count)
-            places += np.arange(len(order))
-            for array, output in zip(arrays, outputs, strict=True):
-                output[places] = array[block].take(order)
-            filled += count
-        return [np.split(output, ends)[:-1] for output in outputs]
+    def divided(self, values: np.ndarray, other: "Labels | None" = None) -> list[tuple[np.ndarray, np.ndarray | None]]:
+        """For each of `names`, the values of its rows in order, and the codes that those rows have in ``other``."""
+        from scipy.sparse import csr_array  # slow to import
+
+        # The values form a sparse matrix, with a column for each label and a row for each run of the other label.
+        # SciPy lists that by columns with a counting sort, which is twice as quick as any of NumPy's.
+        changes = [] if other is None else np.flatnonzero(other.codes[1:] != other.codes[:-1]) + 1
+        index_type = np.int32 if len(self) < 2**31 else np.int64
+        edges = np.concatenate([[0], changes, [len(self)]]).astype(index_type)
+        values = values.astype(np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False)
+        parts = values, self.codes.astype(index_type, copy=False), edges
+        matrix = csr_array(parts, shape=(len(edges) - 1, len(self.names))).tocsc()
+        code_of_run = None if other is None else other.codes[edges[edges < len(self)]]
+        return [
+            (matrix.data[start:stop], None if code_of_run is None else code_of_run.take(matrix.indices[start:stop]))
+            for start, stop in pairwise(matrix.indptr.tolist())
+        ]
 
     def _blocks(self) -> list[slice]:
         """Work on millions of rows is several times quicker in blocks that fit in the processor's cache."""
@@ -115,7 +118,7 @@ class Labels:
 
 
 def _narrowest(labels: int) -> np.dtype:
-    """The type for so many labels' codes. NumPy sorts narrow integers in linear time."""
+    """The smallest type for so many labels' codes."""
     return np.min_scalar_type(labels)
 
 

@@ -295,7 +295,7 @@ def _pairs(columns: Columns, animals: Animals, first: str, second: str, distance
         raise InputError(
             f"The pair {some(repeated, 1)} has several rows. If they are of different animals, add 'animal'."
         )
-    for animal, own in zip(owners.names, owners.divided(np.arange(len(owners)))[0], strict=True):
+    for animal, (own, _) in zip(owners.names, owners.divided(np.arange(len(owners))), strict=True):
         shown, places = np.unique([a[own], b[own]], return_inverse=True)
         check_size("The RDM", (len(shown), len(shown)), 64)  # checking it takes several copies
         matrix = np.where(np.eye(len(shown)), 0, np.nan)

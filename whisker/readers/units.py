@@ -276,11 +276,7 @@ def _of_list(source: Source, name: str, lone: str) -> _Trains:
     if not id_names and trials is None:
         clocks.check_one_train(source, times)
 
-    divided = units.divided(times) if trials is None else units.divided(times, trials.codes)
-
-    def read(place: int) -> tuple[np.ndarray, np.ndarray | None]:
-        return divided[0][place], None if trials is None else divided[1][place]
-
+    read = units.divided(times, trials).__getitem__
     if trials is None:
         return _Trains(units.names, read, bool(id_names), units, of_units)
     columns = ColumnView(len(trials.names)).add(variables, [*label_names, *of_trials], trials.a_row_of_each)

@@ -213,6 +213,14 @@ def test_an_empty_row_that_cannot_be_kept_is_refused(tmp_path, content, missing)
         table_of(tmp_path, content, "x").rows_as_frames(missing)
 
 
+@pytest.mark.parametrize("content", ["x,y\n-,-\n1,1", "x\n-\n1", "x;y\n - ;\n1;1", "x|y\n---|---\n-|-\n1|1"])
+def test_a_row_of_units_is_not_taken_for_a_lost_frame(tmp_path, content):
+    table = table_of(tmp_path, content, "x")
+    assert table.numbers("x") == [1]
+    with pytest.raises(InputError, match=r"line \d holds only dashes.*row of units"):
+        table.rows_as_frames()
+
+
 @pytest.mark.parametrize("title", ["frame", "FrameIdx", "Frame #", "fid", "Bild", "", "Unnamed: 0"])
 def test_a_frame_counter_is_known_under_any_title(tmp_path, title):
     rows = [f"{frame},{row},{row // 2},{row / 2}" for row, frame in enumerate([5, 6, 7, 11, 12, 14])]

@@ -46,7 +46,7 @@ def test_counting_all_units_at_once_agrees_with_whole_milliseconds(times, step, 
 def test_long_lists_are_divided_among_their_labels(count):
     owners = np.random.default_rng(0).integers(count, size=140_000)
     labels = Labels(owners, [str(number) for number in range(count)])
-    rows = np.concatenate(labels.divided(np.arange(len(owners)))[0])
+    rows = np.concatenate([own for own, _ in labels.divided(np.arange(len(owners)))])
     np.testing.assert_array_equal(rows, np.argsort(owners, kind="stable"))
 
 
