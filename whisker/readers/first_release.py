@@ -5,7 +5,7 @@ This serves only to make the lost shards of one of its runs again, and those are
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class FirstReleaseOptions(ReadOptions):
     @classmethod
     def of(cls, options: ReadOptions, with_stimulus: bool) -> "FirstReleaseOptions":
         given = {each.name: getattr(options, each.name) for each in fields(ReadOptions)}
-        return cls(**given | {"keep_noise": True, "ignore": ["*"]}, with_stimulus=with_stimulus)
+        return replace(cls(**given), keep_noise=True, ignore=["*"], with_stimulus=with_stimulus)
 
     def reads(self, part: str) -> bool:
         return False

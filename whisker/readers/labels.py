@@ -97,9 +97,9 @@ class Labels:
 
         # The values form a sparse matrix, with a column for each label and a row for each run of the other label.
         # SciPy lists that by columns with a counting sort, which is twice as quick as any of NumPy's.
-        changes = [] if other is None else np.flatnonzero(other.codes[1:] != other.codes[:-1]) + 1
+        changes = np.arange(0) if other is None else np.flatnonzero(other.codes[1:] != other.codes[:-1]) + 1
         index_type = np.int32 if len(self) < 2**31 else np.int64
-        edges = np.concatenate([[0], changes, [len(self)]]).astype(index_type)
+        edges: np.ndarray = np.concatenate([[0], changes, [len(self)]]).astype(index_type)
         values = values.astype(np.float64 if values.dtype.kind == "f" else values.dtype.newbyteorder("="), copy=False)
         parts = values, self.codes.astype(index_type, copy=False), edges
         matrix = csr_array(parts, shape=(len(edges) - 1, len(self.names))).tocsc()
