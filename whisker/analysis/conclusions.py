@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.predictions import chosen_split, predicted, require_classifiers
+from whisker.analysis.predictions import chosen_split, predicted, require_classifiers, selection_notes, sound_or_all
 from whisker.analysis.verdicts import (
     HOLDS,
     NEEDS_SEEDS,
@@ -19,8 +19,9 @@ from whisker.errors import InputError
 from whisker.report.content import Section, Table, interval_text, listed, written
 
 
-def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "auto") -> Section:
+def analyse(everything: Evaluation, claims: Mapping[str, Any], split: str = "auto") -> Section:
     """``claims`` gives each claim's pairs of models, the one that should be more accurate first."""
+    evaluation = sound_or_all(everything)
     wanted = [(str(name).replace("_", " "), pair) for name, pairs in claims.items() for pair in _checked(name, pairs)]
     planned = [(claim, pair) for claim, pair in wanted if set(pair) <= set(evaluation.models)]
     if evaluation.stimuli is not None:
@@ -30,15 +31,19 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
     require_classifiers(evaluation)
     level = evaluation.level
     split = chosen_split(evaluation, split, "analysis.conclusions.split")
-    scored, by_model = predicted(evaluation, split)
-    section = Section("Planned comparisons")
+    found = predicted(everything, split)
+    scored, by_model, absent = found
+    section = Section("Planned comparisons", notes=selection_notes(found))
     if scored.copies:
         section.findings.append(scored.treatment_of_copies)
     if not scored.is_a_test:
         return section
 
     pairs = [pair for _, pair in planned]
-    results = list(zip(planned, planned_comparisons(by_model, pairs, level), strict=True))
+    comparisons = planned_comparisons(by_model, pairs, level)
+    could_be_tested = sum(set(pair) <= {*by_model, *absent} for _, pair in wanted)
+    comparisons = [_corrected(each, could_be_tested / len(pairs), level) for each in comparisons]
+    results = list(zip(planned, comparisons, strict=True))
     rows = []
     for (claim, (first, second)), (lead, p, outcome) in results:
         rows.append([claim, first, second, *lead, p, outcome])
@@ -62,10 +67,17 @@ def analyse(evaluation: Evaluation, claims: Mapping[str, Any], split: str = "aut
         f"Leads in top-1 on {scored.where}, with {100 * (1 - level):g}% intervals over {over}. An outcome follows from "
         "p after Holm's correction over this table; the intervals are not corrected."
     )
-    if any(by_model[model].choices > 1 for model in compared):
+    if any(by_model[model].epochs > 1 for model in compared):
         caption += " These same examples chose the epochs that were kept, and the intervals and tests allow for that."
     section.items.append(Table("conclusions", "Each claim's comparisons", caption, columns, rows))
     return section
+
+
+def _corrected(comparison: Comparison, factor: float, level: float) -> Comparison:
+    """Allow for ``factor`` times as many comparisons, since these examples decided that the others were not made."""
+    p = min(comparison.p * factor, 1.0)
+    is_lost = comparison.outcome in (HOLDS, REVERSED) and p > level
+    return comparison._replace(p=p, outcome=OPEN if is_lost else comparison.outcome)
 
 
 def _finding(claim: str, tested: list[tuple[list[str], Comparison]], untested: list[list[str]], level: float) -> str:

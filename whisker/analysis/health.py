@@ -12,6 +12,8 @@ CONCLUDING = ("conclusions", "planning", "depth", "size_tuning")
 """These analyses only draw conclusions, so they get the sound runs alone."""
 COMPARING = ("performance", "representations")
 """These get the sound runs too. If there is none, they show the others, but report no findings."""
+SELECTING = ("performance", "conclusions")
+"""These two are handed every run and leave out the others themselves, since their tests must allow for that choice."""
 WARNED = ("ranking", "wall")
 """These get every run, and begin with a warning."""
 
@@ -70,7 +72,7 @@ def analysed_with_care(name: str, analysis: Callable[[Evaluation], Section], eva
     left_out = f"Training went wrong in {_runs(troubled)}, which this analysis leaves out."
     if evaluation.sound is not None:
         try:
-            section = analysis(evaluation.sound)
+            section = analysis(evaluation if name in SELECTING else evaluation.sound)
         except NotApplicable as reason:
             raise NoSoundRun(f"{left_out} {reason}") from reason
         section.notes.insert(0, left_out)
@@ -91,9 +93,16 @@ def _runs(seeds: list[NamedRun]) -> str:
 
 def _consequence(evaluation: Evaluation, troubled: list[NamedRun]) -> str:
     if len(troubled) == 1:
-        text = "This run's scores and curves are shown, but no conclusion is drawn from it."
+        subject, them = "This run's scores and curves", "it"
     else:
-        text = f"The scores and curves of these {counted(len(troubled), 'run')} are shown, but no conclusion is drawn."
+        subject, them = f"The scores and curves of these {counted(len(troubled), 'run')}", "them"
+    if troubled[0].run.record.kind == "spikes":
+        text = f"{subject} are shown, but no conclusion is drawn from {them}."
+    else:
+        text = (
+            f"{subject} are shown, but the findings on accuracy and on how models differ leave {them} out. Any ranking "
+            f"against a brain does include {them}, after a warning."
+        )
     sound = evaluation.sound.models if evaluation.sound else {}
     thinned = [model for model, seeds in sound.items() if len(seeds) < len(evaluation.models[model])]
     if thinned:

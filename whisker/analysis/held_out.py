@@ -1,5 +1,6 @@
 """What a split really held out from training, in words, and which of its examples are independent samples."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from whisker.generation.plan import Nouns
 from whisker.generation.stored import held_out, plan_class
 from whisker.generation.trials import TrialPlan
 from whisker.report.content import counted
+from whisker.runs.health import deciding_splits, epochs_compared
 from whisker.runs.run import Arrays, Run
 from whisker.shards.manifest import Manifest, ObjectRecord
 from whisker.shards.reader import Sweeps
@@ -30,7 +32,7 @@ class Sampling:
     signals
         For each trial, a number that its exact copies share. None for sweeps.
     is_left_out
-        For each trial, whether it is left out as an exact copy of a training trial.
+        For each trial, whether it is left out as an exact copy of a trial that trained the network or chose it.
     """
 
     is_known: np.ndarray
@@ -85,15 +87,16 @@ class ScoredSplit:
         if not self.is_a_test:
             return f"{self.copies} No conclusion is drawn from the {self.name} split."
         if self.sampling.is_left_out is not None and self.sampling.is_left_out.any():
-            return f"{self.copies} Here, copies of training trials are left out, and each other signal counts once."
+            return f"{self.copies} Here, those copies are left out, and each other signal counts once."
         return f"{self.copies} Here, each signal counts once."
 
     def epochs_compared(self, run: Run) -> int:
         """How many epochs the run's network was chosen from by its score on this split."""
-        chosen_by = run.record.chosen_by
-        if run.record.dataset["fingerprint"] != self.fingerprint or not chosen_by.startswith(f"{self.name}/"):
-            return 1
-        return int(np.isfinite(run.curves[chosen_by]).sum())
+        return epochs_compared(run, self.name) if self.judged(run) else 1
+
+    def judged(self, run: Run) -> bool:
+        """Whether this split helped to decide if the run went wrong."""
+        return run.record.dataset["fingerprint"] == self.fingerprint and self.name in deciding_splits(run)
 
 
 def holds_trials(manifest: Manifest) -> bool:
@@ -122,11 +125,17 @@ def scored_split(evaluation: Evaluation, split: str) -> ScoredSplit:
         return ScoredSplit(split, stimuli.fingerprint, nouns, where, nouns.objects, sampling)
     units = _units(stimuli, known, len(shown))
     scored = ScoredSplit(split, stimuli.fingerprint, nouns, where, units, Sampling(is_known))
-    training = [_training_signals(evaluation, run) for run in runs.values() if holds_trials(run.manifest)]
-    at_hand = [signals for signals in training if signals is not None]
-    if len(at_hand) < len(training):
-        return _without_shards(scored, "may be")
-    return _with_copies(scored, list(Sweeps(stimuli, split).digests()), set().union(*at_hand))
+    training, choosing = set[bytes](), set[bytes]()
+    for run in runs.values():
+        if holds_trials(run.manifest):
+            trained_on = _signals(evaluation, run, ["train"])
+            chosen_on = _signals(evaluation, run, deciding_splits(run))
+            if trained_on is None or chosen_on is None:
+                return _without_shards(scored, "may be")
+            training |= trained_on
+            if not scored.judged(run):
+                choosing |= chosen_on
+    return _with_copies(scored, list(Sweeps(stimuli, split).digests()), training, choosing)
 
 
 def own_split(evaluation: Evaluation, run: Run, split: str) -> ScoredSplit:
@@ -145,19 +154,40 @@ def own_split(evaluation: Evaluation, run: Run, split: str) -> ScoredSplit:
         return replace(scored, where="exact copies of the training sweeps", copies=copies, is_a_test=False)
 
     shards = _shards(evaluation, run)
-    training = set[bytes]() if account.copies == 0 else _training_signals(evaluation, run)
-    if shards is not None and training is not None:
+    training = set[bytes]() if account.copies == 0 else _signals(evaluation, run, ["train"])
+    others = _choosing_splits(run, split)
+    choosing = _signals(evaluation, run, others)
+    if shards is not None and training is not None and choosing is not None:
         with suppress(InputError, OSError):  # the manifest may be there without its shards
-            return _with_copies(scored, list(Sweeps(shards, split).digests()), training)
+            return _with_copies(scored, list(Sweeps(shards, split).digests()), training, choosing)
     if account.copies != 0:
         return _without_shards(scored, "may be" if account.copies is None else f"include {account.copies:,}")
     # No trial repeats a training trial. Those that repeat each other got the same outputs, apart from rounding.
     stored = run.predictions(split)
     if "logits" not in stored:
         return scored
+    outputs = _outputs(stored)
+    choosing = {output for other in others for output in _outputs(run.predictions(other)).values()}
+    if choosing & set(outputs.values()):
+        every_output = [outputs.get(index, b"not scored %d" % index) for index in range(account.examples)]
+        return _with_copies(scored, every_output, set(), choosing)
     signals = -1 - np.arange(account.examples)
     signals[stored["index"]] = np.unique(stored["logits"].round(4), axis=0, return_inverse=True)[1].ravel()
     return replace(scored, sampling=replace(sampling, signals=signals + account.examples))
+
+
+def _choosing_splits(run: Run, split: str) -> list[str]:
+    """The other splits whose trials would flatter this one's score if it had copies of them."""
+    deciding = deciding_splits(run)
+    if split not in deciding:
+        return list(deciding)
+    return [other for other in deciding if other != split and run.record.chosen_by.startswith(f"{other}/")]
+
+
+def _outputs(stored: Arrays) -> dict[int, bytes]:
+    """Each scored example's rounded logits, by its index."""
+    rounded = stored["logits"].round(4) + 0.0  # which turns −0 into 0
+    return {int(index): logits.tobytes() for index, logits in zip(stored["index"], rounded, strict=True)}
 
 
 def _where(manifest: Manifest, known: int, objects: int) -> str:
@@ -178,19 +208,24 @@ def _units(manifest: Manifest, known: int, objects: int) -> str:
     return "new stimuli and the trials of known ones" if known else "stimuli"
 
 
-def _with_copies(scored: ScoredSplit, signals: list[bytes], training: set[bytes]) -> ScoredSplit:
-    """Leave out the trials that have the signals of a training trial, and count the copies of any other trial once."""
-    is_copy = np.array([each in training for each in signals])
+def _with_copies(scored: ScoredSplit, signals: list[bytes], training: set[bytes], choosing: set[bytes]) -> ScoredSplit:
+    """Leave out the trials with the signals of one that trained or chose the network. Count other copies once."""
+    is_copy = np.array([each in training or each in choosing for each in signals])
+    originals = "training"
+    if (choosing - training) & set(signals):
+        originals = "training or validation" if training & set(signals) else "validation"
     numbers = np.unique(np.array(signals), return_inverse=True)[1]
     trials = counted(len(signals), f"{scored.name} trial")
     sampling = replace(scored.sampling, signals=numbers)
     if is_copy.all():
-        copies = f"Each of the {trials} is an exact copy of a training trial."
-        where = "exact copies of training trials"
+        copies = f"Each of the {trials} is an exact copy of a {originals} trial."
+        where = f"exact copies of {originals} trials"
         return replace(scored, where=where, sampling=sampling, copies=copies, is_a_test=False)
     sentences, rest = [], numbers[~is_copy]
     if is_copy.any():
-        sentences.append(f"Exact copies of training trials, which test nothing, are {is_copy.sum():,} of the {trials}.")
+        sentences.append(
+            f"Exact copies of {originals} trials, which test nothing, are {is_copy.sum():,} of the {trials}."
+        )
         trials = f"other {counted(len(rest), 'trial')}"
     distinct = len(np.unique(rest))
     if distinct < len(rest):
@@ -231,9 +266,9 @@ def _shards(evaluation: Evaluation, run: Run) -> Manifest | None:
     return None
 
 
-def _training_signals(evaluation: Evaluation, run: Run) -> set[bytes] | None:
-    """A hash of the signals of each of a run's training examples, or None if they cannot be read."""
+def _signals(evaluation: Evaluation, run: Run, splits: Sequence[str]) -> set[bytes] | None:
+    """A hash of the signals of each example in these splits of a run's dataset, or None if they cannot be read."""
     shards = _shards(evaluation, run)
     with suppress(InputError, OSError):
-        return None if shards is None else set(Sweeps(shards, "train").digests())
+        return None if shards is None else {each for split in splits for each in Sweeps(shards, split).digests()}
     return None

@@ -1,5 +1,7 @@
 """Figure 4 of Zhuang et al. (2017): how well each model recognises objects, what it confuses, and what helps it."""
 
+import math
+
 import numpy as np
 
 from whisker.analysis.accuracy import Estimate, quantile_bins
@@ -11,6 +13,8 @@ from whisker.analysis.predictions import (
     on_papers_task,
     predicted,
     require_classifiers,
+    selection_notes,
+    sound_or_all,
 )
 from whisker.analysis.verdicts import (
     ByModel,
@@ -36,32 +40,44 @@ DEPARTURES = (
 )
 
 
-def analyse(evaluation: Evaluation, split: str = "auto") -> Section:
+def analyse(everything: Evaluation, split: str = "auto") -> Section:
     """``split=auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
+    evaluation = sound_or_all(everything)
     require_classifiers(evaluation)
     split = chosen_split(evaluation, split, "analysis.performance.split")
-    scored, by_model = predicted(evaluation, split)
+    found = predicted(everything, split)
+    scored, by_model, absent = found
     section = Section(f"Recognising {scored.nouns.objects}", metrics={"performance/split": split})
+    section.notes += selection_notes(found)
     if scored.copies:
         section.findings.append(scored.treatment_of_copies)
     judged = by_model if scored.is_a_test else {}
     ranked = most_accurate_first(judged or by_model)
     leader, level = ranked[0], evaluation.level
-    has_learned = bool(judged) and is_above_guessing(judged[leader], level, len(judged))
-    tests = against_leader(judged, level) if judged else {}
+    models = len(by_model) + len(absent)
+    has_learned = bool(judged) and is_above_guessing(judged[leader], level, models)
+    tests = leads_of_leader(judged, level, models) if judged else {}
     section.metrics |= {"performance/best": leader, "performance/chance": 1 / by_model[leader].logits.shape[2]}
 
     if judged:
-        section.findings.append(_leader_finding(scored, judged, leader, has_learned, level))
+        section.findings.append(_leader_finding(scored, judged, leader, has_learned, level, models))
         section.findings += _comparison_findings(judged, tests, level)
     _accuracies(section, evaluation, scored, by_model, tests)
-    _confusion(section, evaluation, by_model, judged)
+    _confusion(section, evaluation, by_model, judged, models)
     if judged:
         _dependence(section, evaluation, scored, leader, judged)
     return section
 
 
-def _leader_finding(scored: ScoredSplit, by_model: ByModel, leader: str, has_learned: bool, level: float) -> str:
+def leads_of_leader(by_model: ByModel, level: float, models: int) -> dict[str, float]:
+    """As `against_leader`, but corrected for every pair of all the ``models``, some of which may have been left out."""
+    tests = against_leader(by_model, level)
+    return {model: min(p * math.comb(models, 2) / math.comb(len(by_model), 2), 1.0) for model, p in tests.items()}
+
+
+def _leader_finding(
+    scored: ScoredSplit, by_model: ByModel, leader: str, has_learned: bool, level: float, models: int
+) -> str:
     predictions = by_model[leader]
     top1, classes = predictions.accuracy(1, level), predictions.logits.shape[2]
     subject = f"{leader} scores highest: it" if len(by_model) > 1 else leader
@@ -76,10 +92,10 @@ def _leader_finding(scored: ScoredSplit, by_model: ByModel, leader: str, has_lea
         f"({interval}), on {scored.where}. That is {verdict} ({baseline})."
     )
     if not has_learned and top1.low > commonest:
-        finding += f" The best of {len(by_model)} models could reach it by luck."
-    if predictions.choices > 1:
+        finding += f" The best of {models} models could reach it by luck."
+    if predictions.epochs > 1:
         finding += (
-            f" These same examples chose the best of {predictions.choices} epochs, which flatters the score. The "
+            f" These same examples chose the best of {predictions.epochs} epochs, which flatters the score. The "
             "interval allows for that."
         )
     return finding
@@ -162,7 +178,7 @@ def _over_seeds(by_model: ByModel) -> str:
     return f", and also over seeds except for {listed(single)}, of which there is one"
 
 
-def _confusion(section: Section, evaluation: Evaluation, by_model: ByModel, judged: ByModel) -> None:
+def _confusion(section: Section, evaluation: Evaluation, by_model: ByModel, judged: ByModel, models: int) -> None:
     best = evaluation.best_seed()  # whose own RDM orders the classes
     predictions, classes = by_model[best.model], best.run.classes
     counts = np.zeros((len(classes), len(classes)), int)
@@ -171,7 +187,7 @@ def _confusion(section: Section, evaluation: Evaluation, by_model: ByModel, judg
     counts, names = counts[np.ix_(order, order)], [classes[number] for number in order]
     totals = counts.sum(axis=1, keepdims=True)
     shares = counts / np.where(totals, totals, np.nan)
-    if best.model in judged and is_above_guessing(predictions, evaluation.level):
+    if best.model in judged and is_above_guessing(predictions, evaluation.level, models):
         section.findings += _commonest_mistake(best.model, counts, names)
 
     seeds = f", summed over its {predictions.seeds} seeds" if predictions.seeds > 1 else ""

@@ -1,7 +1,8 @@
 """What each model guessed for the examples of a split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,23 +31,26 @@ class Predictions:
         Of each example: its ``label``, ``object`` and latents, and the ``unit`` of sampling that it belongs to.
     sweeps
         How many an example has.
-    choices
+    epochs
         How many epochs each network was chosen from by its score on these very examples.
+    left_out
+        How many other seeds of the model were left out as having gone wrong, on the evidence of these very examples.
     """
 
     logits: np.ndarray
     facts: Arrays
     sweeps: int
-    choices: int = 1
+    epochs: int = 1
+    left_out: int = 0
 
     @classmethod
     def counted(
-        cls, logits: np.ndarray, facts: Arrays, sampling: Sampling, sweeps: int, choices: int = 1
+        cls, logits: np.ndarray, facts: Arrays, sampling: Sampling, sweeps: int, epochs: int = 1
     ) -> "Predictions":
         """The predictions for those of a split's examples that count, each with its unit of sampling."""
         counts, units = sampling.of(facts)
         facts = {name: values[counts] for name, values in (facts | {"unit": units}).items()}
-        return cls(logits[:, counts], facts, sweeps, choices)
+        return cls(logits[:, counts], facts, sweeps, epochs)
 
     @cached_property
     def correct(self) -> dict[int, np.ndarray]:
@@ -56,6 +60,11 @@ class Predictions:
     @property
     def seeds(self) -> int:
         return len(self.logits)
+
+    @property
+    def choices(self) -> int:
+        """How many networks each of these is the best of. A seed that was left out is as many more as it had epochs."""
+        return self.epochs * (1 + self.left_out)
 
     def accuracy(self, top: int, level: float, among: np.ndarray | slice = slice(None)) -> Estimate:
         return accuracy(self.correct[top][:, among], self.facts["unit"][among], level, self.choices)
@@ -105,19 +114,57 @@ def chosen_split(evaluation: Evaluation, wanted: str, option: str) -> str:
     return shared[0] if wanted == "auto" else wanted
 
 
-def predicted(evaluation: Evaluation, split: str) -> tuple[ScoredSplit, dict[str, Predictions]]:
-    """What the split holds, and each model's predictions for it."""
+class Predicted(NamedTuple):
+    """What a split holds, and the predictions of each model's sound runs.
+
+    Attributes
+    ----------
+    absent
+        The models that have no sound run, on the evidence of these very examples. They too had their chance to come
+        out best by luck, so a correction for the number of models must count them.
+    """
+
+    scored: ScoredSplit
+    by_model: dict[str, Predictions]
+    absent: list[str]
+
+
+def sound_or_all(evaluation: Evaluation) -> Evaluation:
+    """Without the runs that went wrong, unless they all did."""
+    return evaluation.sound or evaluation
+
+
+def predicted(everything: Evaluation, split: str) -> Predicted:
+    """The predictions of the runs that `sound_or_all` keeps, with an account of those that it does not."""
+    evaluation = sound_or_all(everything)
     scored = scored_split(evaluation, split)
     classes = evaluation.best_seed().run.classes
-    by_model = {}
-    for model, seeds in evaluation.models.items():
+    by_model, absent = {}, []
+    for model, all_seeds in everything.models.items():
+        seeds = evaluation.models.get(model, [])
+        left_out = sum(scored.judged(seed.run) for seed in all_seeds if seed not in seeds)
+        if not seeds:
+            if left_out:
+                absent.append(model)
+            continue
         if evaluation.stimuli is None:
             logits, facts = _stored(seeds, split)
         else:
             logits, facts = _computed(evaluation, seeds, classes, split)
-        choices = max(scored.epochs_compared(seed.run) for seed in seeds)
-        by_model[model] = Predictions.counted(logits, facts, scored.sampling, seeds[0].sweeps, choices)
-    return scored, by_model
+        epochs = max(scored.epochs_compared(seed.run) for seed in seeds)
+        predictions = Predictions.counted(logits, facts, scored.sampling, seeds[0].sweeps, epochs)
+        by_model[model] = replace(predictions, left_out=left_out)
+    return Predicted(scored, by_model, absent)
+
+
+def selection_notes(found: Predicted) -> list[str]:
+    """A note, if the examples that are scored also decided which runs are left out."""
+    if not found.absent and not any(each.left_out for each in found.by_model.values()):
+        return []
+    return [
+        f"The {found.scored.name} split also decided which runs went wrong, which flatters the others. The intervals "
+        "and tests allow for that."
+    ]
 
 
 def _stored(seeds: list[NamedRun], split: str) -> tuple[np.ndarray, Arrays]:

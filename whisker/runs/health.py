@@ -6,20 +6,27 @@ docs/health.md gives each rule with its reason.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from whisker.errors import InputError
 from whisker.runs.bits import bits_by_bin
-from whisker.runs.run import DATASET, SHARDS, Run
+from whisker.runs.guessing import Guesses
+from whisker.runs.run import DATASET, SHARDS, Arrays, Run
 from whisker.runs.spikes import NeuronResponse, traces_of
 from whisker.runs.window import PARTS, WindowProbe, probe_window
+from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest
 
 DIVERGED, SHORT_WINDOW, OVERFITTED, NOT_LEARNED = "diverged", "window too short", "overfitted", "did not learn"
 
 CLEAR = 2.0
 """A difference is clear if it is this many standard errors."""
+LUCK = 0.05
+"""A classifier that only guesses may pass as having learned this often."""
+_OF_SPIKES = {"group", "start", "counts", "rates", "frames"}
+"""The stored predictions from which each neuron's responses are put together."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +110,28 @@ def window_is_unchecked(run: Run) -> bool:
     return _has_window(run) and _shards(run) is None
 
 
+def deciding_splits(run: Run) -> tuple[str, ...]:
+    """The held-out splits that `diagnose` reads: val, and the one that chose the run's epoch."""
+    chooser = run.record.chosen_by.partition("/")[0]
+    return ("val", chooser) if "val" in run.splits and chooser != "val" else (chooser,)
+
+
+def epochs_compared(run: Run, split: str) -> int:
+    """How many epochs the run's network was chosen from by its score on this split."""
+    chosen_by = run.record.chosen_by
+    if not chosen_by.startswith(f"{split}/"):
+        return 1
+    return max(int(np.isfinite(run.curves.get(chosen_by, [])).sum()), 1)
+
+
+def _model(run: Run) -> dict[str, Any]:
+    return run.config.get("model") or {}
+
+
 def _is_control(run: Run) -> bool:
     """Whether the trunk was left at its random initial weights on purpose."""
     readout = run.config.get("readout") or {}
-    return bool(run.config["model"].get("frozen") or (readout.get("frozen") and readout.get("run") is None))
+    return bool(_model(run).get("frozen") or (readout.get("frozen") and readout.get("run") is None))
 
 
 class _Fit:
@@ -114,12 +139,13 @@ class _Fit:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.chooser, _, self.score = run.record.chosen_by.partition("/")
-        self.split = "val" if "val" in run.splits else self.chooser
-        self.scale = _SCALES.get(self.score)
-        if self.score == "top1" and "label" not in self.predictions:
+        self.score = run.record.chosen_by.partition("/")[2]
+        self.split = deciding_splits(run)[0]
+        self.scale = _SCALES.get(self.score) if math.isfinite(self.final(self.split)) else None
+        if self.score == "top1" and self.split not in self.guesses:
             self.scale = None
-        self.kept = int(np.flatnonzero(run.curves["epoch"] == run.metrics["chosen_epoch"])[0])
+        kept = np.flatnonzero(run.curves["epoch"] == run.metrics.get("chosen_epoch"))
+        self.kept = int(kept[0]) if len(kept) else -1
 
     def curve(self, split: str, name: str | None = None) -> np.ndarray:
         """The score, or another column, in each epoch; NaN where there is none."""
@@ -132,50 +158,68 @@ class _Fit:
         return math.nan if score is None else score
 
     @cached_property
-    def predictions(self) -> dict[str, np.ndarray]:
+    def predictions(self) -> Arrays:
         return self.run.predictions(self.split)
 
     @cached_property
+    def guesses(self) -> dict[str, Guesses]:
+        """A classifier's, on each of the `deciding_splits` for which it stored them."""
+        found = {}
+        for split in deciding_splits(self.run):
+            guesses = Guesses.of(self.predictions if split == self.split else self.run.predictions(split), split)
+            if guesses is not None:
+                found[split] = guesses
+        return found
+
+    @cached_property
     def traces(self) -> list[NeuronResponse]:
-        return list(traces_of(self.run, self.split).values()) if self.run.record.kind == "spikes" else []
+        """Each neuron's responses, or none if the run's data or its loss are of the user's own kind."""
+        if not describes_recording(self.run) or not set(self.predictions) >= _OF_SPIKES:
+            return []
+        return list(traces_of(self.run, self.split).values())
 
     @cached_property
     def baseline(self) -> float:
         """The score of ignoring the input. For classes, that is to name the commonest every time."""
-        return _commonest_share(self.predictions["label"]) if self.score == "top1" else 0.0
+        return self.guesses[self.split].commonest_share if self.score == "top1" else 0.0
 
     @cached_property
     def gain(self) -> tuple[float, float]:
-        """The validation score's gain over the baseline, and its standard error."""
-        if self.score == "bits_per_spike" and self.traces:
+        """The validation score's gain over the baseline, and its standard error, or 0 where that is not known."""
+        if self.score == "bits_per_spike" and any(trace.counts.any() for trace in self.traces):
             return _gain_in_bits(self.traces)
-        score = self.final(self.split)
-        return _gain_in_accuracy(score, self.predictions["label"]) if self.score == "top1" else (score, 0.0)
+        error = self.guesses[self.split].error if self.score == "top1" else 0.0
+        return self.final(self.split) - self.baseline, error
 
-    @property
+    def level(self, split: str) -> float:
+        """That of a classifier's test. Each split, and each epoch tried on it, is another chance to pass by luck."""
+        return LUCK / len(self.guesses) / epochs_compared(self.run, split)
+
+    @cached_property
     def has_learned(self) -> bool:
         """Whether it clearly beats the baseline on val or, if it is a classifier, on the split that chose its epoch."""
         if self.scale is None:
             return False
-        gains = [self.gain]
         if self.score == "top1":
-            gains.append(_gain_in_accuracy(self.final(self.chooser), self.run.predictions(self.chooser)["label"]))
-        return any(gain > max(CLEAR * error, self.scale.least_gain) for gain, error in gains)
+            return any(each.beats_chance(self.level(split)) for split, each in self.guesses.items())
+        gain, error = self.gain
+        return gain > max(CLEAR * error, self.scale.least_gain)
+
+    @cached_property
+    def has_failed(self) -> bool:
+        """Whether it has not clearly learned, although its data could have shown that it had."""
+        if self.scale is None or self.has_learned:
+            return False
+        if self.score != "top1":
+            return True
+        if any(each.is_halfway for each in self.guesses.values()):
+            return False
+        return any(each.could_beat_chance(self.level(split)) for split, each in self.guesses.items())
 
     @property
     def lower_rate(self) -> str:
-        rate = self.run.config.get("optimizer", {}).get("lr")
+        rate = (self.run.config.get("optimizer") or {}).get("lr")
         return "a lower optimizer.lr" if rate is None else f"a lower rate, such as optimizer.lr={float(rate) / 10:g}"
-
-
-def _commonest_share(labels: np.ndarray) -> float:
-    return float(np.unique(labels, return_counts=True)[1].max() / len(labels))
-
-
-def _gain_in_accuracy(accuracy: float, labels: np.ndarray) -> tuple[float, float]:
-    """The lead over always naming the commonest class, and the standard error of a guesser's accuracy."""
-    guess = _commonest_share(labels)
-    return accuracy - guess, math.sqrt(guess * (1 - guess) / len(labels))
 
 
 def _gain_in_bits(traces: list[NeuronResponse]) -> tuple[float, float]:
@@ -196,15 +240,14 @@ def _blew_up(fit: _Fit) -> str | None:
     if fit.score == "bits_per_spike":
         is_far = fit.curve("train") < -1
         ends_badly = fit.curve(fit.split)[-1] < 0
-    elif fit.score == "top1" and fit.scale is not None and "logits" in fit.predictions:
+    elif fit.score == "top1" and fit.scale is not None:
         guessing = math.log(max(fit.predictions["logits"].shape[1], 2))
         is_far = train > 5 * guessing
         ends_badly = val[-1] > 2 * guessing
     else:
         is_far = train > train[0] + 2 * abs(train[0])
         ends_badly = val[-1] > train[0] + abs(train[0])
-    has_failed = fit.scale is not None and not fit.has_learned
-    if not ((is_far[-1] and ends_badly) or (is_far.any() and has_failed)):
+    if not ((is_far[-1] and ends_badly) or (is_far.any() and fit.has_failed)) or np.isnan(train).all():
         return None
     worst = int(np.nanargmax(train))
     return f"It diverged: its training loss reached {train[worst]:.3g} in epoch {worst + 1}, and it did not recover."
@@ -215,7 +258,9 @@ def _collapsed(fit: _Fit) -> str | None:
     if fit.scale is None:
         return None
     train, val = fit.curve("train"), fit.curve(fit.split)
-    if np.isnan(train).all() or not fit.has_learned or np.nanmax(train) - fit.baseline < fit.scale.large_gain:
+    if np.isnan(train).all() or np.isnan(val).all():
+        return None
+    if not fit.has_learned or np.nanmax(train) - fit.baseline < fit.scale.large_gain:
         return None
     if any(curve[-1] - fit.baseline > (np.nanmax(curve) - fit.baseline) / 4 for curve in (train, val)):
         return None
@@ -245,8 +290,8 @@ def _against_overfitting(run: Run) -> str:
         return "Simulate more examples, raise optimizer.weight_decay, or choose a smaller network."
     if "readout" in run.config and not _has_window(run):
         return "Record more trials, raise readout.strengths, or fit the readout alone with readout.frozen=true."
-    strengths = run.config["model"].get("strengths")
-    if strengths is None:
+    strengths = _model(run).get("strengths")
+    if not strengths:
         return "Give it more data, fewer weights, or a higher optimizer.weight_decay."
     stronger = ",".join(f"{max(strengths) * factor or factor:g}" for factor in (1, 3, 10))
     return (
@@ -260,9 +305,9 @@ def _not_learned(fit: _Fit) -> Problem | None:
     remedy = f"{steps} Train for longer, with a higher trainer.max_epochs, or try {fit.lower_rate}."
     if fit.scale is None:
         losses = [fit.curve(split, "loss") for split in ("train", fit.split)]
-        is_flat = len(losses[0]) > 2 and all(np.nanmax(x) - np.nanmin(x) <= 1e-3 * abs(x[-1]) for x in losses)
+        is_flat = len(losses[0]) > 2 and all(map(_is_flat, losses))
         return Problem(NOT_LEARNED, "It did not learn: its loss never changed.", remedy) if is_flat else None
-    if fit.has_learned:
+    if not fit.has_failed:
         return None
     evidence = f"It never clearly left {fit.scale.baseline}: it scored {fit.scale.text(fit.final(fit.split))} on the"
     if fit.score == "top1":
@@ -280,8 +325,18 @@ def _not_learned(fit: _Fit) -> Problem | None:
     return Problem(NOT_LEARNED, evidence, remedy)
 
 
+def _is_flat(curve: np.ndarray) -> bool:
+    known = curve[np.isfinite(curve)]
+    return len(known) > 0 and bool(np.ptp(known) <= 1e-3 * abs(known[-1]))
+
+
+def describes_recording(run: Run) -> bool:
+    """Whether the run was fitted to spikes and kept their manifest, which a `Data` of the user's own need not write."""
+    return run.record.kind == "spikes" and (run.path / DATASET / MANIFEST).is_file()
+
+
 def _has_window(run: Run) -> bool:
-    return run.record.kind == "spikes" and run.config["model"].get("lags") is not None
+    return describes_recording(run) and _model(run).get("lags") is not None
 
 
 def _window_text(run: Run, lags: int | None = None) -> str:
@@ -320,7 +375,7 @@ def _probe(run: Run) -> WindowProbe | None:
 
 def _short_window(fit: _Fit) -> Problem | None:
     """A linear filter gains, from earlier frames, over a quarter of what it or the fit explains within the window."""
-    probe = _probe(fit.run)
+    probe = _probe(fit.run) if fit.traces else None
     if probe is None:
         return None
     lags, explained = fit.run.config["model"]["lags"], probe.explained.mean(axis=0)

@@ -1,5 +1,6 @@
 """Fits that are made to go wrong are named first and support no conclusion. Good ones are left alone."""
 
+import json
 import shutil
 
 import numpy as np
@@ -7,11 +8,16 @@ import pytest
 
 import neuro
 import whisker
+from benchmarks.nulls.accuracy import examples_of
+from benchmarks.nulls.health import classifier
 from tests.whisker.analysis.conftest import CLASSES
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.tiny_runs import tiny_dataset, tiny_run
+from whisker.analysis.evaluation import Evaluation
+from whisker.analysis.models import gather
+from whisker.analysis.predictions import predicted
 from whisker.runs.health import diagnose
-from whisker.runs.run import Run
+from whisker.runs.run import Run, write_arrays
 
 TS, RNN = "temporal_spatial_few", "rnn_feedback"
 QUICK = {"trainer": "cpu", "trainer.max_epochs": 2, "dataset.least_epoch": 600, "logger": "none", "model.lags": 4}
@@ -111,6 +117,7 @@ def test_a_barely_trained_run_gets_a_whole_report_and_a_ranking_after_the_warnin
     options = {"logger": "none", "recordings": str(path), "analysis.ranking.draws": 20, "max_objects": 0}
     report = whisker.evaluate(unlearned.path, out=tmp_path / "report", options=options, progress=False)
     assert "never clearly left chance" in report.findings[0]
+    assert "ranking against a brain does include it" in report.findings[1]
     assert report.metrics["ranking/best"] == RNN and (report.path / "figures" / "confusion.png").exists()
     assert not [finding for finding in report.findings if "commonest mistake" in finding]
 
@@ -123,3 +130,52 @@ def test_classifiers_diverge_and_overfit_too_but_an_untrained_control_is_no_erro
         diagnose(tiny_run(tmp_path / "rote", noise, *options, "trainer.check_val_every_n_epoch=8")).kind == "overfitted"
     )
     assert diagnose(tiny_run(tmp_path / "control", dataset, "model=spatiotemporal_random", "optimizer.lr=1e-9")) is None
+
+
+@pytest.mark.parametrize("sizes", [(27, 3), (36, 4), (2, 2), (50,), (1,)])
+@pytest.mark.parametrize("epochs", [1, 50])
+def test_a_perfect_classifier_is_sound_whatever_its_validation_examples(sizes, epochs):
+    facts = examples_of(np.repeat(np.arange(len(sizes)), sizes), 1)
+    assert diagnose(classifier(facts, [np.eye(4)[facts["label"]]] * epochs)) is None
+
+
+def test_a_constant_guess_is_flagged_only_where_a_perfect_score_could_have_passed():
+    def problem(labels, repeats):
+        facts = examples_of(np.array(labels), repeats)
+        return diagnose(classifier(facts, [np.zeros((len(facts["label"]), 4))]))
+
+    assert problem([0, 1], 2) is None
+    assert problem([0, 1], 40).kind == problem([0] * 27 + [1] * 3, 1).kind == "did not learn"
+
+
+def test_the_runs_that_a_split_left_out_count_against_the_others_on_that_split_only(runs, unlearned, tmp_path):
+    def found(groups, split):
+        return predicted(Evaluation(gather(groups, []), tmp_path), split)
+
+    together, apart = {"both": [runs / "=ts0", unlearned.path]}, {"good": runs / "=ts0", "idle": unlearned.path}
+    on_val, on_test = (found(together, split).by_model["both"] for split in ("val", "test"))
+    assert (on_val.seeds, on_val.choices, on_test.seeds, on_test.choices) == (1, 2, 1, 1)
+    assert (found(apart, "val").absent, found(apart, "test").absent) == (["idle"], [])
+    options = "analysis=performance", "analysis.performance.split=val"
+    assert "also decided which runs went wrong" in evaluate(tmp_path / "val", list(apart.values()), *options).text
+
+
+def test_spikes_without_a_manifest_are_judged_by_their_stored_scores(good, tmp_path):
+    """A lab's own `Data` need not write one."""
+    own = shutil.copytree(good.path, tmp_path / "own", ignore=shutil.ignore_patterns("dataset", "shards"))
+    assert diagnose(Run.open(own)) is None
+    report = whisker.evaluate(own, out=tmp_path / "report", options={"logger": "none"}, progress=False)
+    assert report.metrics["runs"] == 1
+    (own / "metrics.json").write_text(json.dumps(good.metrics | {"val/bits_per_spike": 0.0}))
+    assert diagnose(Run.open(own)).kind in ("did not learn", "overfitted")
+
+
+def test_undefined_scores_and_other_predictions_are_no_error(good, unlearned, tmp_path):
+    for run in good, unlearned:
+        own = shutil.copytree(run.path, tmp_path / run.record.kind)
+        for split in run.splits:
+            write_arrays(own / "predictions" / f"{split}.npz", {"output": np.zeros(3)})
+        assert diagnose(Run.open(own)) is None
+        undefined = {key: None for key in run.metrics if key.startswith(("val/", "dev/", "chosen_epoch"))}
+        (own / "metrics.json").write_text(json.dumps(run.metrics | undefined))
+        assert diagnose(Run.open(own)) is None

@@ -104,6 +104,20 @@ def test_without_its_shards_a_run_with_copies_asks_for_them(trials, tmp_path):
     assert found.findings == expected
 
 
+def test_test_trials_that_copy_the_val_trials_which_chose_the_epoch_are_left_out(tmp_path):
+    rows = []
+    for name, distance in ("near", 6), ("far", 10):
+        phases = {"train": [0, 40, 80], "val": [20, 60], "test": [20, 10, 50]}
+        rows += [(name, name, split, distance, own, 1) for split, own in phases.items()]
+    run = trials_run(tmp_path, rows)
+    for _ in ("with its shards", "without"):
+        val, test = (own_split(evaluation_of(run, tmp_path), run, split) for split in ("val", "test"))
+        assert test.copies == "Exact copies of validation trials, which test nothing, are 2 of the 6 test trials."
+        assert test.sampling.of(run.predictions("test"))[0].sum() == 4
+        assert not val.copies and val.sampling.of(run.predictions("val"))[0].all()
+        shutil.rmtree(tmp_path / "data", ignore_errors=True)
+
+
 def test_a_stimulus_is_new_only_if_it_had_no_training_trials(tmp_path):
     rows = [(f"at{x}", name, "train", x, [0, 40, 80], 1) for name, x in (("near", 6), ("far", 10))]
     rows += [("at7", "near", "val", 7, [0], 3), ("at9", "far", "val", 9, [0, 40], 1)]

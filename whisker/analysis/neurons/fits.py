@@ -15,6 +15,7 @@ from neuro.recordings.segments import Summary
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.models import Models, NamedRun, NotApplicable
 from whisker.report.content import listed
+from whisker.runs.health import describes_recording
 from whisker.runs.run import DATASET, Run
 from whisker.runs.spikes import NeuronResponse, traces_of
 from whisker.shards.segments import RecordingManifest
@@ -103,6 +104,10 @@ def fits_of(models: Models, trust: Sequence[str]) -> dict[str, list[FittedRun]]:
     for named, seeds in models.items():
         model = named.replace(" model.", " ").replace(", ", ",")  # or a figure would cut out what tells them apart
         for seed in seeds:
+            if not describes_recording(seed.run):
+                raise NotApplicable(
+                    f"Fits are analysed neuron by neuron, and the data of {seed.name} did not describe their neurons."
+                )
             manifest = RecordingManifest.read(seed.run.path / DATASET)
             name = _recording_name(seed.run, manifest.recipe)
             name = f"{name} ({len(recordings) + 1})" if name in recordings else name

@@ -79,8 +79,8 @@ def _described(fits: Sequence[FittedRun], neurons: Sequence[Neuron], split: str)
     ]
     if split == "val":
         notes.append(
-            "These are scores on the validation split, which also chose the epoch and the penalties. That flatters "
-            "them, so they are given no intervals and no tests."
+            "These are scores on the validation split, which also chose the epoch, the penalties and the runs that "
+            "count as sound. That flatters them, so they are given no intervals and no tests."
         )
     notes += dict.fromkeys(each for fit in fits for each in read_summaries(fit.run.path / DATASET))
     return notes + list(dict.fromkeys(note for summary in summaries.values() for note in summary.notes))
