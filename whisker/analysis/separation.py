@@ -202,7 +202,7 @@ def _add_control(section: Section, pairs: Sequence[ModelPair]) -> None:
     measures = dict.fromkeys(("untrained_between", "untrained_within"), ".3f")
     measures |= dict.fromkeys(("untrained_p", "p_training", "p_training_corrected"), "p")
     rows = []
-    drawn: dict[str, Any] = {}
+    drawn: dict[tuple[str, str], Any] = {}
     for pair in sorted(pairs, key=lambda pair: not pair.testable):
         control = pair.test.control
         assert control is not None

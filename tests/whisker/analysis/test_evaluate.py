@@ -53,7 +53,7 @@ def planted(tmp_path_factory, dataset, runs):
 @pytest.fixture(scope="module")
 def report(tmp_path_factory, runs, planted):
     """Every analysis at once."""
-    options = ["analysis.planning.experiments=20", "analysis.ranking.draws=100", "logger=wandb"]
+    options = ["analysis.planning.experiments=150", "analysis.ranking.draws=100", "logger=wandb"]
     return evaluate(tmp_path_factory.mktemp("report"), [runs], *options, recordings=planted)
 
 
