@@ -29,12 +29,14 @@ def showing_progress(shown: bool) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(_shown.reset, _shown.set(shown))
         for logger in map(logging.getLogger, _PACKAGES):
-            if shown and logger.level == logging.NOTSET and not logger.hasHandlers():
+            stack.callback(logger.setLevel, logger.level)
+            if not shown:
+                logger.setLevel(max(logger.getEffectiveLevel(), logging.WARNING))
+            elif logger.level == logging.NOTSET and not logger.hasHandlers():
                 handler = logging.StreamHandler()
                 logger.addHandler(handler)
                 logger.setLevel(logging.INFO)
                 stack.callback(logger.removeHandler, handler)
-                stack.callback(logger.setLevel, logging.NOTSET)
         yield
 
 

@@ -64,7 +64,7 @@ def gain_figure(gains: np.ndarray, multi: np.ndarray, rows: Mapping[str, np.ndar
 
 def _inhibition_against_excitation(axes: Axes, values: np.ndarray, multi: np.ndarray) -> None:
     for kind, face in ((~multi, INK), (multi, "none")):
-        axes.scatter(*values[kind].T, 10, face, edgecolors=INK, linewidths=0.6)
+        axes.scatter(values[kind, 0], values[kind, 1], 10, face, edgecolors=INK, linewidths=0.6)
     axes.set_box_aspect(1)
     diagonal(axes)
 

@@ -98,7 +98,11 @@ class Learner(LightningModule):
 
     def cpu_seconds(self) -> float:
         """Of all processes, and from before the run was resumed. Every process must call this."""
-        return self._cpu_earlier + self._over_processes([cpu_seconds()], "SUM")[0]
+        return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
+
+    def _own_cpu_seconds(self) -> float:
+        """Of this process alone, since this sitting began."""
+        return cpu_seconds()
 
     def _expected_steps(self) -> int:
         return self.length.expected_steps(self.history.step, self.history.cpu_seconds)
@@ -168,7 +172,7 @@ class Learner(LightningModule):
         # One exchange a step, so that all processes stop, save or fail together.
         due = time.monotonic() - self._saved_at >= self.options.checkpoint_seconds
         loss, due_anywhere, stopping, spent = self._over_processes(
-            [self._step_loss.item(), due, bool(self._stops.pending), cpu_seconds()], "SUM"
+            [self._step_loss.item(), due, bool(self._stops.pending), self._own_cpu_seconds()], "SUM"
         )
         history.cpu_seconds = self._cpu_earlier + spent
         if not math.isfinite(loss):
