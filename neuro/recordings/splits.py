@@ -25,6 +25,10 @@ HELD_OUT = {
     "stretches": "stretches of stimulus that were never trained on",
     "images": "images or clips that were never trained on",
     "sequences": "new sequences, whose single frames may have been trained on",
+    "known_stimuli": "new trials of stimuli that were trained on, and not new stimuli",
+    "new_stimuli": "trials of stimuli that were never trained on",
+    "mixed_stimuli": "new trials, whose stimuli may have been trained on",
+    "parts_of_trials": "parts of trials, whose other parts may have been trained on",
     "own": "the frames that your own split holds out",
     "unrecorded": "held-out frames",
 }

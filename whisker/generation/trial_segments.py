@@ -115,7 +115,7 @@ class TrialPool:
             contrast=1.0,
             stimulus_type="<f4",
             count_type="<u2",
-            held_out="own" if self._has_own_split else "stretches",
+            held_out=self._kind_of_split(used),
         )
         if not any(self.summary.spikes["val"]):
             raise InputError(
@@ -147,6 +147,20 @@ class TrialPool:
     def _frames(self, trials: Sequence[int]) -> np.ndarray:
         """A number for each bin of these trials, which is the same where the signals are."""
         return (self._identity[trials, None] * self._length + np.arange(self._length)).ravel()
+
+    def _kind_of_split(self, used: list[int]) -> str:
+        """The key of `neuro.recordings.splits.HELD_OUT` whose words are true of all the held-out trials."""
+        if self._has_own_split:
+            return "own"
+        trained = {trial for trial in used if (self._split[trial] == TRAIN).any()}
+        held_out = {trial for trial in used if (self._split[trial] > TRAIN).any()}
+        if trained & held_out:
+            return "parts_of_trials"
+        known = {self._trials[trial].stimulus for trial in trained}
+        shown = {self._trials[trial].stimulus for trial in held_out}
+        if shown <= known:
+            return "known_stimuli"
+        return "mixed_stimuli" if shown & known else "new_stimuli"
 
     def _held_out(self, used: list[int], how: str, notes: list[str]) -> np.ndarray:
         """``(trial, bin)``: places in `SPLITS`."""

@@ -213,6 +213,22 @@ def test_a_tables_split_of_identical_trials_is_noted(tmp_path):
     assert data.summary.held_out == "own"
 
 
+@pytest.mark.parametrize(
+    ("trials", "stimulus", "kind"),
+    [
+        (TRIALS, "s{n:02}", "new_stimuli"),
+        (TRIALS, "s{late:02}", "mixed_stimuli"),
+        (4, "s{n:02}", "parts_of_trials"),
+    ],
+)
+def test_the_kind_of_split_says_whether_the_stimuli_are_new(tmp_path, trials, stimulus, kind):
+    rows = [f"{IDS[n]},{stimulus.format(n=n, late=max(n, 10))},none,{5 + n / 2}" for n in range(trials)]
+    simulation = simulated(tmp_path, "trial,stimulus,mesh,frequency_hz", rows)
+    times = [f"{trial},{(step + 0.5) * WIDTH}" for trial in IDS[:trials] for step in range(BINS)]
+    (tmp_path / "a.csv").write_text("\n".join(["trial,time_s", *times]))
+    assert TrialData(simulation, tmp_path / "a.csv").summary.held_out == kind
+
+
 def test_noise_is_left_out_and_the_summary_is_printed_from_the_cache_too(dataset, tmp_path, caplog):
     units = [{"spike_times": each, "quality": word} for each, word in zip(trains(), ("mua", "noise"), strict=True)]
     trials = [{"start_time": ONSETS[n], "stop_time": ONSETS[n] + 1, "trial": IDS[n]} for n in SHOWN]
@@ -220,7 +236,7 @@ def test_noise_is_left_out_and_the_summary_is_printed_from_the_cache_too(dataset
     with caplog.at_level("INFO", "whisker"):
         first, again = TrialData(dataset, path), TrialData(dataset, path)
     assert first.summary.neurons == ["0"] and again.summary.multi == [True]
-    assert first.summary.held_out == "stretches"
+    assert first.summary.held_out == "known_stimuli"
     assert caplog.text.count("0 single, 1 multi-unit; 1 left out as noise") == 2
 
     # A run that was fitted to every cluster, with no regard to quality, gets those back when it is resumed.

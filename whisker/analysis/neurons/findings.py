@@ -48,8 +48,8 @@ def held_out_notes(fits: Sequence[FittedRun], split: str) -> list[str]:
 def _held_out(fit: FittedRun, split: str) -> str:
     kind, recipe = fit.summary.held_out, fit.manifest.recipe
     text = HELD_OUT[kind]
-    if "trials" in recipe:  # whose table may overrule the option, and whose own notes then say so
-        return text
+    if "trials" in recipe:
+        return "the trials that the column 'split' of your own table holds out" if kind == "own" else text
     if kind != "own" and split == "test" and recipe.get("split") == "last":
         text += ", from the last fifth of the recording"
     if kind == "unrecorded":
