@@ -18,7 +18,10 @@ ranking:
     spike_times: null
     spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
     trial: null
-    responses: null
+    invalid_times: null
+    animal: null
+    session: null
+    responses: null  # or, in a table with a column for each neuron, a list of those or of patterns: ["u*"]
     rdm: null
   references: null  # your own baselines, each a file with an RDM or another model's responses: {size:size.csv}
   draws: 1000  # of the bootstrap

@@ -26,8 +26,13 @@ names:  # of variables, columns or NWB series, where they are not the usual ones
   frame_times: null
   frame_numbers: null
   frame_duration: null
-  filters: null
+  first_frame_time: null  # on the clock of the spikes, if it is not 0
+  filters: null  # 0 leaves a bin out
+  bad_bins: null  # 1 leaves a bin out
   trial: null
+  start_time: null
+  stop_time: null
+  invalid_times: null
   neurons: null
   multi_unit: null
   eye: null

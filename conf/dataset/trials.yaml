@@ -24,6 +24,7 @@ dataset:
     spike_times: null
     spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
     trial: null
+    invalid_times: null
 
   bins: 50  # the most in a segment, which is what batch_size counts
   warm_up: 20  # steps that a recurrent network is given before each segment of a longer trial

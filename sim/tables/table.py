@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sim.errors import InputError
 from sim.tables.columns import NUMBER, Column, Rows, TextColumn, as_lines
-from sim.tables.names import is_note, name_key, refuse_unused
+from sim.tables.names import ignore_setting, is_ignored, is_note, name_key, refuse_unused
 
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _FRAME_NUMBER = re.compile(
@@ -142,6 +142,7 @@ class InputTable:
         Empty rows come back as rows of empty cells, which ``floats(name, math.nan)`` reads as NaN. If the reader has
         no use for ``missing`` values they are refused. So is a blank line among rows of several cells, which could be
         either a lost frame or nothing, unless the whole file is double-spaced, and a row of dashes under the header.
+        Row numbers that skip or repeat are refused too.
         """
         remedy = "write NaN in its cells" if missing else "fill it in"
         if self.dashes_line in self.empty_lines:
@@ -149,6 +150,7 @@ class InputTable:
                 f"{self.path}, line {self.dashes_line} holds only dashes, and each row's position gives its time. If "
                 f"it is a row of units, delete it. If it stands for a lost frame, {remedy}."
             )
+        self._check_row_numbers()
         lines, blank = self._line_numbers(), set(self.blank_lines)
         empty = np.array([line for line in self.empty_lines if self.width == 1 or line not in blank], np.int64)
         every = np.union1d(lines, [line for line in self.empty_lines if line not in blank])
@@ -200,6 +202,22 @@ class InputTable:
         """
         doubtful = [title for title in self.unused(used) if not self._is_harmless(title)]
         refuse_unused(self.path, doubtful, self.ignore, self.option, advice)
+
+    def _check_row_numbers(self) -> None:
+        """An index that does not count the rows one by one shows that they are not one frame each."""
+        for title in self.cells:
+            if not _ROW_NUMBER.fullmatch(name_key(title)) or is_ignored(title, self.ignore):
+                continue
+            cells = self.column(title)
+            breaks = np.flatnonzero(np.diff(cells.floats()) != 1)
+            if len(breaks) and not cells.is_empty():
+                setting = ignore_setting(self.option, [*self.ignore, title])
+                raise self.error(
+                    breaks[0] + 1,
+                    title,
+                    "each row's position gives its time, so the rows must be numbered one by one. Add a column of "
+                    f"times or, if no frame is lost or repeated, add {setting}",
+                )
 
     def _is_harmless(self, title: str) -> bool:
         if is_note(title):

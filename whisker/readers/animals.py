@@ -64,7 +64,11 @@ def holds_spike_times(source: Source) -> bool:
     if variables.options.named("spike_times"):
         return True
     has_times = variables.has("spike_times", SPIKE_COLUMNS[:-1]) and not variables.has("responses")
-    is_narrow = sum(any(map(str.isdigit, name)) for name in variables) < 2
+    is_by_unit = source.trials is None and not variables.has("label")
+    # Numbered columns are neurons, unless another names each row's unit. Then they are features, such as pc1 and pc2.
+    is_narrow = (variables.has("spike_units") and not is_by_unit) or sum(
+        any(map(str.isdigit, name)) for name in variables
+    ) < 2
     return has_times and is_narrow and (source.trials is not None or variables.has("trial") or len(list(variables)) < 3)
 
 

@@ -3,10 +3,12 @@
 A wrong clock gives a result and no error, so what cannot be right is refused. ``ignore=[clock]`` lifts the checks.
 """
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from neuro.errors import some
 from neuro.recordings.spikes import Unit
 from sim.tables import name_words
 from whisker.errors import InputError
@@ -14,6 +16,7 @@ from whisker.readers.source import Source, how_many
 from whisker.readers.variables import Variables
 from whisker.readers.vocabulary import SECONDS, TIME_UNITS, known_unit, unit_in_name
 
+_TRIAL_NAME = re.compile(r"(trial|repeat|repetition|rep|sweep|block|epoch|segment)[\W_]*\d", re.IGNORECASE)
 _SUMMARISED = {"spike_times": "spike times", "frame_times": "frame times", "onset": "onsets"}
 
 
@@ -164,15 +167,21 @@ def check_one_train(source: Source, times: np.ndarray) -> None:
         )
 
 
-def check_recorded_together(source: Source, trains: Sequence[np.ndarray]) -> None:
-    """Refuse lists that follow each other in time, as those of one neuron's trials do."""
+def check_recorded_together(source: Source, trains: Sequence[np.ndarray], names: Sequence[str] = ()) -> None:
+    """Refuse lists that follow each other in time, as those of one neuron's trials do, or that have trials' names."""
     spans = np.array([(train.min(), train.max()) for train in trains if len(train)])
-    if len(spans) >= 5 and sum(map(len, trains)) >= 3 * len(spans) and (spans[1:, 0] > spans[:-1, 1]).all():
-        _refuse_clock(
-            source,
-            f"Its {len(trains)} cells of spike times follow each other in time, as if each were a trial and not a "
-            "neuron. Join each neuron's trials into one list.",
-        )
+    if len(names) > 1 and all(_TRIAL_NAME.search(name) for name in names):
+        sign = f"are called {some(names, 3)}"
+    elif len(spans) >= 5 and sum(map(len, trains)) >= 3 * len(spans) and (spans[1:, 0] > spans[:-1, 1]).all():
+        sign = "follow each other in time"
+    else:
+        return
+    source.options.refuse(
+        "clock",
+        f"Its {len(trains)} lists of spike times {sign}, as if each were a trial and not a neuron. Join each neuron's "
+        "trials into one list.",
+        "If each is a neuron",
+    )
 
 
 def trials_overlap(trains: Sequence[np.ndarray], trials: Sequence[np.ndarray], counted: np.ndarray) -> bool:

@@ -14,10 +14,12 @@ from whisker.readers.options import ReadOptions
 from whisker.readers.vocabulary import is_among
 
 _UNIT_COLUMNS = ("unit", "unit_id", "neuron", "neuron_id", "cell", "cell_id")
+_TRIAL_COLUMNS = ("trial", "trial_id", "trial_number")
 _ANY_NAME = None
 _IN_TABLES = {
     "spike_units": (*_UNIT_COLUMNS, "cluster", "cluster_id"),
-    **dict.fromkeys(("spike_times", "frame_times", "trial", "eye"), _ANY_NAME),
+    "trial": _TRIAL_COLUMNS,
+    **dict.fromkeys(("spike_times", "frame_times", "eye"), _ANY_NAME),
 }
 _IN_STIMULUS_ARRAYS = {
     "spike_times": ("spike_times",),
@@ -31,7 +33,9 @@ _IN_STIMULUS_ARRAYS = {
 }
 _IN_TRIAL_ARRAYS = {
     "spike_units": (*_UNIT_COLUMNS, "units", "spike_unit", "spike_clusters"),
-    **dict.fromkeys(("spike_times", "onset", "stop_time", "trial", "label"), _ANY_NAME),
+    "trial": _TRIAL_COLUMNS,
+    "stop_time": ("stop_time",),
+    **dict.fromkeys(("spike_times", "onset", "label"), _ANY_NAME),
 }
 """The roles that it found in each kind of file, with the names that it knew for them."""
 

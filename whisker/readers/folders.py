@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -11,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from sim.tables import TABLE_SUFFIXES, ignore_list, top_rows
+from sim.tables.columns import NUMBER
+from sim.tables.names import is_note
 from whisker.errors import InputError
 from whisker.readers.nwb_stimulus import linked_files
 from whisker.readers.options import ReadOptions
 from whisker.readers.phy import is_phy_folder, phy_files
-from whisker.readers.vocabulary import NAMES, is_among
+from whisker.readers.vocabulary import NAMES, is_among, is_end_name
 
 ARRAY_SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".nwb")
 SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
@@ -32,8 +35,21 @@ RUST_FILE = re.compile(r"(.+)\.p\d+_(stc|repeats)\.mat")
 _STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
 _SPIKES = re.compile("spike_times|spikes", re.IGNORECASE)
 _TRIALS = re.compile("trials", re.IGNORECASE)
-_OUR_OWN = ("manifest.json", "metrics.json", "report.html", "run.json", "multirun.yaml")
-"""A folder with one of these is a dataset, a run or a report."""
+_OUR_OWN = {
+    "manifest.json": rb'"format": ?"vibrissa-',
+    "run.json": rb'"format": ?"vibrissa-',
+    "metrics.json": rb'\A\{\s*"cpu_seconds":',
+    "report.html": rb"default-src 'none'; img-src data:; style-src 'unsafe-inline'",
+    "multirun.yaml": rb"_target_: (whisker|sim|neuro)\.",
+}
+"""The files that mark a dataset, a run or a report, each with what tells it from a lab's own file of that name."""
+_SYSTEM_FILES = {
+    *("thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("__macosx", "__pycache__", "@eadir", "lost+found"),
+}
+"""What operating systems and file servers leave in a folder, in lower case."""
+_LOOKED_AT = 2**16
+"""How many bytes of a file are read to tell what it is."""
 
 
 @dataclass(frozen=True)
@@ -221,7 +237,7 @@ class _Search:
         files = self._renamed(spikes, _SPIKES, "trials") or (
             self._in_or_beside(spikes, _TRIALS) if spikes.is_dir() else []
         )
-        files = [file for file in files if _is_readable(file) and _gives_onsets(file, self.options)]
+        files = [file for file in files if _is_readable(file) and _gives_times(file, self.options, self.with_stimulus)]
         if len(files) > 1:
             raise InputError(f"Both {files[0]} and {files[1]} could hold the trials of {spikes}. Ignore one of them.")
         return files[0] if files else None
@@ -256,15 +272,14 @@ def _by_stem(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
-def _gives_onsets(path: Path, options: ReadOptions) -> bool:
+def _gives_times(path: Path, options: ReadOptions, needs_ends: bool) -> bool:
     """Whether a file could give the trials' times. The table from which trials were simulated lists meshes instead."""
     if not is_table(path):
         return True
     cells = [cell for row in top_rows(path, ignore=options.ignore, option=f"{options.PREFIX}ignore") for cell in row]
     onsets = options.named("onset") or NAMES["onset"]
-    return any(is_among(cell, onsets, timed=True) for cell in cells) and not any(
-        is_among(cell, ["mesh"]) for cell in cells
-    )
+    has_times = any(is_among(cell, onsets, timed=True) or (needs_ends and is_end_name(cell)) for cell in cells)
+    return has_times and not any(is_among(cell, ["mesh"]) for cell in cells)
 
 
 def _lacks_partner(path: Path) -> str:
@@ -280,20 +295,20 @@ def _lacks_partner(path: Path) -> str:
 
 
 def _walk(folder: Path, options: ReadOptions) -> list[Path]:
-    """Its files, Phy folders, Zarr stores and ignored folders, at any depth.
+    """Its files at any depth, and the folders that are not searched: Phy's, Zarr's, Vibrissa's own and ignored ones.
 
-    Hidden files are left out, such as the copies that editors keep, and so are Vibrissa's own results.
+    Hidden files are left out, such as the copies that editors keep.
     """
     seen = {folder.resolve()}
 
     def under(parent: Path) -> Iterator[Path]:
         for path in sorted(parent.iterdir()):
-            if path.name[0] in ".~" or path.name == "__MACOSX":
+            if path.name[0] in ".~" or path.name.lower() in _SYSTEM_FILES:
                 continue
             is_ignored = options.hides(path.name) or options.hides(path.relative_to(folder).as_posix())
-            if not path.is_dir() or is_ignored or is_phy_folder(path) or _is_zarr(path):
+            if not path.is_dir() or is_ignored or is_phy_folder(path) or _is_zarr(path) or _is_our_own(path):
                 yield path
-            elif path.resolve() not in seen and not any((path / name).exists() for name in _OUR_OWN):
+            elif path.resolve() not in seen:
                 seen.add(path.resolve())
                 yield from under(path)
 
@@ -308,6 +323,15 @@ def _walk(folder: Path, options: ReadOptions) -> list[Path]:
     return found
 
 
+def _is_our_own(folder: Path) -> bool:
+    for name, mark in _OUR_OWN.items():
+        if (folder / name).is_file():
+            with (folder / name).open("rb") as file:
+                if re.search(mark, file.read(_LOOKED_AT)):
+                    return True
+    return False
+
+
 def _is_readable(path: Path) -> bool:
     return is_phy_folder(path) if path.is_dir() else path.suffix.lower() in SUFFIXES
 
@@ -317,13 +341,29 @@ def _is_stimulus_array(path: Path) -> bool:
 
 
 def _is_prose(path: Path) -> bool:
-    """Whether a .txt file is a README or the like. A table ends in rows that are largely digits."""
-    if path.suffix.lower() != ".txt" or _STIMULUS.search(path.stem) or _SPIKES.search(path.stem):
+    """Whether a .txt file is a README or the like, by its name or because it does not end as a table does."""
+    if path.suffix.lower() != ".txt":
+        return False
+    if is_note(path.stem) or path.stem.lower() == "readme":
+        return True
+    if _STIMULUS.search(path.stem) or _SPIKES.search(path.stem):
         return False
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 2048, 0))
-        characters = re.sub(rb"[\s\0]", b"", file.read())
-    return len(re.findall(rb"\d", characters)) <= len(characters) / 5 or path.stem.lower() == "readme"
+        file.seek(max(path.stat().st_size - _LOOKED_AT, 0))
+        text = file.read().replace(b"\0", b"").decode("latin-1")  # only digits and separators matter here
+    lines = [line for line in text.splitlines() if line.strip()][-50:]
+    return not any(_are_rows(lines, separator) for separator in ("\t", ";", ",", None))
+
+
+def _are_rows(lines: list[str], separator: str | None) -> bool:
+    """Whether most cells are numbers, or most lines have as many cells as each other and a number among them."""
+    rows = [[bool(re.fullmatch(NUMBER, cell.strip(' "'))) for cell in line.split(separator)] for line in lines]
+    if 2 * sum(map(sum, rows)) > sum(map(len, rows)):
+        return True
+    # Sentences have numbers among their words too, so a row of words must end in one.
+    widths = Counter(len(row) for row in rows if (any(row) if separator else row[-1]))
+    alike = max(widths.values(), default=0)
+    return alike >= 2 and 2 * alike >= len(rows)
 
 
 def _is_zarr(path: Path) -> bool:

@@ -19,7 +19,7 @@ def gather_stimulus(source: Source, columns: Columns) -> None:
     """Find the columns of times, frame numbers and the like, and supply the stimulus from those that are left."""
     columns.refuse_summaries()
     has_times = columns.find("frame_times", usual=FRAME_COLUMNS) is not None
-    for role in ("trial", "filters", "stimulus_id", "split", "covariates"):
+    for role in ("trial", "filters", "bad_bins", "stimulus_id", "split", "covariates"):
         columns.find_all(role)
     described = [*columns.candidates("eye"), *(name for role in FACTS for name in columns.candidates(role))]
     described += filter(None, map(columns.lookup, [*source.options.named("eye"), *(source.options.where or ())]))

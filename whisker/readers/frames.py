@@ -15,9 +15,18 @@ from whisker.readers import clocks
 from whisker.readers.columns import Columns
 from whisker.readers.frame_clock import FrameClock
 from whisker.readers.frame_tables import gather_stimulus
+from whisker.readers.given_times import first_frame_time, trial_edges
 from whisker.readers.labels import Labels
 from whisker.readers.labs import read_lab_layout
-from whisker.readers.selection import Selection, columns_of_units, refuse_flags, select_units, unwanted_rows
+from whisker.readers.selection import (
+    Selection,
+    are_flags,
+    columns_of_units,
+    matching,
+    refuse_flags,
+    select_units,
+    unwanted_rows,
+)
 from whisker.readers.source import Source
 from whisker.readers.trials import invalid_times
 from whisker.readers.units import is_trial, neuron_names, read_spikes
@@ -79,7 +88,7 @@ class _FrameReader:
         trial = self._chosen_frames(trial, clock)
         if self.times is not None and clock is not None:
             trial = clock.trials(trial)
-        filters = variables.find("filters")
+        filters, bad_bins = variables.find("filters"), variables.find("bad_bins")
         width = options.settle("bar_width_deg", variables.fact("bar_width_deg"))
         axes = options.settle("spatial_axes", variables.fact("spatial_axes"))
         grey = options.settle("grey", variables.fact("grey"))
@@ -89,10 +98,9 @@ class _FrameReader:
 
         counts, neurons, selection, total = self._read_counts() if self.counts else self._count_spikes(clock)
         if filters is not None:
-            kept = self._by_frame(filters, "data filters")
-            if kept.shape[1] not in (1, total):
-                raise InputError(f"It has {total} neurons, but data filters for {kept.shape[1]}.")
-            counts = np.where((kept if kept.shape[1] == 1 else kept[:, selection.kept]) > 0, counts, np.float32(np.nan))
+            counts = np.where(self._mask(filters, total, selection), counts, np.float32(np.nan))
+        if bad_bins is not None:
+            counts = np.where(self._mask(bad_bins, total, selection), np.float32(np.nan), counts)
         if check_unused:
             known = KnownOfFrames(self.frames, total, has_trials, self.times is not None, None if self.counts else rate)
             refuse_unused_of_frames(variables, known)
@@ -122,6 +130,17 @@ class _FrameReader:
             raise InputError(f"The stimulus has {self.frames:,} frames, but the {what} have the shape {shape}.")
         values = np.atleast_1d(variables.numbers(name))
         return values.reshape(self.frames, -1) if len(values) == self.frames else values.T
+
+    def _mask(self, name: str, total: int, selection: Selection) -> np.ndarray:
+        """``(frame, 1 or kept neuron)``: where a variable is true, or above 0."""
+        variables = self.variables
+        if variables[name].is_vector and not variables.holds_numbers(name) and are_flags(variables.labels(name)):
+            self._one_each(name, "data filters")
+            return matching(variables.labels(name), 1)[:, None]
+        values = self._by_frame(name, "data filters")
+        if values.shape[1] not in (1, total):
+            raise InputError(f"It has {total} neurons, but data filters for {values.shape[1]}.")
+        return (values if values.shape[1] == 1 else values[:, selection.kept]) > 0
 
     def _one_each(self, name: str, what: str) -> None:
         if not self.variables[name].is_vector or self.variables[name].size != self.frames:
@@ -174,7 +193,8 @@ class _FrameReader:
         rate, clock = self._rate(), None
         if self.times is not None:
             self._one_each(self.times, "frame times")
-            clock = FrameClock(clocks.read_times(self.source, self.variables, self.times).ravel())
+            times = clocks.read_times(self.source, self.variables, self.times).ravel()
+            clock = FrameClock(times + self._first_frame_time() if times[0] == 0 else times)
             if rate is not None and abs(clock.rate / rate - 1) > 0.01:
                 raise InputError(
                     f"Its frame times give {clock.rate:g} Hz, but the frame rate is stated as {rate:g} Hz."
@@ -187,10 +207,19 @@ class _FrameReader:
                 lost = int(np.sum(steps[steps > 1] - 1))
                 self.source.notes.append(f"Its frame numbers skip {lost:,} frames, which are left out.")
         if clock is None and rate is not None and self.frames > 1:
-            clock = FrameClock(np.append(0, np.cumsum(np.maximum(steps, 1))) / rate)
+            first = self._first_frame_time()
+            clock = FrameClock(first + np.append(0, np.cumsum(np.maximum(steps, 1))) / rate)
             if not self.counts:
-                self.source.clock.append("frames evenly spaced from time 0")
+                self.source.clock.append(f"frames evenly spaced from time {first:g}")
         return clock, rate, trial
+
+    def _first_frame_time(self) -> float:
+        """Beside counts it matters only if there are other times: those of trials, or invalid ones."""
+        table = self.source.trials
+        has_other_times = table is not None and (table.has("stop_time") or table.has("invalid_times"))
+        if self.counts and not has_other_times:
+            return 0.0
+        return first_frame_time(self.source)
 
     def _counter_steps(self, trial: np.ndarray, clock: FrameClock | None) -> np.ndarray:
         """By how much the file's frame numbers rise from each frame to the next. Without any, they rise by 1."""
@@ -218,19 +247,19 @@ class _FrameReader:
     def _chosen_frames(self, trial: np.ndarray, clock: FrameClock | None) -> np.ndarray:
         """The trials, without the frames that lie outside a table of trials, in invalid times, or are not asked for."""
         source, table = self.source, self.source.trials
-        edges = [table.candidates(role)[:1] for role in ("start_time", "stop_time")] if table else [[], []]
-        edges[0] = edges[0] or (table.candidates("onset")[:1] if table else [])
-        has_table = table is not None and all(edges) and table[edges[1][0]].size != self.frames
+        edges = trial_edges(source, self.frames)
         invalid, before = invalid_times(source), trial >= 0
-        if clock is None and (has_table or len(invalid)):
+        if clock is None and (edges or len(invalid)):
             raise InputError("It gives the times of trials, but not of frames. Give dataset.frame_rate= in Hz.")
-        if table is not None and has_table and clock is not None:
+        if table is not None and edges and clock is not None:
             with table.reading():
-                trial = _within_trials(source, table, edges[0][0], edges[1][0], clock, trial)
-        elif self.options.where:
+                trial = _within_trials(source, table, *edges, clock, trial)
+        else:
             columns = ColumnView(self.frames).add(self.variables, self.variables.vectors(self.frames))
-            is_unwanted = np.any(list(unwanted_rows(columns, source, "frames").values()), axis=0)
-            trial = np.where(is_unwanted | (trial < 0), -1, numbered(trial, is_unwanted))
+            unwanted = unwanted_rows(columns, source, "frames")
+            if unwanted:
+                is_unwanted = np.any(list(unwanted.values()), axis=0)
+                trial = np.where(is_unwanted | (trial < 0), -1, numbered(trial, is_unwanted))
         if clock is not None and len(invalid):
             trial = np.where(overlaps(invalid, clock.onsets + EDGE, clock.offsets - EDGE), -1, trial)
         left_out = np.sum(before & (trial < 0))

@@ -53,7 +53,7 @@ class ReadOptions:
         return True
 
     def reads(self, part: str) -> bool:
-        """Whether to read ``"empty rows"``, ``"probes"`` or ``"processed units"``. The first release read none."""
+        """Whether to read a part such as ``"empty rows"`` or ``"probes"``, which the first release passed over."""
         return True
 
     def refuse(self, name: str, problem: str, remedy: str = "To leave it out") -> None:

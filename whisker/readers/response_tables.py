@@ -9,26 +9,43 @@ import numpy as np
 from neuro.errors import some
 from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
-from sim.tables import SUMMARIES, name_key, name_words
+from sim.tables import SUMMARIES, is_ignored, name_key, name_words
 from whisker.errors import InputError
 from whisker.readers.columns import Columns
 from whisker.readers.labels import Labels
 from whisker.readers.responses import Part, RankingOptions, by_animal, label_names, symmetric
-from whisker.readers.selection import is_flag_name, is_quality_name, matching, refuse_flags, select_units
+from whisker.readers.selection import (
+    are_flags,
+    is_flag_name,
+    is_quality_name,
+    matching,
+    refuse_flags,
+    refuse_unused_animals,
+    select_units,
+)
 from whisker.readers.source import Source
 from whisker.readers.units import is_measurement, splitting_advice, unit_labels
 from whisker.readers.variables import ColumnView, check_size
-from whisker.readers.vocabulary import CHANNELS, NAMES, PROBES, find_name, is_among
+from whisker.readers.vocabulary import CHANNELS, NAMES, PROBES, find_name, group_in_name, is_among, unit_in_name
 
 REPEAT = (*NAMES["trial"], "repeat", "repetition", "rep")
 DISTANCE = ("distance", "dissimilarity")
 PAIR = (("stimulus_a", "stimulus_1", "first"), ("stimulus_b", "stimulus_2", "second"))
 _OF_TRIALS = (
-    *(*REPEAT, "", "index", "block", "run", "date", "onset", "start_time", "stop_time", "outcome", "correct", "choice"),
+    *(*REPEAT, "", "index", "block", "run", "onset", "start_time", "stop_time", "outcome", "correct", "choice"),
     *("class", "category", "note", "notes"),
 )
 """Columns that describe a trial, and so can be neither a neuron nor a part of one's id."""
 _NOT_UNITS = (*_OF_TRIALS, *NAMES["session"], *NAMES["animal"], *SUMMARIES, "id", "time")
+_TRIAL_WORDS = {
+    *("trial", "block", "onset", "offset", "start", "stop", "end", "time", "timestamp", "duration", "latency", "delay"),
+    *("angle", "curvature", "position", "distance", "speed", "velocity", "amplitude", "frequency", "phase", "contrast"),
+    *("lick", "licks", "reward", "pupil", "rt", "iti", "stim", "stimulus", "mm", "cm", "deg", "ms"),
+}
+"""Words in the names of what is measured or set in a trial."""
+_NEURON_NAME = re.compile(
+    r"^\d+[a-z]?$|(^|[\W_])(u|n|su|mu|sua|mua|unit|cell|neuron|cluster|clu|roi|ch|channel)[\W_]*\d", re.IGNORECASE
+)
 _ROW_NUMBERS = re.compile(r"unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+", re.IGNORECASE)  # as pandas and readr head them
 
 Animals = Sequence[str | None]
@@ -43,6 +60,7 @@ def parts_of_table(source: Source, columns: Columns, options: RankingOptions) ->
 
 def _choose_rows(source: Source, columns: Columns) -> None:
     """Keep the rows that the option ``where`` asks for."""
+    source.choosable["where"] = list(columns)
     for name, wanted in (source.options.where or {}).items():
         column = columns.lookup(str(name))
         if column is None:
@@ -66,6 +84,7 @@ def _parts(source: Source, columns: Columns, options: RankingOptions) -> Iterato
         return iter([Part(None, rdm)])
     animal = columns.find("animal")
     animals: Animals = columns.ids([animal]).tolist() if animal else [None] * len(columns.table)
+    refuse_unused_animals(source)
     first, second, distance = (find_name(names, usual) for usual in (*PAIR, DISTANCE))
     if first and second and distance:
         return _pairs(columns, animals, first, second, distance)
@@ -122,19 +141,9 @@ def _numbers(columns: Columns, names: Iterable[str]) -> np.ndarray:
 
 
 def _by_trial(source: Source, columns: Columns, animals: Animals, labels: Labels) -> Iterator[Part]:
-    """One row for each trial, and one column for each unit.
-
-    A column about the trial must not pass for a neuron. Where neurons are numbered, one without a number is not.
-    """
-    names = columns.unused()
-    units = [name for name in names if not (is_among(name, _NOT_UNITS) or is_flag_name(name))]
-    units = [name for name in units if not (_ROW_NUMBERS.fullmatch(name) or _counts_rows(columns.table.cells[name]))]
-    numbered = [name for name in units if re.search(r"\d", name)]
-    are_numbered = 2 * len(numbered) > len(units)
-    for name in units:
-        if not re.search(r"\d", name):
-            _refuse_long_table(columns, name, labels, are_numbered)
-    units = numbered if are_numbered else units
+    """One row for each trial, and one column for each unit."""
+    names, given = columns.unused(), source.options.named("responses")
+    units = [name for name in names if is_ignored(name, given)] if given else _neuron_columns(columns, labels)
     if len(units) < 2:
         raise InputError(
             f"It needs a column for each of several units, or the columns 'unit' and 'response'. It has "
@@ -146,6 +155,40 @@ def _by_trial(source: Source, columns: Columns, animals: Animals, labels: Labels
     columns.use(*units)
     kept = select_units(source, units, ColumnView(len(units))).kept
     return by_animal(_numbers(columns, [units[place] for place in kept]).T, labels.tolist(), animals)
+
+
+def _neuron_columns(columns: Columns, labels: Labels) -> list[str]:
+    """A column about the trial must not pass for a neuron. Where neurons are numbered, one without a number is not."""
+    options = columns.options
+    units = [name for name in columns.unused() if not (is_among(name, _NOT_UNITS) or group_in_name(name))]
+    units = [name for name in units if not (is_flag_name(name) or _ROW_NUMBERS.fullmatch(name))]
+    units = [name for name in units if not _counts_rows(columns.table.cells[name])]
+    # If nothing else is left, the neurons are themselves named after times or places.
+    others = [name for name in units if not _describes_trial(name)]
+    likely = others if len(others) > 1 else units
+    numbered = [name for name in likely if re.search(r"\d", name)]
+    are_numbered = 2 * len(numbered) > len(likely)
+    for name in units:
+        if not re.search(r"\d", name):
+            _refuse_long_table(columns, name, labels, are_numbered)
+    if not are_numbered:
+        return likely
+    neurons = [name for name in numbered if _NEURON_NAME.search(name)]
+    if 2 * len(neurons) <= len(numbered):
+        return numbered
+    for name in numbered:
+        if not _NEURON_NAME.search(name):
+            options.refuse(
+                name,
+                f"The column {name!r} is not named like the neurons {some(neurons, 3)}. If it is one, list all their "
+                f"columns, or patterns such as \"u*\", in '{options.naming('responses')}=[...]'.",
+            )
+    return neurons
+
+
+def _describes_trial(name: str) -> bool:
+    has_trial_word = unit_in_name(name) is not None or not _TRIAL_WORDS.isdisjoint(name_words(name))
+    return has_trial_word and not _NEURON_NAME.search(name)
 
 
 def _refuse_long_table(columns: Columns, name: str, stimuli: Labels, are_numbered: bool) -> None:
@@ -205,11 +248,19 @@ def _by_unit(source: Source, columns: Columns, animals: Animals, units: list[str
         *map(str, options.units or ()),
     )
     stimuli = [name for name in columns.unused() if not (is_among(name, about) or is_quality_name(name))]
+    stimuli = [name for name in stimuli if not _describes_unit(columns, name)]
     if len(stimuli) < 2:
         raise InputError(f"With a row for each unit it needs a column for each stimulus, but has {columns.listed()}.")
     columns.use(*stimuli)
     labels = Labels.of_codes(np.repeat(np.arange(len(stimuli)), len(columns.table)), stimuli)
     return _gathered(source, columns, animals, units, labels, _numbers(columns, stimuli))
+
+
+def _describes_unit(columns: Columns, name: str) -> bool:
+    """Whether a column holds a date or flags, and not the responses to a stimulus that happens to have such a name."""
+    if is_flag_name(name) or is_among(name, ["noise"]):
+        return are_flags(columns.labels(name))
+    return is_among(name, NAMES["animal"]) or (group_in_name(name) == "session" and not columns.holds_numbers(name))
 
 
 def _gathered(
@@ -219,7 +270,11 @@ def _gathered(
 
     Without a trial column, a unit's nth response to a stimulus is its nth trial.
     """
-    lines, trial_names, session = columns.table.lines, columns.find_all("trial", usual=REPEAT), columns.find("session")
+    lines, trial_names, session = (
+        columns.table.lines,
+        columns.find_all("trial", usual=REPEAT),
+        columns.find_all("session"),
+    )
     names = unit_labels(source, columns, unit_names)
     is_summary = names.where(name_key(name) in SUMMARIES for name in names.names)
     if is_summary.any():
@@ -229,14 +284,14 @@ def _gathered(
         )
     rows = np.tile(np.arange(len(lines)), len(responses))
     owners = Labels.of(np.array(animals, object)).codes if animals[0] else np.zeros(len(lines), int)
-    days = _joint(owners, columns.ids([session]).codes if session else owners)
+    days = _joint(owners, columns.ids(session).codes if session else owners)
     units = _joint(days, names.codes)  # spike sorters number units afresh in each session
     shown = _joint(days[rows], labels.codes)
     numbers = columns.ids(trial_names) if trial_names else None
     trials = _joint(shown, repeat_numbers(_joint(shown, units[rows])) if numbers is None else numbers.codes[rows])
     of_units = Labels(units, [names.names[code] for code in names.codes[np.unique(units, return_index=True)[1]]])
     groups = shown if numbers is None else trials
-    described = _columns_of_units(source, columns, of_units, unit_names, groups[: len(lines)])
+    described = _columns_of_units(source, columns, of_units, unit_names, trial_names, groups[: len(lines)])
     if numbers is not None:
         again = repeat_numbers(_joint(trials, units[rows])) > 0
         if again.any():
@@ -257,7 +312,7 @@ def _gathered(
 
 
 def _columns_of_units(
-    source: Source, columns: Columns, units: Labels, unit_names: list[str], trials: np.ndarray
+    source: Source, columns: Columns, units: Labels, unit_names: list[str], trial_names: list[str], trials: np.ndarray
 ) -> ColumnView:
     """The other columns that describe units. One that describes neither units nor ``trials`` is refused."""
     of_trials, described = Labels(trials, [""] * (int(trials.max()) + 1)), ColumnView(len(units.names))
@@ -269,8 +324,16 @@ def _columns_of_units(
         labels = columns.labels(name)
         if not units.varies(labels).any():
             described.add(columns, [name], units.a_row_of_each)
+        elif group_in_name(name):
+            sessions = ",".join([name, *columns.find_all("session")])
+            source.options.refuse(
+                name,
+                f"Its {name!r} has several values for one unit: {some(labels.names)}. If units are numbered afresh for "
+                f"each, give '{source.options.naming('session')}=[{sessions}]'.",
+                "If the same neurons were recorded throughout",
+            )
         elif is_place or (of_trials.varies(labels).any() and not is_flag_name(name)):
-            source.options.refuse(name, splitting_advice(source, name, labels, unit_names, columns.has("trial")))
+            source.options.refuse(name, splitting_advice(source, name, labels, unit_names, trial_names))
     return described
 
 

@@ -16,13 +16,13 @@ from neuro.rsa.responses import Responses
 from whisker.errors import InputError
 from whisker.readers.labels import Labels
 from whisker.readers.options import ReadOptions
-from whisker.readers.selection import columns_of_units, refuse_flags, select_units, unwanted_rows
+from whisker.readers.selection import columns_of_units, refuse_flags, refuse_unused_animals, select_units, unwanted_rows
 from whisker.readers.source import Source
 from whisker.readers.trials import read_session
 from whisker.readers.units import neuron_names
 from whisker.readers.variables import ColumnView, Variables, check_size
 
-_ROLES = ("responses", "rdm", "spike_times")
+_ROLES: tuple[str, ...] = ("responses", "rdm", "spike_times")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ def parts_of_variables(source: Source, options: RankingOptions) -> Iterator[Part
     labels = variables.ids(label_names(variables)).tolist()
     animal = variables.find("animal")
     animals: Sequence[str | None] = variables.ids([animal]).tolist() if animal else [None]
+    refuse_unused_animals(source)
     if role == "responses":
         yield from _of_responses(source, values, labels, animals)
     elif options.where or options.units:
@@ -120,6 +121,11 @@ def _no_labels(variables: Variables) -> InputError:
 def _what_it_holds(variables: Variables) -> str | None:
     """The first of `_ROLES` that the user names or, failing that, that the file has."""
     roles = [role for role in _ROLES if variables.options.named(role)] or _ROLES
+    if roles is _ROLES and variables.has("spike_times"):
+        # One number for each unit, such as its firing rate, only describes the spikes.
+        rates = variables.candidates("responses")
+        if rates and all(variables[name].is_vector for name in rates):
+            roles = _ROLES[1:]
     for role in filter(variables.has, roles):
         is_struct = variables[str(variables.find(role))].members is not None
         if role == "spike_times" or not is_struct:

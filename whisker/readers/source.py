@@ -34,6 +34,8 @@ class Source:
     multi, notes, left_out, clock, unused
         Filled while it is read: whether each neuron is a multi-unit, what the user should know, how many units were
         left out for each reason, the unit of the times, and what was not used besides variables.
+    choosable
+        For the options ``units`` and ``where``, the columns by which they could choose.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Source:
     left_out: dict[str, int] = field(default_factory=dict)
     clock: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
+    choosable: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def parts(self) -> list[Variables]:

@@ -15,7 +15,7 @@ from whisker.readers.selection import unwanted_rows
 from whisker.readers.source import Source
 from whisker.readers.units import Spikes, SpikeTrials, read_spikes
 from whisker.readers.variables import ColumnView, Variables
-from whisker.readers.vocabulary import NAMES, find_name
+from whisker.readers.vocabulary import NAMES, find_name, is_among, is_stimulus_onset
 
 
 def read_session(source: Source, duration: float, by_id: bool = False) -> Session:
@@ -48,6 +48,7 @@ def _on_one_clock(source: Source, table: Variables, duration: float) -> Session:
                 f"{onset!r} must be a list with the time of each trial, not of shape {table[onset].shape}."
             )
         onsets = clocks.read_times(source, table, onset, assume_seconds=True).ravel()
+        _refuse_other_onsets(source, table, onset)
         stop = table.find("stop_time", len(onsets))
         stops = np.full(len(onsets), np.inf) if stop is None else clocks.read_times(source, table, stop, True).ravel()
         if (stops < onsets).all() and len(onsets):
@@ -63,6 +64,20 @@ def _on_one_clock(source: Source, table: Variables, duration: float) -> Session:
         clocks.check_in_seconds(source, units, known, duration)
     onsets = np.where(np.isfinite(onsets), onsets, np.nan)
     return Session(_animal(source), units, spikes.selection.multi, onsets, stops, ids, labels, unwanted, invalid)
+
+
+def _refuse_other_onsets(source: Source, table: Variables, onset: str) -> None:
+    """A trial may start long before its stimulus, so ``start_time`` is no default if the file also times that."""
+    options = source.options
+    if options.named("onset") or not is_among(onset, NAMES["start_time"], timed=True):
+        return
+    for name in filter(is_stimulus_onset, table.vectors(table[onset].size)):
+        if table.holds_numbers(name) and not np.array_equal(table.load(name), table.load(onset)):
+            options.refuse(
+                name,
+                f"Both {onset!r} and {name!r} could be each trial's time 0 on the clock of the spikes. Say which, with "
+                f"{options.naming('onset')}={name} or {options.naming('onset')}={onset}.",
+            )
 
 
 def _ids_and_labels(table: Variables, count: int) -> tuple[list[str] | None, list[str] | None]:
@@ -110,7 +125,13 @@ def _from_trial_starts(source: Source, duration: float, by_id: bool) -> Session:
             f"Its trial numbers repeat for each {spikes.trials.restart!r}, so one number stands for trials of several "
             f"stimuli. Number the trials as in the table of simulated trials, or give {options.PREFIX}match=stimulus."
         )
-    if spikes.trials.columns is not None and (table is None or table is source.spikes):
+    listed = _listed_labels(source, spikes.trials, by_id)
+    if listed:
+        ids, places = _listed_trials(source.spikes, spikes.trials, listed[0])
+        columns = ColumnView(len(ids)).add(source.spikes, source.spikes.vectors(len(ids)))
+        labels: list[str] | None = reduce(Labels.joined, map(source.spikes.labels, listed)).tolist()
+        source.spikes.use(*listed)
+    elif spikes.trials.columns is not None and (table is None or table is source.spikes):
         if "" in spikes.trials.ids:
             raise source.spikes.error(
                 _first_blank(source.spikes), str(source.spikes.find("trial")), "every row needs one"
@@ -128,6 +149,47 @@ def _from_trial_starts(source: Source, duration: float, by_id: bool) -> Session:
     units = _end_to_end(source, spikes, onsets[places], duration)
     stops, unwanted = np.full(len(onsets), np.inf), unwanted_rows(columns, source)
     return Session(_animal(source), units, spikes.selection.multi, onsets, stops, ids, labels, unwanted)
+
+
+def _listed_labels(source: Source, trials: SpikeTrials, by_id: bool) -> list[str]:
+    """The variables with a label for each trial, in a file of arrays whose spikes give only their trials."""
+    variables, given = source.spikes, source.options.named("label")
+    if trials.columns is None or source.trials is not variables:
+        return []
+    if any(is_among(name, given or NAMES["label"]) for name in trials.columns):
+        return []
+    if given:
+        names = [variables.resolve(name, source.options.naming("label")) for name in given]
+    else:
+        has_frames = variables.has("frame_rate") or variables.has("frame_times")
+        vectors = [name for name in variables.unused() if variables[name].is_vector]
+        vectors = [name for name in vectors if not (has_frames and is_among(name, NAMES["stimulus"]))]
+        names = list(filter(None, [find_name(vectors, NAMES["label"])]))
+    sizes = {variables[name].size for name in names}
+    if len(sizes) > 1:
+        raise InputError(f"{some(names)} must each have one label for each trial, but differ in length.")
+    # Trials that are matched by their ids need no labels, and a shorter list may only name the stimuli.
+    return [] if by_id and not given and min(sizes, default=0) < len(trials.ids) else names
+
+
+def _listed_trials(variables: Variables, trials: SpikeTrials, label: str) -> tuple[list[str], np.ndarray]:
+    """The id of each trial that has a label, and the place among them of each trial that the spikes name."""
+    count = variables[label].size
+    own = variables.candidates("trial", count)[:1]
+    variables.use(*own)
+    if own:
+        choices = [variables.labels(own[0]).tolist()]
+    elif len(trials.ids) == count and all(map(str.isdecimal, trials.ids)):
+        choices = [trials.ids]
+    else:
+        choices = [[str(first + number) for number in range(count)] for first in (0, 1)]
+    fitting = [ids for ids in choices if set(trials.ids) <= set(ids)]
+    if len(fitting) != 1:
+        raise InputError(
+            f"{label!r} has {count:,} labels, and it is not clear which goes with each of the spikes' "
+            f"{len(trials.ids):,} trials ({some(trials.ids)}). Save the trial of each label as 'trial_id'."
+        )
+    return fitting[0], _places_in_table(trials, fitting[0], count)
 
 
 def _first_blank(variables: Variables) -> int:

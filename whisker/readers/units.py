@@ -19,10 +19,13 @@ from whisker.readers.labels import Labels
 from whisker.readers.selection import MAX_UNITS, Selection, columns_of_units, select_units
 from whisker.readers.source import Source
 from whisker.readers.variables import SAMPLE_ROWS, ColumnView, Variables, check_size, real_numbers
-from whisker.readers.vocabulary import CHANNELS, NAMES, PROBES, is_among
+from whisker.readers.vocabulary import CHANNELS, NAMES, PROBES, group_in_name, is_among, unit_in_name
 
-_HARMLESS = {"amplitude", "amplitudes", "amp", "amps", "frame", "index", "note", "notes", "comment", "comments"}
+_HARMLESS = {"amplitude", "amplitudes", "amp", "amps", "frame", "note", "notes", "comment", "comments"}
 """Words in the names of columns that never tell one neuron or trial from another."""
+_GROUPING = {"unit", "cluster", "cell", "neuron", "channel", "ch", "probe", "block"}
+_ID_LISTS = (*NAMES["spike_units"], "cluster_ids", "neuron_ids", "cell_ids", "cids")
+"""Names under which a file of arrays may list its units, in the order of the other lists that describe them."""
 
 
 class SpikeTrials(NamedTuple):
@@ -50,6 +53,7 @@ class _Trains(NamedTuple):
     labels: Labels | None = None
     columns: Sequence[str] = ()
     trials: SpikeTrials | None = None
+    are_places: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +127,8 @@ def read_spikes(source: Source, assume_seconds: bool = False, trials: int | None
 
         silent = np.empty(0), np.empty(0, int)
         read = [trains.read(place) if place >= 0 else silent for place in places[selection.kept].tolist()]
+        if variables[name].members is not None and source.unit_columns is None:
+            clocks.check_recorded_together(source, [times for times, _ in read], trains.ids)
         values = np.concatenate([times[:100] for times, _ in read])
         scale = clocks.seconds_per_unit(source, variables, name, values, True, assume_seconds)
         kept, seconds = [ids[place] for place in selection.kept], []
@@ -166,15 +172,24 @@ def unit_labels(source: Source, variables: Variables, names: Sequence[str]) -> L
 
 def is_measurement(variables: Variables, name: str) -> bool:
     """Whether a column measures or counts its rows, so that it cannot put them into groups."""
-    if not name or not _HARMLESS.isdisjoint(name_words(name)):
+    words = name_words(name)
+    if words in ([], ["index"]) or (not _HARMLESS.isdisjoint(words) and _GROUPING.isdisjoint(words)):
         return True
     sample = variables.sample(name)
     if not all(re.fullmatch(NUMBER, label) or not label for label in sample.names):
         return False
     are_whole = all(label.removeprefix("-").isdecimal() or not label for label in sample.names)
-    if are_whole:
-        return len(sample.names) > SAMPLE_ROWS // 2 or len(sample.names) == len(sample) >= 20
-    return len(sample.names) > len(sample) / 2
+    if not are_whole:
+        return len(sample.names) > len(sample) / 2
+    hardly_repeat = len(sample) >= 20 and len(sample.names) > 0.9 * len(sample)
+    if len(sample.names) <= SAMPLE_ROWS // 2 and not hardly_repeat:
+        return False
+    if unit_in_name(name) is not None:
+        return True
+    # The ids of thousands of units hardly repeat in a sample, but they must in several times as many rows.
+    first = variables.load(name).ravel()[: 4 * MAX_UNITS]
+    distinct = Labels.of(first).names if first.dtype == object else np.unique(first)
+    return len(distinct) > len(first) / 2
 
 
 def _listed_order(variables: Variables, trains: _Trains) -> tuple[list[str], np.ndarray]:
@@ -182,7 +197,7 @@ def _listed_order(variables: Variables, trains: _Trains) -> tuple[list[str], np.
 
     They come in the order of the file's own list of neurons, which its flags and data filters follow.
     """
-    names = neuron_names(variables)
+    names = neuron_names(variables) or _listed_ids(variables, trains)
     if not names:
         return trains.ids, np.arange(len(trains.ids))
     if len(set(names)) < len(names):
@@ -190,12 +205,44 @@ def _listed_order(variables: Variables, trains: _Trains) -> tuple[list[str], np.
             f"Two neurons have the same name among {some(names)}. If that list gives the unit of each spike, name it "
             f"with {variables.options.naming('spike_units')}=NAME."
         )
-    if trains.are_labelled and set(trains.ids) <= set(names):
+    keys = _keys_in_spikes(trains, names)
+    if keys is not None:
         places = {id_: place for place, id_ in enumerate(trains.ids)}
-        return names, np.array([places.get(name, -1) for name in names], int)
+        return names, np.array([places.get(key, -1) for key in keys], int)
     if len(names) == len(trains.ids) and not (trains.are_labelled and set(trains.ids) & set(names)):
         return names, np.arange(len(names))
     raise InputError(f"It lists the neurons {some(names)}, but its spikes are those of {some(trains.ids)}.")
+
+
+def _keys_in_spikes(trains: _Trains, names: list[str]) -> list[str] | None:
+    """What the spikes call each of the listed neurons: its name or, under a title such as ``unit_index``, its place."""
+    if not trains.are_labelled:
+        return None
+    places = [str(place) for place in range(len(names))]
+    if trains.are_places and "0" in trains.ids and set(trains.ids) <= set(places):
+        return places
+    return names if set(trains.ids) <= set(names) else None
+
+
+def _listed_ids(variables: Variables, trains: _Trains) -> list[str]:
+    """A list of the units' ids, such as ``cluster_id`` beside ``spike_clusters``, if there is one."""
+    if variables.is_table or not trains.are_labelled or not variables.options.reads("lists of ids"):
+        return []
+    options, sizes_of_others = variables.options, (0, 1, len(trains.labels or ()))
+    for name in variables.unused():
+        if not is_among(name, _ID_LISTS) or not variables[name].is_vector or variables[name].size in sizes_of_others:
+            continue
+        ids = variables.labels(name).tolist()
+        if len(set(ids)) == len(ids) and _keys_in_spikes(trains, ids) is not None:
+            variables.use(name)
+            return ids
+        options.refuse(
+            name,
+            f"{name!r} lists the units {some(ids)}, but its spikes are those of {some(trains.ids)}. List each of these "
+            "once, so that what the file says of a unit goes to the right one.",
+            "If its lists follow the spikes' ids in rising order",
+        )
+    return []
 
 
 def _one_list(values: object, name: str) -> np.ndarray:
@@ -277,10 +324,12 @@ def _of_list(source: Source, name: str, lone: str) -> _Trains:
         clocks.check_one_train(source, times)
 
     read = units.divided(times, trials).__getitem__
+    are_places = len(id_names) == 1 and name_words(id_names[0])[-1:] == ["index"]
+    trains = _Trains(units.names, read, bool(id_names), units, of_units, are_places=are_places)
     if trials is None:
-        return _Trains(units.names, read, bool(id_names), units, of_units)
+        return trains
     columns = ColumnView(len(trials.names)).add(variables, [*label_names, *of_trials], trials.a_row_of_each)
-    return _Trains(units.names, read, bool(id_names), units, of_units, SpikeTrials(trials.names, columns, restart))
+    return trains._replace(trials=SpikeTrials(trials.names, columns, restart))
 
 
 def _trial_labels(source: Source, count: int) -> tuple[Labels | None, str | None, list[str]]:
@@ -291,7 +340,8 @@ def _trial_labels(source: Source, count: int) -> tuple[Labels | None, str | None
         return None, None, []
     trials = variables.labels(names[0]) if len(names) == 1 else variables.ids(names)
     given = [variables.lookup(each) for each in source.options.named("label")]
-    for label in filter(None, given) if given else variables.candidates("label", count)[:1]:
+    of_spikes = [name for name in given if name is not None and variables[name].size == count]
+    for label in of_spikes if given else variables.candidates("label", count)[:1]:
         stimuli = variables.labels(label).without_case()
         several = trials.varies(stimuli) & [is_trial(id_) for id_ in trials.names]
         if several.any() and several.sum() < len(several) / 2:
@@ -320,7 +370,7 @@ def _describing_columns(
         if is_template or (not is_among(name, (*asked_for, *PROBES, *CHANNELS)) and is_measurement(variables, name)):
             continue
         labels = variables.labels(name)
-        if is_among(name, (*NAMES["session"], *NAMES["animal"])) and len(labels.names) > 1:
+        if group_in_name(name) and len(labels.names) > 1:
             options.refuse(
                 name,
                 f"Its {name!r} has several values: {some(labels.names)}. Spike sorters number units afresh in each "
@@ -335,15 +385,18 @@ def _describing_columns(
         if is_of_trials:
             of_trials.append(name)
         if not is_of_units and not is_of_trials:
-            options.refuse(name, splitting_advice(source, name, labels, id_names, trials is not None))
+            trial_names = [] if trials is None else variables.find_all("trial")
+            options.refuse(name, splitting_advice(source, name, labels, id_names, trial_names))
     return of_units, of_trials
 
 
-def splitting_advice(source: Source, name: str, labels: Labels, id_names: Sequence[str], has_trials: bool) -> str:
+def splitting_advice(
+    source: Source, name: str, labels: Labels, id_names: Sequence[str], trial_names: Sequence[str]
+) -> str:
     """Why a column that is not used might matter, and the options that would use it."""
     options = source.options
     of_neurons = f"'{options.naming('spike_units')}=[{','.join([name, *id_names])}]'"
-    of_trials = f"'{options.naming('trial')}=[{name},trial]'" if has_trials else f"{options.naming('trial')}={name}"
+    of_trials = f"'{options.naming('trial')}=[{','.join([name, *trial_names])}]'"
     return (
         f"{name!r} is not used, and its values ({some(in_order(labels.names), 4)}) divide what would be read as one "
         f"neuron. If it tells neurons apart, give {of_neurons}. If it tells trials apart, give {of_trials}."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.tables import name_words
+from whisker.readers.selection import kept_flag
 from whisker.readers.units import is_measurement
 from whisker.readers.variables import Variables
 from whisker.readers.vocabulary import SECONDS
@@ -17,7 +18,7 @@ _FEWEST_FRAMES = 8
 _EYE_WORDS = {"x", "y", "h", "v", "pos", "position", "trace"}
 _LOOKS = {
     "eye": "an eye trace",
-    "filters": "a mask that is 0 where bins are to be left out",
+    "filters": "a mask",
     "frame_times": "the frames' times",
     "trial": "the numbers of trials or blocks",
 }
@@ -40,11 +41,22 @@ def refuse_unused_of_frames(variables: Variables, known: KnownOfFrames) -> None:
         is_of_frames = variables[name].members is None and known.frames in variables[name].shape
         role = _likely_role(variables, name, known) if name and is_of_frames else None
         if role is not None:
+            advice = _mask_advice(name) if role == "filters" else f"If it is, give dataset.names.{role}={name}."
             variables.options.refuse(
                 name,
-                f"{name!r} has a value for each frame and is not used, though it looks like {_LOOKS[role]}. If it is, "
-                f"give dataset.names.{role}={name}.",
+                f"{name!r} has a value for each frame and is not used, though it looks like {_LOOKS[role]}. {advice}",
+                "To leave it unread",
             )
+
+
+def _mask_advice(name: str) -> str:
+    """The option for a mask that marks the good bins, for one that marks the bad ones, or both if that is unclear."""
+    advice = {
+        1: f"To leave out the bins in which it is 0, give dataset.names.filters={name}.",
+        0: f"To leave out the bins in which it is 1, give dataset.names.bad_bins={name}.",
+    }
+    kept = kept_flag(name)
+    return " ".join(advice.values()) if kept is None else advice[kept]
 
 
 def _likely_role(variables: Variables, name: str, known: KnownOfFrames) -> str | None:

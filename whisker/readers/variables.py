@@ -1,6 +1,7 @@
 """The named arrays of a file, of any format. Each is loaded only when it is used, and what was not used is known."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuro.errors import some
+from sim.tables import name_words
 from whisker.errors import InputError
 from whisker.readers.labels import Labels
 from whisker.readers.options import ReadOptions
@@ -22,7 +24,7 @@ MAX_ARRAY_BYTES = 16 * 2**30
 """The limit for an array that is loaded from a file, and for one that is made of it, such as the spike counts."""
 SAMPLE_ROWS = 2000
 
-_IN_TURN = ("onset", "spike_units")
+_IN_TURN = ("onset", "spike_units", "animal", "session", "stop_time")
 """Roles that go to the earliest of their usual names. For the others, only the very first name settles a doubt."""
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, OverflowError, RuntimeError)
 
@@ -205,11 +207,32 @@ class Variables:
             name for name in (self.unused() if size is None else self.vectors(size)) if is_among(name, usual, timed)
         ]
         names = [name for name in names if self.options.finds(role, name, Path(self.path))]
+        if role in ("onset", "start_time", "stop_time"):
+            names = [name for name in names if self.is_table or not self._dates_the_session(name)]
+        # A place in a list gives way to the file's own id, as trial_index does to trial_id.
+        names = [name for name in names if name_words(name)[-1:] != ["index"]] or names
         for best in usual if role in _IN_TURN else usual[:1]:
             found = [name for name in names if is_among(name, [best], timed)]
             if found:
                 return found
         return names
+
+    def _dates_the_session(self, name: str) -> bool:
+        """Whether a variable gives dates, times of day or the end of the whole session, and so times no trial."""
+        if self[name].size == 1 and is_among(name, ["end_time"], timed=True):
+            return True
+        if not self[name].is_vector or self.holds_numbers(name):
+            return False
+        try:
+            return any(re.search(r"\d[-/:]\w", label) for label in self.sample(name).names)
+        except InputError:  # a date that only MATLAB can read
+            return True
+
+    def holds_numbers(self, name: str) -> bool:
+        try:
+            return self.load(name).dtype.kind in "biuf"
+        except InputError:
+            return False
 
     def has(self, role: str, usual: Sequence[str] | None = None) -> bool:
         """Whether the file has a variable with this role. Nothing is marked as used, and nothing refused."""

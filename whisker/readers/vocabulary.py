@@ -1,11 +1,21 @@
 """The names under which files keep each part of a recording, whatever their format and whatever they are read for."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from neuro.errors import some
 from sim.tables import name_key, name_words
 from whisker.errors import InputError
+
+_ID_WORDS = ("id", "name", "number", "index", "idx")
+_ANIMALS = ("animal", "subject", "mouse", "rat")
+
+
+def _with_ids(*nouns: str) -> tuple[str, ...]:
+    """The nouns, and then their forms such as ``probe_id`` and ``probe_index``."""
+    return (*nouns, *(f"{noun}_{word}" for word in _ID_WORDS for noun in nouns))
+
 
 NAMES = {
     "stimulus": ("stimulus", "stim"),
@@ -14,16 +24,19 @@ NAMES = {
     "spike_units": (
         *("spike_units", "spike_unit", "spike_clusters", "unit", "unit_id", "neuron", "neuron_id", "cell", "cell_id"),
         *("cluster", "cluster_id", "units", "clusters"),
+        *("unit_index", "neuron_index", "cell_index", "cluster_index"),
     ),
     "frame_times": ("frame_times", "timestamps"),
     "frame_numbers": ("frame", "frames", "frame_number", "frame_numbers", "frame_index", "frame_idx", "frame_id"),
     "frame_duration": (),
+    "first_frame_time": ("first_frame_time",),
     "filters": ("filters", "data_filters", "dfs"),
-    "trial": ("trial", "trial_id", "trial_number"),
+    "bad_bins": (),
+    "trial": ("trial", "trial_id", "trial_number", "trial_index"),
     "neurons": ("neurons", "neuron_names", "unit_ids"),
     "multi_unit": ("multi_unit", "is_multi_unit"),
     "eye": ("eye", "eye_position", "eye_bars", "eye_pixels", "eye_deg"),
-    "stimulus_id": ("stimulus_id", "image", "image_id"),
+    "stimulus_id": ("stimulus_id", "image", "image_id", "image_index"),
     "split": ("split",),
     "covariates": (),
     "label": (
@@ -32,10 +45,10 @@ NAMES = {
     ),
     "onset": ("onset", "onsets", "stimulus_onset", "start_time"),
     "start_time": ("start_time",),
-    "stop_time": ("stop_time",),
+    "stop_time": ("stop_time", "end_time"),
     "invalid_times": ("invalid_times",),
-    "animal": ("animal", "animals", "animal_id", "subject", "subjects", "subject_id", "mouse", "rat"),
-    "session": ("session", "session_id", "day"),
+    "animal": (*_with_ids(*_ANIMALS), "animals", "subjects"),
+    "session": (*_with_ids("session"), "day"),
     "responses": ("response", "responses", "rate", "rates", "firing_rate", "count", "counts", "spike_count", "value"),
     "rdm": ("rdm", "rdms", "distances", "dissimilarities"),
 }
@@ -48,15 +61,23 @@ FACTS = {
 }
 """Single values, which the file or the option of the same name may give."""
 
-TIMES = ("spike_times", "frame_times", "onset", "start_time", "stop_time", "invalid_times")
+TIMES = ("spike_times", "frame_times", "first_frame_time", "onset", "start_time", "stop_time", "invalid_times")
 """The roles whose names may end in a unit, as ``spike_times_ms`` does."""
 TIME_COLUMNS = ("time", "times", "t", "timestamp", "timestamps")
 """Further names for the times of a table's rows."""
-PROBES = ("probe", "probe_id", "probe_name", "shank", "shank_id", "tetrode", "tetrode_id", "electrode_group")
+PROBES = (*_with_ids("probe", "shank", "tetrode"), "electrode_group")
 """Each of these is sorted by itself, so that unit 1 of one is not unit 1 of another."""
 
-CHANNELS = ("channel", "channel_id", "chan", "ch", "electrode", "electrode_id", "site", "area", "region", "hemisphere")
+CHANNELS = (*_with_ids("channel", "electrode"), "chan", "ch", "site", "area", "region", "hemisphere")
 """Some sorters number the units of each of these afresh. Others only say where a spike or a unit was largest."""
+
+_GROUPS = {
+    **dict.fromkeys((*_ANIMALS, "subj", "monkey", "bird", "ferret"), "animal"),
+    **dict.fromkeys(
+        ("session", "sess", "day", "date", "recording", "experiment", "penetration", "insertion"), "session"
+    ),
+}
+_STIMULUS_ONSET = re.compile(r"stim(ulus)?((onsets?|on|start)(times?)?|times?)")
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 TIME_UNITS = (*SECONDS, "samples")
@@ -98,6 +119,23 @@ def is_among(name: str, usual: Iterable[str], timed: bool = False) -> bool:
     if timed and unit_in_name(name) in TIME_UNITS and "".join(name_words(name)[:-1]) in keys:
         return True
     return _key(name) in keys
+
+
+def group_in_name(name: str) -> str | None:
+    """``"animal"`` or ``"session"``, if a name such as ``bird_no`` or ``rec_date`` seems to tell those apart."""
+    words = [word for word in name_words(name) if word not in (*_ID_WORDS, "ids", "no", "num", "code", "of", "unit")]
+    return _GROUPS.get(words[-1]) if words and "trial" not in words else None
+
+
+def is_stimulus_onset(name: str) -> bool:
+    """Whether a name, such as ``stim_on_time`` or ``visual_stimulus_onset_ms``, is that of a stimulus's beginning."""
+    words = name_words(name)[:-1] if unit_in_name(name) in TIME_UNITS else name_words(name)
+    return any(_STIMULUS_ONSET.fullmatch("".join(words[first:])) for first in range(len(words)))
+
+
+def is_end_name(name: str) -> bool:
+    """Whether a name suggests that it says when something ends."""
+    return not {"end", "stop", "offset", "duration"}.isdisjoint(name_words(name))
 
 
 def find_name(names: Iterable[str], usual: Sequence[str]) -> str | None:

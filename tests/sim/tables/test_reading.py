@@ -232,6 +232,18 @@ def test_a_frame_counter_is_known_under_any_title(tmp_path, title):
         table.frame_gaps("trial")
 
 
+@pytest.mark.parametrize("title", ["", "index", "Unnamed: 0"])
+@pytest.mark.parametrize("numbers", [(0, 0, 0, 1, 1, 1), (0, 2, 4, 10, 12, 14), (0, 1, 2, 0, 1, 2)])
+def test_rows_are_frames_only_if_their_numbers_are_consecutive(tmp_path, title, numbers):
+    def frames(numbers, **options):
+        content = "\n".join([f"{title},x", *(f"{number},5" for number in numbers)])
+        return table_of(tmp_path, content, **options).rows_as_frames()
+
+    with pytest.raises(InputError, match="numbered one by one"):
+        frames(numbers)
+    assert len(frames(range(3, 9))) == len(frames(numbers, ignore=[title])) == 6
+
+
 def test_unused_columns_are_refused_with_the_option_that_settles_it(tmp_path):
     content = ",x,probe,Depth (um),notes,spare\n0,1,a,5,fine,\n"
     with pytest.raises(InputError, match=r"""probe, Depth \(um\) are not used.*'a.ignore=\[probe,"Depth \(um\)"\]'"""):

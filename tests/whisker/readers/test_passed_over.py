@@ -79,7 +79,7 @@ def test_a_column_that_may_split_a_unit_is_refused_until_it_is_settled(with_spik
         ({"clu": UNIT}, r"'clu' is not used.*spike_units=\[clu\]"),
         ({"unit": UNIT, "session": 1 + (TIMES > 10)}, "give each session a file of its own"),
         ({"unit": np.array(["", "ALPHA", "alpha"])[UNIT]}, "'ALPHA' and 'alpha' differ only in case"),
-        ({"unit": UNIT, "quality": np.array(["", "fair", "poor"])[UNIT]}, r"units=\{quality:\[fair\]\}"),
+        ({"unit": UNIT, "quality": np.array(["", "fair", "poor"])[UNIT]}, r"units=\{quality:\[VALUE,\.\.\.\]\}"),
         ({"unit": UNIT, "is_good": UNIT - 1}, "'is_good' seems to mark what is good or bad"),
     ],
 )
