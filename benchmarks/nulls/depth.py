@@ -103,8 +103,8 @@ def _recorded(rng: np.random.Generator, stimulus: np.ndarray, rates: np.ndarray)
 
 def p_value(population: Population, options: Mapping[str, Any], rng: np.random.Generator) -> float:
     """That of the report's test, by default, on a run that is fitted to one draw of the population."""
+    from whisker.analysis.fits import fits_of
     from whisker.analysis.models import gather
-    from whisker.analysis.neurons.fits import fits_of
     from whisker.analysis.neurons.surrogates import depth_test
 
     experiment = population(rng)

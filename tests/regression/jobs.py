@@ -52,7 +52,7 @@ RUNS = {
 TRAINING = "trainer=cpu trainer.max_epochs=2 trainer.precision=32-true logger=none"
 
 REPORTS = {
-    "classes": "runs=[temporal_spatial,rnn_feedback] analysis=[performance,representations]",
+    "classes": "runs=[temporal_spatial,spatiotemporal,rnn_feedback,best] analysis=[performance,representations]",
     "ranking": "runs=[temporal_spatial,rnn_feedback] analysis=ranking recordings=responses.csv",
     "spikes": "runs=[ln,scaffold] analysis=[neurons,depth]",
 }

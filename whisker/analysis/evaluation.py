@@ -12,8 +12,8 @@ import numpy as np
 
 from neuro.recordings.spikes import ResponseWindow
 from whisker.analysis.categories import similar_classes
+from whisker.analysis.fits import FittedRun, fits_of
 from whisker.analysis.models import Models, NamedRun, NotApplicable
-from whisker.analysis.neurons.fits import FittedRun, fits_of
 from whisker.analysis.stimuli import Stimuli, object_stimuli, spread_over_classes, swept_objects
 from whisker.analysis.survey import LayerSurvey, survey
 from whisker.errors import InputError

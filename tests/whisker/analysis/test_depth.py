@@ -11,8 +11,8 @@ import whisker
 from benchmarks.nulls import depth as nulls
 from neuro.encoding.simulated import simulated_population
 from tests.whisker.analysis.evaluating import evaluate
+from whisker.analysis.fits import fits_of
 from whisker.analysis.models import gather
-from whisker.analysis.neurons.fits import fits_of
 from whisker.analysis.neurons.surrogates import run_options
 from whisker.errors import InputError
 from whisker.figures.scaffold import size_figure

@@ -13,9 +13,9 @@ from benchmarks.nulls.encoding import IMAGES, Design, rates_of, run_of
 from neuro.encoding.likelihood import bits_per_spike
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.analysis.test_health import cells, fitted
+from whisker.analysis.fits import fits_of
 from whisker.analysis.models import gather
 from whisker.analysis.neurons import filters
-from whisker.analysis.neurons.fits import fits_of
 from whisker.analysis.neurons.uncertainty import RunResponses, gain_over_mean_rate, gain_over_model
 from whisker.runs.spikes import NeuronResponse
 

@@ -12,7 +12,7 @@ from neuro.encoding.deep_inhibition import BLOCKS, FEWEST_BLOCKS, FEWEST_SPIKES,
 from neuro.encoding.depth import level_weights, mean_level, needed_levels, within_levels
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import FittedRun, best_of_each_recording, over_seeds
+from whisker.analysis.fits import FittedRun, best_of_each_recording, over_seeds
 from whisker.analysis.neurons.scaffolds import scaffolds_of
 from whisker.errors import InputError
 from whisker.figures.scaffold import depth_figure, gain_figure, weights_figure

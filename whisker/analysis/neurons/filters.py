@@ -7,7 +7,7 @@ import torch
 
 from neuro.encoding.models import NIM, Scaffold
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import FittedRun
+from whisker.analysis.fits import FittedRun
 from whisker.figures.neurons import filters_figure
 from whisker.networks.neurons import PadImage
 from whisker.report.content import Plot, Section, counted

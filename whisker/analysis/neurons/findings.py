@@ -8,7 +8,7 @@ import numpy as np
 
 from neuro.recordings.splits import HELD_OUT
 from neuro.rsa.resampling import holm
-from whisker.analysis.neurons.fits import FittedRun, Neuron, best_of_each_recording
+from whisker.analysis.fits import FittedRun, Neuron, best_of_each_recording
 from whisker.analysis.neurons.repeats import explained_share
 from whisker.analysis.neurons.uncertainty import (
     BLOCKS,

@@ -4,7 +4,7 @@ from typing import Any
 
 from neuro.encoding.models import Scaffold
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import FittedRun
+from whisker.analysis.fits import FittedRun
 
 
 def scaffolds_of(evaluation: Evaluation) -> dict[str, list[FittedRun]]:

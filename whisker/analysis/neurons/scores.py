@@ -9,8 +9,8 @@ import numpy as np
 from neuro.encoding.likelihood import bits_per_spike, explainable_share
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
+from whisker.analysis.fits import FittedRun, Neuron, best_first, best_of_each_recording, over_seeds
 from whisker.analysis.neurons.findings import add_findings, held_out_notes
-from whisker.analysis.neurons.fits import FittedRun, Neuron, best_first, best_of_each_recording, over_seeds
 from whisker.checks import one_of
 from whisker.figures.neurons import Response, curves_figure, responses_figure, scores_figure
 from whisker.readers.source import read_summaries

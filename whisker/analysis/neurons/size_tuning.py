@@ -5,7 +5,7 @@ import numpy as np
 from neuro.encoding.size_tuning import size_tuning
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.evaluation import Evaluation, NotApplicable
-from whisker.analysis.neurons.fits import best_of_each_recording
+from whisker.analysis.fits import best_of_each_recording
 from whisker.analysis.neurons.scaffolds import scaffolds_of
 from whisker.figures.scaffold import size_figure
 from whisker.report.content import Plot, Section, Table, counted, listed, written

@@ -16,8 +16,8 @@ from neuro.encoding.models import Scaffold
 from neuro.encoding.shallow_parts import MOST_FRAMES
 from neuro.recordings.experiment import MOST_SPIKES, Experiment
 from neuro.recordings.segments import ExperimentPool, Summary
+from whisker.analysis.fits import FittedRun
 from whisker.analysis.models import NotApplicable
-from whisker.analysis.neurons.fits import FittedRun
 from whisker.errors import InputError
 from whisker.fitting.fit import fit as fit_network
 from whisker.runs.run import CONFIG, flattened
