@@ -19,7 +19,7 @@ from whisker.readers.given_times import first_frame_time, trial_edges
 from whisker.readers.labels import Labels
 from whisker.readers.labs import read_lab_layout
 from whisker.readers.selection import (
-    Selection,
+    ChosenUnits,
     are_flags,
     columns_of_units,
     matching,
@@ -131,7 +131,7 @@ class _FrameReader:
         values = np.atleast_1d(variables.numbers(name))
         return values.reshape(self.frames, -1) if len(values) == self.frames else values.T
 
-    def _mask(self, name: str, total: int, selection: Selection) -> np.ndarray:
+    def _mask(self, name: str, total: int, selection: ChosenUnits) -> np.ndarray:
         """``(frame, 1 or kept neuron)``: where a variable is true, or above 0."""
         variables = self.variables
         if variables[name].is_vector and not variables.holds_numbers(name) and are_flags(variables.labels(name)):
@@ -284,7 +284,7 @@ class _FrameReader:
         needed = "dataset.bar_width_deg=" if unit == "degrees" else "its unit, dataset.eye_unit=bars or degrees"
         raise InputError(f"To use its eye position, give {needed}. To ignore it, give dataset.eye=false.")
 
-    def _read_counts(self) -> tuple[np.ndarray, list[str], Selection, int]:
+    def _read_counts(self) -> tuple[np.ndarray, list[str], ChosenUnits, int]:
         source, spikes = self.source, self.source.spikes
         with spikes.reading():
             counts = self._by_frame(str(self.counts), "spike counts", spikes)
@@ -303,7 +303,7 @@ class _FrameReader:
             counts = counts[:, selection.kept]
         return counts.astype(np.float32, copy=False), [names[place] for place in selection.kept], selection, len(names)
 
-    def _count_spikes(self, clock: FrameClock | None) -> tuple[np.ndarray, list[str], Selection, int]:
+    def _count_spikes(self, clock: FrameClock | None) -> tuple[np.ndarray, list[str], ChosenUnits, int]:
         source = self.source
         for name in source.spikes.candidates("spike_times", usual=["spikes"]) if not source.spikes.is_table else ():
             if self.frames in source.spikes[name].shape and not self.options.named("spike_times"):

@@ -41,7 +41,7 @@ _FLAG_WORDS = {*_KEEPING, *_DROPPING, "mask", "masks", "masked"}
 _LARGEST_FLAGS = 2**27
 
 
-class Selection(NamedTuple):
+class ChosenUnits(NamedTuple):
     """The places of the units that are kept, and whether each of those is a multi-unit."""
 
     kept: np.ndarray
@@ -86,7 +86,7 @@ def _holds_qualities(variables: Variables, name: str) -> bool:
     return is_quality_name(name) and "good" in variables.labels(name).without_case().names
 
 
-def select_units(source: Source, ids: Sequence[str], columns: ColumnView) -> Selection:
+def select_units(source: Source, ids: Sequence[str], columns: ColumnView) -> ChosenUnits:
     """Leave out the clusters that are marked as noise, and the units that the option ``units`` does not ask for."""
     options = source.options
     if not ids:
@@ -113,7 +113,7 @@ def select_units(source: Source, ids: Sequence[str], columns: ColumnView) -> Sel
         raise InputError(f"No unit is left. {' '.join(told)} See {options.PREFIX}units and {options.PREFIX}keep_noise.")
     source.notes += told
     source.multi += multi[kept].tolist()
-    return Selection(np.flatnonzero(kept), multi[kept])
+    return ChosenUnits(np.flatnonzero(kept), multi[kept])
 
 
 def unwanted_rows(columns: ColumnView, source: Source, what: str = "trials") -> dict[str, np.ndarray]:

@@ -16,7 +16,7 @@ from whisker.errors import InputError
 from whisker.readers import clocks
 from whisker.readers.columns import SPIKE_COLUMNS, Columns
 from whisker.readers.labels import Labels
-from whisker.readers.selection import MAX_UNITS, Selection, columns_of_units, select_units
+from whisker.readers.selection import MAX_UNITS, ChosenUnits, columns_of_units, select_units
 from whisker.readers.source import Source
 from whisker.readers.variables import SAMPLE_ROWS, ColumnView, Variables, check_size, real_numbers
 from whisker.readers.vocabulary import CHANNELS, NAMES, PROBES, group_in_name, is_among, unit_in_name
@@ -70,7 +70,7 @@ class Spikes:
 
     ids: list[str]
     trains: list[np.ndarray]
-    selection: Selection
+    selection: ChosenUnits
     total: int
     trials: SpikeTrials | None
     trial_of_each: list[np.ndarray]
