@@ -5,7 +5,9 @@
 
 import json
 import os
+import shutil
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It sends Linux'
 
 STOPS = int(os.environ.get("VIBRISSA_STOPS", 1))
 SIGNALS = ["SIGTERM", "SIGKILL", "SIGINT", "SIGUSR1", "SIGHUP"]
-TRAIN = ["model.small.dropout=0.3", "trainer.max_epochs=8", "checkpoint_minutes=0.002"]
+TRAIN = ["model.small.dropout=0.3", "trainer.max_epochs=5", "checkpoint_minutes=0.002"]
 COMMANDS = {
     "simulate": ["simulate.py", "objects.per_class=4", "objects.classes=[mug,ring,box]", "workers=2"],
     "train": ["train.py", *tiny_options("data", *TRAIN, "logger=wandb")],
@@ -73,8 +75,16 @@ def test_repeating_a_stopped_command_gives_the_uninterrupted_result(name, tmp_pa
     for attempt in range(STOPS):
         number = getattr(signal, SIGNALS[(place + attempt) % len(SIGNALS)])
         out = tmp_path / f"stopped{attempt}"
-        process = start(name, out.name, tmp_path)
-        time.sleep(duration * rng.uniform(0.1, 0.95))
+        while True:
+            process = start(name, out.name, tmp_path)
+            moment = duration * rng.uniform(0.1, 0.95)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(moment)
+            if process.poll() is None and not (out / "metrics.json").exists():
+                break
+            finish(process)  # it was quicker than before, so this would have been no stop
+            shutil.rmtree(out)
+            duration = moment
         said = stop(process, number, whole_job=attempt // len(SIGNALS) % 2 == 0)
         print(f"{number.name}: status {process.returncode}, with {sorted(path.name for path in out.glob('*'))}\n{said}")
         if not (out / "metrics.json").exists():
