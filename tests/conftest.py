@@ -1,9 +1,15 @@
+import io
 import os
 import signal
+import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+RELEASE = "a4d4425"
 
 # Tests run side by side, so neither they nor the commands that they start should each take every core.
 for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -23,6 +29,21 @@ def real_data():
     if "VIBRISSA_TEST_DATA" not in os.environ:
         pytest.skip("VIBRISSA_TEST_DATA names no folder of real data")
     return Path(os.environ["VIBRISSA_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The released code, from git. All of pytest's workers share it, so that its kernels are compiled once."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "release"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            archive = subprocess.run(["git", "archive", RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
+            if archive.returncode:
+                pytest.skip(f"This copy has no history back to {RELEASE}")
+            with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+                tar.extractall(folder, filter="data")
+    return folder
 
 
 @pytest.fixture

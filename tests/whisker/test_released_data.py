@@ -1,11 +1,9 @@
 """What the first release stored must open, evaluate and resume. That release, taken from git, writes it afresh."""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -14,7 +12,6 @@ from hydra.utils import get_object
 
 import whisker
 from tests.whisker.analysis.evaluating import evaluate
-from tests.whisker.processes import ROOT
 from tests.whisker.simulating import TOY
 from tests.whisker.toy_engine import dataset_files
 from whisker.cli import simulate, train
@@ -22,7 +19,6 @@ from whisker.generation import recordings
 from whisker.runs.run import Run
 from whisker.training.recording_data import RecordingData
 
-RELEASE = "a4d4425"
 SPLIT = [TOY[0], "parts=2", "workers=1"]
 JOBS = {
     "sweeps": [*SPLIT, TOY[1], "objects.per_class=3", "objects.classes=[mug,ring]", "groups.train=1"],
@@ -53,13 +49,8 @@ def test_resuming_asks_for_no_setting_that_a_stored_config_lacks():
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"This copy has no history back to {RELEASE}")
-    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(release, filter="data")
+def written(tmp_path_factory, release):
+    folder = tmp_path_factory.mktemp("written")
     command = [sys.executable, "-P", Path(__file__).with_name("write_as_released.py"), release, json.dumps(JOBS)]
     environment = os.environ | {"PYTHONPATH": str(release), "VIBRISSA_CACHE": str(folder / "cache")}
     subprocess.run(command, cwd=folder, env=environment, check=True)

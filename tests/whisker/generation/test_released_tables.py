@@ -1,11 +1,9 @@
 """Tables that release 0.1 took and that are now refused keep their meaning in the datasets that it made."""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +12,6 @@ import pytest
 
 import sim
 from tests.sim.rigs import BLOCK, tetrahedron, write_stl, write_table
-from tests.whisker.processes import ROOT
 from tests.whisker.simulating import TOY
 from tests.whisker.toy_engine import ToyEngine, dataset_files
 from whisker.cli import simulate
@@ -69,13 +66,8 @@ def write_inputs(folder):
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", "a4d4425"], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip("This copy has no history back to the release")
-    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(release, filter="data")
+def written(tmp_path_factory, release):
+    folder = tmp_path_factory.mktemp("written")
     write_inputs(folder)
     environment = os.environ | {"PYTHONPATH": str(release), "VIBRISSA_CACHE": str(folder / "cache")}
     subprocess.run([sys.executable, "-c", WRITE, release, json.dumps(JOBS)], cwd=folder, env=environment, check=True)

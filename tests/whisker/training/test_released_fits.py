@@ -1,12 +1,10 @@
 """Fits of the first release get their own shards back from files that are now refused, or are read otherwise."""
 
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import h5py
@@ -14,7 +12,6 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from tests.whisker.processes import ROOT
 from tests.whisker.simulating import TOY
 from whisker.errors import InputError
 from whisker.generation.recordings import kept_shards
@@ -23,7 +20,6 @@ from whisker.shards.segments import RecordingManifest
 from whisker.training.recording_data import RecordingData
 from whisker.training.trial_data import TrialData
 
-RELEASE = "a4d4425"
 SIMULATION = [TOY[0], "workers=1", "protocol=trials", "protocol.table=trials.csv", "protocol.rate=50"]
 SIMULATION += ["array.whiskers=[C1,C2]", "out=trials"]
 STIMULUS_FILES = ["labelled.npz", "timed.npz", "curated.nwb", "gaps_stimulus.csv", "counted_stimulus.csv", "lab"]
@@ -92,13 +88,8 @@ def write_recordings(folder):
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"This copy has no history back to {RELEASE}")
-    release, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("written")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(release, filter="data")
+def written(tmp_path_factory, release):
+    folder = tmp_path_factory.mktemp("written")
     write_recordings(folder)
     script = Path(__file__).with_name("write_released_fits.py")
     command = [sys.executable, "-P", script, release, json.dumps(SIMULATION), json.dumps(FITS)]
