@@ -20,7 +20,7 @@ def _as_masked(value: Any, what: str) -> np.ma.MaskedArray:
     if issparse(value):
         value = value.toarray()
     try:
-        values = np.ma.asarray(value if isinstance(value, list | tuple) else np.asanyarray(value))
+        values = np.ma.array(value if isinstance(value, list | tuple) else np.asanyarray(value))
     except ValueError:
         raise InputError(
             f"The rows of the {what} differ in length. Join trials end to end, and number their frames in trial=."
