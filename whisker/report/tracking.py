@@ -28,7 +28,7 @@ def log_report(config: Mapping[str, Any], folder: Path, name: str, sections: Map
                     logged[f"figures/{item.name}"] = wandb.Image(str(path), caption=f"{item.title}. {item.caption}")
                 elif item.shown != "file":  # W&B would check a matrix's many cells one by one
                     rows = [[_defined(value) for value in row] for row in item.rows]
-                    logged[f"tables/{item.name}"] = wandb.Table(list(item.columns), rows)
+                    logged[f"tables/{item.name}"] = wandb.Table(list(item.columns), rows, allow_mixed_types=True)
         run.log(logged)
         if (folder / "tables").is_dir():
             run.log_artifact(str(folder / "tables"), name="tables", type="report")

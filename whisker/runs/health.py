@@ -301,7 +301,7 @@ def _against_overfitting(run: Run) -> str:
 
 
 def _not_learned(fit: _Fit) -> Problem | None:
-    steps = f"It took {fit.run.metrics['steps']:,} steps."
+    steps = "It took one step." if fit.run.metrics["steps"] == 1 else f"It took {fit.run.metrics['steps']:,} steps."
     remedy = f"{steps} Train for longer, with a higher trainer.max_epochs, or try {fit.lower_rate}."
     if fit.scale is None:
         losses = [fit.curve(split, "loss") for split in ("train", fit.split)]

@@ -7,14 +7,19 @@ from scipy.spatial.distance import pdist, squareform
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.tiny_runs import tiny_run
 from whisker.analysis import separation
+from whisker.analysis.models import NamedRun
 
 
-def test_networks_that_learned_nothing_are_not_said_to_have_learned_to_differ(tmp_path, dataset):
+def test_networks_that_learned_nothing_are_not_said_to_have_learned_to_differ(tmp_path, dataset, monkeypatch):
     barely = "optimizer.lr=1e-9", "trainer.max_epochs=1", "trainer.limit_train_batches=1", "test=false"
     for model in "temporal_spatial_few", "rnn_feedback":
         for seed in range(4):
             tiny_run(tmp_path / "runs" / f"{model}{seed}", dataset, f"model={model}", f"seed={seed}", *barely)
     options = "analysis=representations", "analysis.representations.drawn=0"
+    flagged = evaluate(tmp_path / "flagged", [tmp_path / "runs"], *options)
+    assert "supports no conclusion" in flagged.text and "learn to represent" not in flagged.text
+
+    monkeypatch.setattr(NamedRun, "problem", None)  # the control must hold too if such runs pass for sound
     report = evaluate(tmp_path / "out", [tmp_path / "runs"], *options)
     (trained,), (untrained,) = report.table("separation"), report.table("separation_control")
     assert float(trained["p"]) == float(untrained["untrained_p"]) == pytest.approx(2 / 70)
