@@ -14,7 +14,7 @@ from whisker.cli import evaluate, simulate, train
 from whisker.release import VERSION
 
 COMMANDS = {f"whisker-{module.COMMAND.job.name}": module.COMMAND for module in (simulate, train, evaluate)}
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 def links(page):
@@ -58,7 +58,7 @@ def test_the_readme_leads_to_every_page_and_every_picture_is_shown():
 def test_messages_and_comments_name_pages_that_exist():
     folders = (ROOT / name for name in ("sim", "neuro", "whisker", "conf", "benchmarks", "examples"))
     files = (path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".yaml", ".html"))
-    named = {found for path in files for found in re.findall(r"(docs/\w+\.md)#?([\w-]*)", path.read_text("utf-8"))}
+    named = {found for path in files for found in re.findall(r"(docs/[\w/]+\.md)#?([\w-]*)", path.read_text("utf-8"))}
     assert len(named) > 5
     for name, anchor in named:
         assert (ROOT / name).exists() and (not anchor or anchor in anchors(ROOT / name)), (name, anchor)
