@@ -102,7 +102,7 @@ def whisk(
         animal's own: 8 Hz, 22.5° and 12.5° for a rat or a table of whiskers, and 15.4 Hz, 7.85° and 12.5° for a mouse.
     angles
         Tracked angles in place of the sinusoid, with or without head poses: a `sim.Tracking`, a `sim.Tracked`, or a
-        file that needs no options. Their glitches and jitter are removed first, as docs/tracking.md states.
+        file that needs no options. Their glitches and jitter are removed first, as docs/methods/tracking.md says.
     coupling
         How elevation and roll follow protraction: ``knutsen``, ``whiskit`` or ``none``. Both sets are of rats.
     head_velocity, head_turn_deg_s

@@ -17,34 +17,34 @@ time_unit: null  # s, ms, us or samples
 sample_rate: null  # in Hz; it says that the spike times are sample numbers
 frame_rate: null  # in Hz, where there are no frame times
 grey: null  # the stimulus value that is no stimulus, or mean; a stimulus that swings about 0 needs none
-bar_width_deg: null
+bar_width_deg: null  # the width of a bar or pixel; an eye trace in degrees needs it
 spatial_axes: null  # 0, 1 or 2; any further axes of a frame are channels
 eye: true  # false ignores an eye-position trace
 eye_unit: null  # bars, pixels or degrees
 names:  # of variables, columns or NWB series, where they are not the usual ones
-  stimulus: null
-  counts: null
+  stimulus: null  # also found as stim; a field of a struct is data/stim
+  counts: null  # whole numbers; also found as spike_counts or robs
   responses: null  # that need not be counts, such as calcium or trial means
   response_times: null  # if the responses have a clock of their own
   images: null  # an array of flashed images
   image_names: null  # the name or number of the image in each row of the responses
-  spike_times: null
+  spike_times: null  # also found as spikes
   spike_units: null  # or a list, if several columns tell neurons apart: [channel,unit]
-  frame_times: null
-  frame_numbers: null
-  frame_duration: null
+  frame_times: null  # each frame's onset; also found as timestamps
+  frame_numbers: null  # a counter from 0 or 1; numbers that it skips are lost frames, and end a trial
+  frame_duration: null  # in place of frame_rate, in the unit of the other times
   first_frame_time: null  # on the clock of the spikes, if it is not 0
   filters: null  # 0 leaves a bin out
   bad_bins: null  # 1 leaves a bin out
-  trial: null
-  start_time: null
-  stop_time: null
-  invalid_times: null
-  neurons: null
-  multi_unit: null
-  eye: null
-  stimulus_id: null
-  split: null
+  trial: null  # for each frame; it changes at each trial's edge, and is negative between trials
+  start_time: null  # of each trial; frames outside the trials are left out
+  stop_time: null  # of each trial; also found as end_time
+  invalid_times: null  # a start and a stop in each row; frames that overlap these are left out
+  neurons: null  # their names, in the order that filters and other lists of them follow
+  multi_unit: null  # a flag for each neuron; single units and multi-units are scored apart
+  eye: null  # the gaze in each frame, in the order of the stimulus's axes
+  stimulus_id: null  # the image or clip in each frame; all frames with one id are in one split
+  split: null  # your own split of the frames, as train, val, test, repeats or none
   covariates: null  # a list of other things that were measured in each frame
 
 # Responses that are not spikes, and flashed images. See docs/imaging.md.

@@ -1,4 +1,4 @@
-# How to read and clean tracking. What a file needs and does not say is asked for. See docs/tracking.md.
+# How to read and clean tracking. What a file needs and does not say is asked for. See docs/howto/tracking.md.
 frame_rate: null # in Hz, for a file with no times, or with a wrong rate
 angle_zero: null # what 0° means in the file: rest, mean, caudal, lateral or rostral
 angle_unit: null # deg or rad, where the file names no unit

@@ -1,4 +1,4 @@
-# From a file of tracking to the loads on its whiskers in air, with figures. See docs/tracking.md.
+# From a file of tracking to the loads on its whiskers in air, with figures. See docs/howto/tracking.md.
 defaults:
   - /shared/tracking@_here_
   - _self_

@@ -43,6 +43,12 @@ def meshes(
     ObjectSet
         The files by reference. No mesh is loaded yet.
 
+    Notes
+    -----
+    What is refused includes 3D files of other formats, archives, meshes outside any class's folder, a table of splits
+    that was not given as ``index``, and an index's columns of units, sizes, orientations or exclusions. A file beside a
+    mesh of the same name is taken for a copy of it. There may be 2,000 classes.
+
     Examples
     --------
     >>> import pathlib

@@ -52,6 +52,20 @@ def load_mesh(path: str | Path) -> Mesh:
     InputError
         If the file cannot be used. The message names it and the cause.
 
+    Notes
+    -----
+    A surface may be open, self-intersecting or in many parts, and its polygons may be concave. Lines, points and
+    unused vertices are ignored. A unit that the file gives is not applied; `sim.objects.describe` reports it.
+
+    These are refused: free-form (NURBS) surfaces in OBJ, binary OFF, clouds of points in PLY, glTF 1, meshopt
+    compression, and several glTF scenes with no default. Of a glTF file, the default scene is read before any
+    animation, with its transforms, instances, skins, shape keys and Draco compression. Its buffers must be inside it,
+    or in or below its folder.
+
+    A file that is cut short is refused. OBJ has no count of its faces, so the signs are a broken last line, a comment
+    that promises more faces, or many vertices that no face uses. If such a file is whole, add the last line
+    ``# End of File``. An OBJ file that lost only faces whose vertices are all used elsewhere shows no sign.
+
     Examples
     --------
     >>> import pathlib

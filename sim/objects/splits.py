@@ -45,6 +45,12 @@ class Selection:
 
     An object's split follows from its own name, so adding objects or classes does not move it. The exception is a
     class whose names leave it nothing to test on, or to train on: one object is moved there while that lasts.
+    Numbered names, such as ``chair_0007.off``, are held out at even intervals. Other names get independent draws, so a
+    class of 50 then has 10 ± 3 objects for testing.
+
+    Copies share a split. Two files are copies if they have the same bytes, or the same folder and name in different
+    formats. They take the split of the shortest name among them. A file that is given for training and is a copy of a
+    test object is skipped. Near-duplicates, such as a rescaled copy under another name, are not detected.
 
     Attributes
     ----------

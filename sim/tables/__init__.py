@@ -1,6 +1,6 @@
 """Tables as people save them: CSV and TSV files with any common separator, and Excel workbooks.
 
-A reader of one kind of table goes through these steps. docs/tables.md describes them for users.
+A reader of one kind of table goes through these steps. docs/formats.md describes them for users.
 
 1. ``table = read_table(path, required, optional, others, ignore=..., option="dataset.ignore")`` finds the header and
    gives an `InputTable`. ``ignore`` is the user's list of columns and sheets to leave out, and ``option`` is what

@@ -65,6 +65,21 @@ def read_table(
         from a title that is as wide.
     numbered
         Call the other columns by their numbers from 1, since their titles repeat.
+
+    Notes
+    -----
+    Text may be UTF-8, or the UTF-16 of Excel's "Unicode Text". The header must lie within the first 100 lines. One with
+    a cell too few is read only if the first column is certainly the unnamed one, as when R saved the table, since
+    unquoted decimal commas look the same. A missing value is an empty cell, ``NaN``, ``NA`` or ``#N/A``. ``1,250`` is
+    refused unless the rest of the table shows which mark is decimal. Empty columns, row numbers, and columns with
+    titles such as ``notes`` or ``comment`` need not be ignored.
+
+    In a workbook, a formula's saved value is read, and one that Excel never calculated is refused. Dates and errors
+    stay text. A word that is merged down several rows labels each of them, and other merged or hidden cells are
+    refused. Save ``.xls``, ``.xlsb`` and ``.ods`` files as ``.xlsx``.
+
+    A text table may have 2 GiB and 100,000 columns, but only 256 MiB if its rows differ in length or have quotes within
+    cells. A sheet may have 20 million cells.
     """
     path, ignore = user_path(path), ignore_list(ignore)
     size = _checked_file(path)

@@ -60,7 +60,7 @@ def angles_from_table(
     The table has a row for each frame, with ``time_s``, ``time_ms`` or the frame's number. Its angles are under
     ``angle_deg`` for all whiskers alike, or under the name of each tracked whisker. It may instead have a row for each
     whisker and frame, with the columns ``whisker`` and ``angle_deg``. Angles grow forward. A whisker that was not
-    tracked is protracted by the mean of those on its side. docs/tables.md lists all the columns.
+    tracked is protracted by the mean of those on its side.
 
     Parameters
     ----------
@@ -91,6 +91,19 @@ def angles_from_table(
     -------
     Tracked
         The times in s, and the protraction from rest in degrees, for ``sim.whisk(angles=...)``.
+
+    Notes
+    -----
+    The columns ``left`` and ``right`` move a whole side, and a title that ends in ``_rad`` is in radians. A simulation
+    begins at time 0 if that was filmed, and else at the first row. A cubic spline joins the frames, and times that were
+    rounded, such as 0, 3, 7 and 10 ms, are spaced evenly again.
+
+    ``head_x_mm``, ``head_y_mm`` and ``head_z_mm`` place the head's origin in the room. ``head_yaw_deg`` turns it to the
+    left, ``head_pitch_deg`` nose up and ``head_roll_deg`` right side down. Objects are placed relative to the head at
+    time 0. With these columns alone, the whiskers follow the usual sinusoid.
+
+    Numbers that a frame counter skips are lost frames. So is a row of empty cells, if only its position gives a row its
+    time. An angle more than 90° from rest is refused, as is a counter that skips where the times do not.
 
     Examples
     --------

@@ -29,8 +29,7 @@ def read_tracking(
     """Read tracked whiskers as they were saved.
 
     The file may be a table, a MATLAB or NWB file, Janelia Whisk's measurements, or the points of DeepLabCut or SLEAP.
-    What it leaves open, such as its frame rate or where 0° points, is asked for in an `InputError`. docs/tracking.md
-    describes each format.
+    What it leaves open, such as its frame rate or where 0° points, is asked for in an `InputError`.
 
     Parameters
     ----------
@@ -45,6 +44,22 @@ def read_tracking(
     -------
     Tracking
         Angles in degrees and curvatures per mm, each ``(frame, whisker)``, with times in s. They are not yet cleaned.
+
+    Notes
+    -----
+    **MATLAB.** Angles may be in arrays, structs or cells. The conventions of WhiskerTracker (Knutsen et al. 2005) are
+    known. Bouts without a common clock are laid 1 s apart.
+
+    **NWB.** Series are sought under ``processing`` and ``acquisition``, whole or one for each trial. Their units are
+    used, and so are phrases in their descriptions such as "0 is caudal".
+
+    **Janelia Whisk** (Clack et al. 2012). Segments that it did not classify are followed through the frames, and
+    ``whisker-simulate task=tracking`` numbers them in ``figures/which_whisker.png`` for you to name. Its curvature is
+    the mean over the whole whisker.
+
+    **DeepLabCut and SLEAP**, as CSV, HDF5 or ``.slp``. Points such as ``C2_base`` and ``C2_tip``, or ``C2_1`` and
+    ``C2_2``, make a whisker. An arc through the first four gives the angle at the base and, with three or more, the
+    curvature.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Removing a tracker's glitches and jitter from a trace. docs/tracking.md states the filter and what it costs.
+"""Removing a tracker's glitches and jitter from a trace. docs/methods/tracking.md states the filter and its cost.
 
 The load on a whisker in air follows its acceleration, so jitter of half a degree outweighs the whisking itself.
 """

@@ -28,13 +28,15 @@ protocol., objects. or analysis.ranking. that a message shows.
   any file     ignore=[NAME,...]   variables, columns, sheets and files to leave unread
   recordings   names.ROLE=NAME     which variable is the stimulus, spike_times, counts, ...
                label= onset=       which column has the trials' labels, and their onsets
-               spikes=FILE         the spikes, if PATH holds only the stimulus
+               spikes=FILE         the spikes, if PATH holds only the stimulus or tracking
                time_unit= sample_rate= frame_rate=          the clock
                units={COLUMN:VALUE} keep_noise= exclude=    the neurons and files to keep
                intervals=NAME where={COLUMN:VALUE}          the trials
                grey= spatial_axes= bar_width_deg= eye= eye_unit=   the stimulus
                rows= window=[START,STOP] latency=           for a ranking
   tracking     frame_rate= angle_unit= angle_zero= whisker_names= max_gap_s=
+               angle_variable= time_variable= bout=         in MATLAB and NWB files
+               heading= points= pixel_mm=                   for positions in a picture
                array=rat|mouse array.side= array.path=      whose whiskers they are
   meshes       classes= per_class= hold_out=; root= for an index; lists= for ShapeNetCore
 

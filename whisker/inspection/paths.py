@@ -18,14 +18,16 @@ from whisker.formats import reading
 from whisker.inspection import inputs, results
 from whisker.inspection.description import Description, section
 from whisker.inspection.options import RECORDING, TRACKING, Given, chosen
-from whisker.inspection.recordings import FIT_STIMULUS, describe_recording, describe_tuning_curves
+from whisker.inspection.recordings import FIT_STIMULUS, FIT_TRACKING, USES, describe_recording, describe_tuning_curves
 from whisker.inspection.tracking import describe_tracking
 from whisker.readers.folders import ARRAY_SUFFIXES
 from whisker.readers.image_files import IMAGE_SUFFIXES, holds_images
 from whisker.readers.source import how_many
 from whisker.readers.summary import list_contents
 
-_TRACKING = "If it holds tracked whisker angles, say which variable does, with angle_variable=NAME."
+_ONLY_FOR_TRACKING = set(TRACKING) - set(RECORDING)
+_ONLY_FOR_RECORDINGS = set(RECORDING) - set(TRACKING)
+_NAME_THE_ANGLES = "If it holds tracked whisker angles, say which variable does, with angle_variable=NAME."
 _OTHER_TABLES = (
     "It lacks the header of tracked angles (time_s,C2_deg), of trials to simulate (stimulus,mesh) or of an index "
     "of meshes (path,category)."
@@ -74,7 +76,7 @@ def _file(path: Path, given: Given) -> Description:
     if suffix in (*TABLE_SUFFIXES, ".json"):
         return _table(path, given)
     if suffix in (".measurements", ".slp"):
-        return describe_tracking(path, given)
+        return _trackers_file(path, given)
     if suffix in BINARY_SUFFIXES:
         return _recording_or_tracking(path, given)
     if suffix in (*ARRAY_SUFFIXES, ".npy"):
@@ -101,18 +103,20 @@ def _table(path: Path, given: Given) -> Description:
     if kind == "index":
         return inputs.describe_meshes(path, given)
     if kind == "points":
-        return describe_tracking(path, given)
+        return _trackers_file(path, given)
     if kind in ("other", "unknown") and path.suffix.lower() != ".json":
         if "sheet" in given:
             raise InputError(
                 "sheet= is only for a workbook of whiskers. Leave other sheets out with ignore=[NAME,NAME]."
             )
         return _recording_file(path, given)
+    if kind == "tracking" and "spikes" in given:
+        return describe_recording(path, given, [FIT_TRACKING, FIT_STIMULUS])
     found = inputs.describe_simulation_table(path, given)
     if kind != "tracking":
         return found
     # A whisker's angle is also a stimulus, and a column that is named after a whisker may hold responses to it.
-    if chosen(given, set(RECORDING) - set(TRACKING)):
+    if chosen(given, _ONLY_FOR_RECORDINGS):
         return found + describe_recording(path, given)
     as_stimulus = describe_recording(path, given, [FIT_STIMULUS])
     if as_stimulus.is_read:
@@ -122,22 +126,31 @@ def _table(path: Path, given: Given) -> Description:
     return found
 
 
+def _trackers_file(path: Path, given: Given) -> Description:
+    """A file of Janelia Whisk, DeepLabCut or SLEAP, which holds no spikes of its own."""
+    return describe_recording(path, given, [FIT_TRACKING]) if "spikes" in given else describe_tracking(path, given)
+
+
 def _recording_or_tracking(path: Path, given: Given) -> Description:
     """A session's one file may hold both. One that holds only tracking is not also refused as a recording."""
     tracking = describe_tracking(path, given, only_if_found=True)
-    recording = _recording_file(path, given)
+    recording = _recording_file(path, given, holds_tracking=bool(tracking.lines))
     if not tracking.lines:
         if not recording.is_read and path.suffix.lower() in (".mat", ".nwb"):
-            recording.lines.append(_TRACKING)
+            recording.lines.append(_NAME_THE_ANGLES)
         return recording
-    if recording.is_read or path.suffix.lower() == ".nwb" or chosen(given, set(RECORDING) - set(TRACKING)):
+    if not tracking.is_read and path.suffix.lower() == ".mat" and "intervals" in given:
+        return recording  # the advice on bouts does not hold for trials that have their own spikes
+    if recording.is_read or path.suffix.lower() == ".nwb" or chosen(given, _ONLY_FOR_RECORDINGS):
         return tracking + recording
     return tracking + Description(["If it also holds spikes, add --as recording."])
 
 
-def _recording_file(path: Path, given: Given) -> Description:
+def _recording_file(path: Path, given: Given, holds_tracking: bool = False) -> Description:
     """What is read in it as a recording or, if nothing is, what it holds."""
-    recording = describe_recording(path, given)
+    if path.suffix.lower() in (*BINARY_SUFFIXES, *TABLE_SUFFIXES) and chosen(given, _ONLY_FOR_TRACKING):
+        holds_tracking = True
+    recording = describe_recording(path, given, [FIT_TRACKING, *USES] if holds_tracking else USES)
     if recording.is_read:
         return recording
     found = Description()

@@ -1,4 +1,4 @@
-"""Trying a recording in each of its three uses, with the options that the command for that use takes."""
+"""Trying a recording in each of its uses, with the options that the command for that use takes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,17 +10,21 @@ import yaml
 
 from neuro.recordings.spikes import ResponseWindow
 from sim.tables import ignore_list
+from sim.tracking.options import TrackingOptions
 from whisker.analysis.wall_mice import read_mice
 from whisker.checks import number, one_of, time_span
 from whisker.errors import InputError
+from whisker.generation.session_segments import session_files, the_one
 from whisker.inspection.description import Description, section
-from whisker.inspection.options import RECORDING, Given, as_path, chosen
+from whisker.inspection.options import RECORDING, TRACKING, Given, as_path, chosen
 from whisker.jobs.config import CONF
 from whisker.jobs.job import invocation
 from whisker.readers import summary
+from whisker.readers.folders import find_recordings
 from whisker.readers.options import Options, ReadOptions, checked
 from whisker.readers.responses import RankingOptions
 from whisker.readers.source import how_many
+from whisker.readers.tracked import read_tracked_session
 from whisker.runs.run import flattened
 
 _WINDOW = (0.0, 0.2)
@@ -60,14 +64,15 @@ class Use:
         """The options for reading that its command takes."""
         config = yaml.safe_load((CONF / self.config).read_bytes())
         own = dict(flattened(config[self.key] if self.key else config, ()))
-        return {name for name in RECORDING if name in own or name in self.also}
+        return {name for name in RECORDING if name in own} | set(self.also)
 
 
 def describe_recording(path: Path, given: Given, uses: Sequence[Use] | None = None) -> Description:
     """What each use reads. The reasons why the others cannot come last, and each is given once."""
     found = Description()
     refusals: dict[str, list[str]] = {}
-    for use in uses or USES:
+    uses = uses or USES
+    for use in uses:
         takes = use.options()
         found.options |= takes
         own = chosen(given, takes)
@@ -84,8 +89,8 @@ def describe_recording(path: Path, given: Given, uses: Sequence[Use] | None = No
             spikes = summary.describe_spikes(_spikes(path, given), _read_options(ReadOptions, given))
             found.lines += section("Its spikes alone:", spikes)
     for reason, purposes in refusals.items():
-        what = "as a recording" if len(purposes) == len(USES) else f"to {', or to '.join(purposes)}"
-        found.lines += section(f"Not read {what}:", [reason])
+        what = "as a recording" if len(purposes) == len(uses) > 1 else f"to {', or to '.join(purposes)}"
+        found.lines += section(f"Not read {what}:", reason.splitlines())
     return found
 
 
@@ -138,6 +143,19 @@ def _fit_stimulus(path: Path, given: Given) -> str:
     return invocation("train", {"model": "ln", "dataset.path": path} | _without(given, prefix="dataset."))
 
 
+def _tracked_session(path: Path, given: Given) -> list[str]:
+    tracking, spikes = session_files(path, given.get("spikes"))
+    options = replace(_read_options(ReadOptions, given), frame_rate=None)  # the rate that is given is the camera's
+    files = the_one(find_recordings([spikes], options))
+    session = read_tracked_session(tracking, files, TrackingOptions.among(given), options)
+    return [session.summary, *session.notes]
+
+
+def _fit_tracked_session(path: Path, given: Given) -> str:
+    fixed = {"model": "glm", "dataset": "session", "dataset.path": path}
+    return invocation("train", fixed | _without(given, prefix="dataset."))
+
+
 def _sessions(path: Path, given: Given) -> list[str]:
     return summary.describe_sessions(_spikes(path, given), _read_options(ReadOptions, given))
 
@@ -165,6 +183,15 @@ def _rank(path: Path, given: Given) -> str:
 
 
 FIT_STIMULUS = Use("fit models to its stimulus", "dataset/recording.yaml", None, _experiments, _fit_stimulus)
+FIT_TRACKING = Use(
+    "fit neurons to its tracked whiskers",
+    "dataset/session.yaml",
+    None,
+    _tracked_session,
+    _fit_tracked_session,
+    TRACKING,
+)
+"""It is tried only on a file that shows some sign of tracking."""
 USES = (
     FIT_STIMULUS,
     Use("fit models to simulated trials", "dataset/trials.yaml", "dataset", _sessions, _fit_trials),

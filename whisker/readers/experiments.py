@@ -37,7 +37,7 @@ def read_recording(
     Parameters
     ----------
     path
-        A file, or a folder of experiments; docs/recordings.md lists the formats. Or a dict with the variables that a
+        A file, or a folder of experiments; docs/formats.md lists the formats. Or a dict with the variables that a
         file would hold, as arrays or pynapple's objects: ``{"stimulus": TsdFrame, "spikes": TsGroup, "trials":
         IntervalSet}``.
     spikes
@@ -64,6 +64,54 @@ def read_recording(
     -------
     list of neuro.Experiment
         One for each experiment, with ``stimulus`` as ``(frame, *space)`` and ``counts`` as ``(frame, neuron)``.
+
+    Notes
+    -----
+    **Arrays.** Case and punctuation in names do not matter, and a struct's field is ``data/stim``. Time may be the
+    last axis if only that fits. Spike times may be one list with ``spike_units``, a MATLAB cell array, or an HDF5
+    group of lists. Ids that repeat on each ``probe``, ``shank`` or ``tetrode`` are kept apart, as ``A/1`` and ``B/1``.
+
+    **Tables.** Bars named ``bar1``, ``bar2`` and so on are put in that order, and others stay in the file's. A file of
+    bare numbers is read as time and then the stimulus, or as one neuron's spike times. `sim.tables.read_table` has
+    the rules for all tables.
+
+    **Phy.** ``spike_clusters.npy``, or else ``spike_templates.npy``, gives each spike's unit. ``params.py`` is never
+    run. ``cluster_*.tsv`` overrules ``cluster_*.csv``, and both overrule ``cluster_info.tsv``. A file with
+    ``stimulus`` or ``trials`` in its name is read with the folder if it lies inside, or beside the only such folder.
+
+    **NWB.** The stimulus is sought under ``stimulus/presentation``, and ``names`` may choose any series as the
+    stimulus, responses, eye or covariates. A unit also has the columns of its electrode. Invalid times whose tags name
+    a probe hold only for that probe's units.
+
+    **pynapple.** Timestamps are the frames' onsets, or their centres if the first lies half a frame into its time
+    support, as after ``bin_average``. Outside a time support that you gave a ``TsGroup``, its units are missing.
+
+    **Labs' layouts** are told from their names:
+
+    - Rust et al. (2005): ``stim``, ``spikes_per_frm``, ``stim_tms``. A block is a trial, and ``CELL.pNN_repeats.mat``
+      is read with ``CELL.pNN_stc.mat``.
+    - The Butts lab's NIM toolbox: ``FFstim``, ``FFspks``, ``DTstim``. The repeats of ``FFstimR`` become trials.
+    - Cumming lab: ``stim``, ``robs``, ``dfs``. Or the older ``stimulus``, ``binned_SU``, ``data_filters``,
+      ``block_inds``, whose lags read one higher than the lab's, since it delays the stimulus by a frame. Or the
+      binocular ``stim``, ``RobsSU``, ``SUdata_filter``, ``used_inds``, whose eyes become two channels.
+    - Conway lab: ``stimET``, ``Robs``, ``datafilts``, ``valid_data``, ``block_inds``, ``dt``. Vertical and horizontal
+      bars become two channels.
+
+    **Quality** is read from columns such as ``quality``, ``group`` and ``KSLabel``. ``good``, ``SU`` and ``single``
+    mark a single unit, ``mua``, ``MU`` and ``multi`` a multi-unit, which is scored apart, and ``noise``, ``artifact``
+    and ``bad`` what is left out. A curator's column overrules a sorter's. Other grades are refused until ``units``
+    says which to keep.
+
+    **Times** take the unit in their own name or HDF5 attribute, and else ``time_unit``. A wrong clock would give a
+    result and no error, so spikes that miss the stimulus, run far beyond it, or begin again are refused, unless
+    ``ignore`` has ``clock``. So are unused variables that look like masks, onsets, sessions or gaze. The pattern
+    ``"*"`` hides nothing, and lifts all these refusals.
+
+    **Bins.** A bin runs from a frame's onset to the next one's, and a frame that lasts over 1.5 times the usual ends a
+    trial. An eye trace shifts each frame to the nearest bar, with grey beyond the screen. Gaze is positive towards
+    higher bar numbers, and a frame without it is left out.
+
+    **Limits.** An array may take 16 GiB. A file may have 100,000 units, and a folder 100,000 files.
 
     Examples
     --------

@@ -49,7 +49,7 @@ _SCHEMA = pa.schema(
 def run(cfg: DictConfig, out: Path) -> Outcome:
     options = plain(cfg)["task"]
     if options["path"] is None:
-        raise InputError("task=tracking needs a file of tracking: add task.path=FILE. See docs/tracking.md.")
+        raise InputError("task=tracking needs a file of tracking: add task.path=FILE. See docs/howto/tracking.md.")
     rate, coupling = (
         number("task.rate", options["rate"], 10, 20_000),
         one_of("task.coupling", options["coupling"], COUPLINGS),

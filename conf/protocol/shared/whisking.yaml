@@ -12,7 +12,7 @@ amplitude_deg: null # 7.85 for the mouse, and otherwise 22.5
 setpoint_deg: null # 12.5, which is the rat's and ASSUMED for the others
 phase_deg: 0 # 0 starts fully retracted
 
-angles: null # a file of tracked angles or head poses, in place of the sinusoid; see docs/tracking.md
+angles: null # a file of tracked angles or head poses, in place of the sinusoid; see docs/howto/tracking.md
 
 coupling: knutsen # of elevation and roll to protraction, as measured in rats; or whiskit, or none
 head_velocity_mm_s: [0, 0, 0]

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from scipy.io import savemat
 
 from tests.whisker.processes import finish, python
 from tests.whisker.readers.writers import write_phy
@@ -133,6 +134,23 @@ def test_a_table_that_is_both_tracking_and_a_stimulus_is_not_guessed_at(inspect,
     assert "more than one way" in text
     assert [program for program, *_ in suggested(text)] == ["whisker-simulate", "whisker-train"]
     assert [program for program, *_ in suggested(inspect("a_stimulus.csv", "--as", "recording"))] == ["whisker-train"]
+
+
+def test_tracking_with_spikes_leads_to_a_fit_of_the_session(inspect, tmp_path):
+    frames = np.arange(1000)
+    angles = 80 + 20 * np.sin(frames / 10)
+    np.savetxt("angles.csv", np.c_[frames, angles], "%g", ",", header="frame,C2_deg", comments="")
+    (tmp_path / "spikes.csv").write_text("time_s\n0.5\n1.0\n1.5\n")
+    options = ["angles.csv", "spikes=spikes.csv", "frame_rate=500"]
+    assert "\n    Where does 0° point?" in inspect(*options)
+    text = inspect(*options, "angle_zero=caudal")
+    assert "2 s of 'C2'" in text and "Mean spikes/s: 1.5." in text
+    assert {"dataset=session", "dataset.spikes=spikes.csv", "dataset.angle_zero=caudal"} <= set(suggested(text)[0])
+
+    trials = np.array([(angles, [0.5, 1.0])] * 2, [("position", object), ("spikes", object)])
+    savemat("cell.mat", {"trials": trials})
+    text = inspect("cell.mat", "intervals=trials", "angle_variable=position", "frame_rate=500", "angle_zero=caudal")
+    assert "in 2 trials" in text and "bout=" not in text and "dataset=session" in suggested(text)[0]
 
 
 def test_the_sheets_of_a_workbook_are_listed(inspect):
