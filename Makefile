@@ -17,6 +17,12 @@ demo: $(READY)
 	$(BIN)/python train.py model=rnn_feedback trainer.max_epochs=5
 	$(BIN)/python evaluate.py
 
+# The manual's site, in build/docs/html. A page's code is run again only if it, or the product, has changed.
+JOBS ?= 2
+.PHONY: docs
+docs: $(READY)
+	$(BIN)/python -m sphinx --fresh-env --fail-on-warning --quiet -D manual_jobs=$(JOBS) docs build/docs/html
+
 test: $(READY)
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
