@@ -1,6 +1,7 @@
-"""The package as a wheel, used far from the checkout."""
+"""The package as a wheel, used far from the checkout: the manual's site is built from it, with every block run."""
 
 import csv
+import os
 import re
 import shutil
 import subprocess
@@ -9,8 +10,11 @@ import sysconfig
 import zipfile
 
 import pytest
+from bs4 import BeautifulSoup
 
-from tests.manual.markdown import ROOT, TUTORIAL, blocks, follow, metrics, pictures, prose
+from manual.pages import page_names, read_page
+from manual.results import Result
+from tests.manual.markdown import DOCS, ROOT, metrics, pictures
 
 SHIPPED = ("sim", "neuro", "whisker", "conf")
 
@@ -28,6 +32,54 @@ def wheel(tmp_path_factory):
     return next((source / "dist").glob("*.whl"))
 
 
+@pytest.fixture(scope="module")
+def python(wheel, tmp_path_factory):
+    """That of a new environment, which sees this one's libraries but not its editable link to the checkout."""
+    home = tmp_path_factory.mktemp("environment")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
+    install = ["--python", home / "bin/python", "install", "--no-deps", "--no-index", "--no-compile", wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    [packages] = home.glob("lib/*/site-packages")
+    share_compiled_code(packages)
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return home / "bin/python"
+
+
+def share_compiled_code(packages):
+    """The engine takes minutes to compile. Numba takes the checkout's code if the sources have the same times."""
+    for installed in list(packages.rglob("*.py")):
+        original = ROOT / installed.relative_to(packages)
+        if original.exists():
+            shutil.copystat(original, installed)
+            if installed.name == "__init__.py":
+                original.with_name("__pycache__").mkdir(exist_ok=True)
+                installed.with_name("__pycache__").symlink_to(original.with_name("__pycache__"))
+
+
+@pytest.fixture(scope="module")
+def site(python, tmp_path_factory):
+    """The folder of a build like that of `make docs`, but with one page at a time, since other tests run beside it."""
+    folder = tmp_path_factory.mktemp("site").resolve()
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def run(*words):
+        done = subprocess.run([python, *words], cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert run("-c", "import whisker; print(whisker.__file__)").startswith(str(python.parents[1]))
+    run("-m", "sphinx", "--fail-on-warning", "--quiet", "-D", "manual_jobs=1", DOCS, "html")
+    return folder
+
+
+def result_of(site, name):
+    return Result(site / "pages", read_page(DOCS, name))
+
+
+def article(site, name):
+    return BeautifulSoup((site / f"html/{name}.html").read_text("utf-8"), "html.parser").article
+
+
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
     files = (path for folder in SHIPPED for path in (ROOT / folder).rglob("*") if path.is_file())
     expected = {path.relative_to(ROOT).as_posix() for path in files if "__pycache__" not in path.parts}
@@ -35,25 +87,60 @@ def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(wheel):
     assert {name.replace("whisker/conf/", "conf/") for name in found} == expected
 
 
-def test_the_tutorial_gives_what_it_says_from_the_wheel(wheel, tmp_path):
-    """The new environment sees this one's libraries, but not its editable link to the checkout."""
-    home, folder = tmp_path / "environment", tmp_path / "empty"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home], check=True)
-    install = ["--python", home / "bin/python", "install", "--no-deps", "--no-index", wheel]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
-    [packages] = home.glob("lib/*/site-packages")
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    folder.mkdir()
-    where = "python", "import whisker; print(whisker.__file__)"
-    printed = follow([where, *blocks(TUTORIAL, "bash", "python")], home / "bin", folder)
-    assert printed.startswith(str(packages)) and "Next: whisker-train" in printed
+def test_the_site_has_run_every_block_and_shows_what_each_page_asks_for(site):
+    for name in page_names(DOCS):
+        result, shown = result_of(site, name), article(site, name)
+        page = result.page
+        assert len(result.seconds()) == len(page.steps), name
+        printed = [result.printed(number) for number, step in enumerate(page.steps) if step.shows_output]
+        assert all(printed) and [each.text.rstrip() for each in shown.select(".printed")] == printed, name
+        assert len(shown.select("figure img")) == len(page.figures), name
+        labelled = [block.file or block.not_run for block in page.blocks if block.file or block.not_run]
+        assert all(said in label.text for said, label in zip(labelled, shown.select(".block-label"), strict=True))
+        assert page.figures or not name.startswith("tutorials/"), name
 
-    promised = re.findall(r"^\| `(.*)/metrics.json` \| `(.*)` \| (.*) ± (.*) \|$", prose(TUTORIAL), re.MULTILINE)
-    assert len(promised) == prose(TUTORIAL).count("±") > 0
-    for made, entry, value, margin in promised:
-        assert metrics(folder / made)[entry] == pytest.approx(float(value), abs=float(margin)), entry
-    assert pictures(folder / "outputs/touch_report") >= 12 and pictures(folder / "outputs/cells_report") >= 4
-    with (folder / "outputs/cells_report/tables/neuron_scores.csv").open(encoding="utf-8-sig") as table:
+
+def test_the_site_loads_nothing_from_the_network_and_names_no_path_of_this_machine(site):
+    pages = list(site.glob("html/**/*.html"))
+    assert len(pages) > len(page_names(DOCS))
+    for page in pages:
+        text = page.read_text("utf-8")
+        assert not re.search(r'<(script|link|img)\b[^>]*"(https?:)?//', text), page
+        assert not [path for path in (site.parent, ROOT, sys.prefix) if f"{path}/" in text], page
+
+
+def test_a_browser_typesets_every_equation(site, tmp_path):
+    """They are gathered on a copy of one page, so that the browser starts once."""
+    browser = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    equations = [str(each) for name in page_names(DOCS) for each in article(site, name).select(".math")]
+    head = (site / "html/methods/mechanics.html").read_text("utf-8").partition("<body")[0]
+    gathered = site / "html/methods/equations.htm"
+    gathered.write_text(f"{head}<body>{''.join(equations)}</body></html>", "utf-8")
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    command = [browser, *flags, f"--user-data-dir={tmp_path}", "--virtual-time-budget=20000", "--dump-dom"]
+    typeset = subprocess.run([*command, gathered.as_uri()], capture_output=True, encoding="utf-8", check=True).stdout
+    assert typeset.count("<mjx-container") == len(equations) > 50
+    assert not re.findall(r'data-mjx-error="[^"]*"|<mtext mathcolor="red">[^<]*', typeset)
+
+
+def test_the_reference_has_names_options_and_commands(site):
+    assert "Move a mesh" in article(site, "reference/generated/python/sim").find(id="sim.simulate").parent.text
+    rows = [row.text.split() for row in article(site, "reference/generated/options/trainer").select("tr")]
+    assert ["trainer.devices=auto", "on", "each", "node"] in rows
+    assert len(article(site, "reference/commands").select(".help")) == 5
+
+
+def test_the_tutorial_on_meshes_recognises_new_objects(site):
+    result = result_of(site, "tutorials/meshes")
+    dataset, report = metrics(result.folder / "data/upright"), result.folder / "outputs/touch_report"
+    assert (dataset["objects"], dataset["skipped"]) == (40, 0)
+    assert metrics(report)["performance/temporal_spatial/top1"] > 0.85 and pictures(report) >= 3
+    assert re.search(r"^(\w+)/\d+\.stl feels like a \1$", article(site, "tutorials/meshes").text, re.MULTILINE)
+
+
+def test_the_tutorial_on_spikes_tells_the_simple_cell_from_the_complex(site):
+    report = result_of(site, "tutorials/spikes").folder / "outputs/report"
+    with (report / "tables/neuron_scores.csv").open(encoding="utf-8-sig") as table:
         scores = {row["neuron"]: (float(row["ln"]), float(row["nim"])) for row in csv.DictReader(table)}
     assert min(scores["simple"]) > 0.9 and scores["complex"][0] < 0.02 and scores["complex"][1] > 0.2
-    assert re.search(r"^(\w+)/\d+\.stl feels like a \1$", printed, re.MULTILINE)
+    assert pictures(report) >= 4

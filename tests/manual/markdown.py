@@ -1,15 +1,13 @@
-"""Reading the manual, and doing what it says."""
+"""Reading the manual, and what its commands write."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
-PAGES = [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -24,21 +22,12 @@ def prose(page):
 
 def commands(page):
     """The words of each line of the page's shell blocks."""
-    lines = "".join(text for _, text in blocks(page, "bash")).replace("\\\n", "").splitlines()
+    return commands_in("".join(text for _, text in blocks(page, "bash")))
+
+
+def commands_in(script):
+    lines = script.replace("\\\n", "").splitlines()
     return [words for line in lines if (words := shlex.split(re.sub(r"\$\(.*?\)", "OUTPUT", line), comments=True))]
-
-
-def follow(steps, programs, folder):
-    """Run blocks in a folder, as a reader would who has activated the environment of these programs."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment |= {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "VIBRISSA_CACHE": str(folder / "cache")}
-    printed = ""
-    for language, text in steps:
-        program = {"bash": ["bash", "-ec"], "python": [programs / "python", "-c"]}[language]
-        done = subprocess.run([*program, text], cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, f"{text}\n{done.stderr}"
-        printed += done.stdout
-    return printed
 
 
 def metrics(folder):

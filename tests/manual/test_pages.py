@@ -8,7 +8,8 @@ import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob
 
-from tests.manual.markdown import PAGES, README, ROOT, blocks, commands, prose
+from manual.pages import read_page
+from tests.manual.markdown import DOCS, PAGES, README, ROOT, blocks, commands, commands_in, prose
 from tests.whisker.networks.building import network
 from whisker.cli import evaluate, simulate, train
 from whisker.release import VERSION
@@ -27,6 +28,13 @@ def anchors(page):
     """As GitHub makes them from the headings."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def unrun_commands(page):
+    if not page.is_relative_to(DOCS):
+        return commands(page)
+    found = read_page(DOCS, page.relative_to(DOCS).with_suffix("").as_posix()).blocks
+    return commands_in("".join(block.text for block in found if block.language == "bash" and not block.is_run))
 
 
 def jobs(options):
@@ -50,9 +58,17 @@ def test_links_lead_to_files_and_headings(page):
     assert not broken
 
 
-def test_the_readme_leads_to_every_page_and_every_picture_is_shown():
-    assert {path for path, _ in links(README)} >= set(PAGES) - {README}
-    assert {path for page in PAGES for path, _ in links(page)} >= set((ROOT / "docs/figures").iterdir())
+def test_every_page_picture_and_table_can_be_reached_from_the_readme():
+    index = DOCS / "index.md"
+    assert index in {path for path, _ in links(README)}
+    assert {path for path, _ in links(index)} >= set(DOCS.rglob("*.md")) - {index}
+    assert {path for page in PAGES for path, _ in links(page)} >= {*DOCS.glob("figures/*"), *DOCS.glob("tables/*")}
+
+
+def test_the_manual_has_at_most_20000_words_outside_the_reference():
+    """Code, comments and the bars of tables count as words, as for ``wc -w``."""
+    written = [page for page in DOCS.rglob("*.md") if page.parent.name != "reference"]
+    assert sum(len(page.read_text("utf-8").split()) for page in written) <= 20_000
 
 
 def test_messages_and_comments_name_pages_that_exist():
@@ -65,9 +81,9 @@ def test_messages_and_comments_name_pages_that_exist():
 
 
 @each_page
-def test_command_lines_have_only_options_that_exist(page):
+def test_command_lines_that_the_site_does_not_run_have_only_options_that_exist(page):
     """Those with a lab's own folder of configs are run in test_extending."""
-    for words in commands(page):
+    for words in unrun_commands(page):
         assert not {"simulate.py", "train.py", "evaluate.py"} & set(words), "a wheel has no such script"
         for at, word in enumerate(words):
             if word in COMMANDS and "--config-dir" not in words:

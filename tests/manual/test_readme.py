@@ -1,16 +1,14 @@
-"""The README's commands, in the environment of the checkout. The tutorial's are run from a wheel, in test_wheel."""
+"""The README's commands: .ci/run takes those of make from the page, and the tutorials run the others."""
 
 import os
-import sysconfig
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.manual.markdown import README, TUTORIAL, blocks, follow, metrics, pictures
+from tests.manual.markdown import DOCS, README, blocks, commands, metrics, pictures
 
-OWN_DATA = blocks(README, "bash")[1:]
-"""The first block holds the make commands, which .ci/run takes from the page."""
+TUTORIALS = sorted(DOCS.glob("tutorials/*.md"))
 
 
 def run_behind(report):
@@ -28,15 +26,17 @@ def test_the_demo_that_ci_has_just_run_recognises_new_shapes():
     assert pictures(report) >= 8
 
 
-def test_the_commands_for_ones_own_data_lead_to_two_reports(tmp_path):
-    inputs = [block for block in blocks(TUTORIAL, "python") if "import whisker" not in block[1]]
-    follow([*inputs, *OWN_DATA], Path(sysconfig.get_path("scripts")), tmp_path)
-    assert (metrics(tmp_path / "data/mine")["objects"], metrics(tmp_path / "data/mine")["skipped"]) == (60, 0)
+def test_a_tutorial_runs_each_of_the_other_commands_with_the_same_options():
+    def names(words):
+        return {word.partition("=")[0] for word in words if "=" in word} | {words[0]}
 
-    touch, cells = sorted(tmp_path.glob("outputs/*_evaluate"))
-    assert [run_behind(touch), run_behind(cells)] == sorted(tmp_path.glob("outputs/*_train"))
-    assert metrics(touch)["performance/temporal_spatial/top1"] > 1.5 * metrics(touch)["performance/chance"]
-    assert metrics(cells)["scaffold/test/bits_per_spike"] > 0.55  # above what a linear model can reach
-    # The shell turns into its last command, which must not count the CPU time of those before it.
-    assert metrics(cells)["cpu_seconds"] < sum(metrics(run)["cpu_seconds"] for run in tmp_path.glob("outputs/*_train"))
-    assert pictures(touch) >= 8 and pictures(cells) >= 4
+    run = [names(words) for page in TUTORIALS for words in commands(page)]
+    for words in commands(README):
+        assert words[0] == "make" or any(names(words) <= each for each in run), words
+
+
+def test_a_tutorial_runs_each_line_of_python():
+    def lines(page):
+        return {line.partition("#")[0].strip() for _, text in blocks(page, "python") for line in text.splitlines()}
+
+    assert lines(README) <= {line for page in TUTORIALS for line in lines(page)}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -68,7 +69,7 @@ def _described(path: Path, prefix: str) -> Iterator[str]:
             yield rst.table((rows[at] for at in run), "options")
 
 
-def _rows(path: Path, node: yaml.Node, lines: list[str], prefix: str) -> Iterator[tuple[int, tuple[str, str]]]:
+def _rows(path: Path, node: Any, lines: list[str], prefix: str) -> Iterator[tuple[int, tuple[str, str]]]:
     """The line of each setting, with the setting as a command line would give it and the comment beside it."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         name, at = f"{prefix}.{key.value}".lstrip("."), key.start_mark.line

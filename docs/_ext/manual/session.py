@@ -20,7 +20,7 @@ def take(step: dict[str, Any], page: str, namespace: dict[str, Any]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(step["text"], "utf-8")
     elif step["language"] == "bash":
-        status = subprocess.run(["bash", "-ec", step["text"]]).returncode
+        status = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", step["text"]]).returncode
         if status:
             sys.exit(f"The shell ended with status {status}.")
     else:
