@@ -1,94 +1,79 @@
-"""Each analysis, and the report. The call makes an analysis's figures and tables, and the command also saves them."""
+"""Each analysis of ``whisker-evaluate``, from the runs to the saved report."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from benchmarks.features import runs
-from benchmarks.features.case import Case, new_folder
-from benchmarks.features.datasets import OBJECTS
-from benchmarks.timing import script
-from whisker.analysis.evaluation import Evaluation
-from whisker.analysis.models import gather
-from whisker.cli.evaluate import COMMAND
-from whisker.jobs.config import plain
-from whisker.report.content import Section
-from whisker.report.page import write_report
-from whisker.runs.load import build
-from whisker.training.allocator import collect_rarely, keep_freed_memory
+from benchmarks.features import datasets, runs
+from benchmarks.features.case import Case, Size
+from benchmarks.features.datasets import OBJECTS, SESSION_UNITS, TRIALS
+from benchmarks.features.jobs import Options, job_case
 
-Options = Callable[[int], list[str]]
 STIMULI, NEURONS = OBJECTS // 10, 4
-_FITTED = f"{NEURONS} neurons"
+_RUNS = Size(len(runs.MODELS), "runs", study=5)
+_FITTED = Size(NEURONS, "neurons of one scaffold", study=5)
 
 
-def _analysis(options: list[str]) -> Callable[[], Section]:
-    collect_rarely()  # as evaluate.py does
-    keep_freed_memory()
-    config = plain(COMMAND.compose(options))
-    (own,) = config["analysis"].values()
-    own.pop("kind", None)
-    shared = {name: config[name] for name in ("recordings", "max_objects")}
-
-    def work() -> Section:
-        evaluation = Evaluation(gather(config["runs"], []), new_folder(), **shared)
-        return build(own, evaluation) if own.get("_partial_") else build(own)(evaluation)
-
-    return work
+def _case(analysis: str, size: Size, options: Options) -> Case:
+    return job_case("evaluate", analysis, size, lambda scale: {"analysis": analysis} | options(scale))
 
 
-def _case(name: str, size: str, options: Options) -> Case:
-    def given(scale: int) -> list[str]:
-        return [f"analysis={name}", "logger=none", *options(scale)]
-
-    return Case(name, size, lambda scale: script("evaluate", *given(scale)), lambda scale: _analysis(given(scale)))
+def _seeds(scale: int) -> dict[str, Any]:
+    return {"runs": runs.seeds(scale)}
 
 
-def _seeds(scale: int) -> list[str]:
-    return [f"runs={runs.seeds(scale)}"]
+def _objects(scale: int) -> dict[str, Any]:
+    stimuli = datasets.sweeps(max(1, STIMULI * scale // OBJECTS))
+    return _seeds(1) | {"stimuli": stimuli, "max_objects": STIMULI * scale}
 
 
-def _objects(scale: int) -> list[str]:
-    return [*_seeds(1), f"max_objects={STIMULI * scale}"]
+def _planning(scale: int) -> dict[str, Any]:
+    return _seeds(1) | {"analysis.planning.experiments": 10 * scale}
 
 
-def _planning(scale: int) -> list[str]:
-    return [*_objects(1), f"analysis.planning.experiments={20 * scale}"]
+def _ranking(scale: int) -> dict[str, Any]:
+    return _seeds(1) | {"recordings": runs.mice(STIMULI * scale)}
 
 
-def _ranking(scale: int) -> list[str]:
-    return [*_seeds(1), f"recordings={runs.mice(STIMULI * scale)}"]
+def _wall(scale: int) -> dict[str, Any]:
+    return {"runs": runs.mouse_classifier(), "recordings": runs.wall_mice(runs.MICE * scale)}
 
 
-def _wall(scale: int) -> list[str]:
-    recordings = runs.wall_mice(runs.MICE * scale)
-    return [f"runs={runs.mouse_classifier()}", f"recordings={recordings}", "analysis.ranking.repeats=2"]
+def _robustness(scale: int) -> dict[str, Any]:
+    examples = {"analysis.robustness.examples": 10 * scale, "analysis.robustness.simulated": 2 * scale}
+    return {"runs": runs.classifier(runs.MODELS[0])} | examples
 
 
-def _neurons(scale: int) -> list[str]:
-    return [f"runs={runs.scaffold(NEURONS * scale)}"]
+def _slips(scale: int) -> dict[str, Any]:
+    return {"runs": runs.texture_classifier(), "analysis.slips.examples": scale}
 
 
-def _saving(scale: int) -> Callable[[], Any]:
-    sections = {"performance": _analysis(["analysis=performance", *_seeds(scale)])()}
-    return lambda: write_report(new_folder(), "A report", sections)
+def _behaviour(scale: int) -> dict[str, Any]:
+    columns = {"along": "pole_position", "choice": "lick", "chosen": "go"}
+    return {"runs": runs.session_classifier(scale)} | {f"analysis.behaviour.{key}": to for key, to in columns.items()}
+
+
+def _replayed(scale: int) -> dict[str, Any]:
+    return {"stimuli": datasets.replayed(scale)}
+
+
+def _variables(scale: int) -> dict[str, Any]:
+    """Fitting the whisker is timed as ``tracking``."""
+    return _replayed(scale) | {"analysis.variables.fit_whiskers": False}
+
+
+def _neurons(scale: int) -> dict[str, Any]:
+    return {"runs": runs.scaffold(NEURONS * scale)}
 
 
 CASES = [
-    _case("overview", "2 runs", _seeds),
-    _case("performance", "2 runs", _seeds),
-    _case("conclusions", "2 runs", _seeds),
-    _case("representations", f"{STIMULI} objects, 2 runs", _objects),
-    _case("planning", "20 experiments, 2 runs", _planning),
-    _case("ranking", f"{STIMULI} stimuli, {runs.MICE} mice, 2 runs", _ranking),
-    _case("wall", f"{runs.MICE} mice, 1 run", _wall),
-    _case("neurons", _FITTED, _neurons),
-    *(replace(_case(name, _FITTED, _neurons), command=None) for name in ("filters", "depth", "size_tuning")),
-    Case("report of those four", _FITTED, lambda scale: script("evaluate", *_neurons(scale), "logger=none")),
-    Case(
-        "report of classifiers",
-        "2 runs, no object RDMs",
-        lambda scale: script("evaluate", *_seeds(scale), "max_objects=0"),
-    ),
-    Case("write_report", "2 runs, 3 figures", call=_saving),
+    *(_case(name, _RUNS, _seeds) for name in ("overview", "performance", "conclusions")),
+    _case("representations", Size(STIMULI, "objects, 2 runs", study=5), _objects),
+    _case("planning", Size(10, "experiments of each size, 2 runs", study=10), _planning),
+    _case("ranking", Size(STIMULI, f"stimuli, {runs.MICE} mice, 2 runs"), _ranking),
+    _case("wall", Size(runs.MICE, "mice, 1 run"), _wall),
+    _case("robustness", Size(10, "examples, a fifth of them simulated again, 1 run"), _robustness),
+    _case("slips", Size(2, "passes over sandpaper"), _slips),
+    _case("behaviour", Size(TRIALS, "tracked trials, 1 run", study=10), _behaviour),
+    _case("tracking", Size(TRIALS, "tracked trials, 1 whisker", study=10), _replayed),
+    _case("variables", Size(TRIALS, f"tracked trials, {SESSION_UNITS} neurons", study=10), _variables),
+    *(_case(name, _FITTED, _neurons) for name in ("neurons", "filters", "depth", "size_tuning")),
 ]

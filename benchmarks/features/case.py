@@ -13,11 +13,22 @@ from benchmarks.timing import Cost, forked, peak_mb, quickest, run_python
 LARGE = 10
 REPEATED_SECONDS = 0.05
 """A call that is quicker than this is repeated."""
+INTERFACES = ("python", "command", "floor")
+"""Python goes first, so that whatever has to be compiled is in its cache when the command starts."""
+OUTPUTS = Path("outputs")
 
 Command = Callable[[int], list[str]]
 """From a scale to the arguments of a Python process."""
 Call = Callable[[int], Callable[[], Any]]
 """From a scale to the work. Only the work is timed."""
+
+
+class Size(NamedTuple):
+    """An input of ``count * scale`` ``things``. A real study has the scale ``study``, and scale 1 is for tests."""
+
+    count: int
+    things: str
+    study: int = 1
 
 
 class Floor(NamedTuple):
@@ -34,51 +45,55 @@ class Case:
     Attributes
     ----------
     size
-        The small input. What is named first is made `LARGE` times as large. None means that there is one size only.
+        None means that there is one size only.
     flat
         Whether the job streams, so that its memory should not grow.
     """
 
     name: str
-    size: str | None
+    size: Size | None
     command: Command | None = None
     call: Call | None = None
     floor: Floor | None = None
     flat: bool = False
 
+    @property
+    def interfaces(self) -> list[str]:
+        return [name for name, work in zip(INTERFACES, (self.call, self.command, self.floor), strict=True) if work]
 
-class Measured(NamedTuple):
-    """The costs at each scale, and the floor's at the last. A call's memory is what it adds to its process."""
+    @property
+    def study(self) -> int:
+        return self.size.study if self.size else 1
 
-    case: Case
-    command: list[Cost]
-    call: list[Cost]
-    floor: Cost | None
+    def size_at(self, scale: int) -> str:
+        return f"{self.size.count * scale:,} {self.size.things}" if self.size else ""
 
 
-def measure(case: Case, only: str | None = None, scale: int = 1) -> Measured:
-    """The call goes first, so that whatever has to be compiled is in its cache when the command starts."""
+def measure(case: Case, interface: str, scale: int) -> list[Cost]:
+    """The cost at this scale, and at `LARGE` times it if the case has a size."""
     scales = [scale, LARGE * scale] if case.size else [1]
-    call = _calls(case.call, scales) if case.call and only != "command" else []
-    command = [run_python(case.command(scale)) for scale in scales] if case.command and only != "call" else []
-    floor = None
-    if case.floor and call:
-        floor = _calls(case.floor.work, scales)[-1]
-    elif case.floor and command and not case.call:
-        floor = run_python(case.floor.work(scales[-1]))
-    return Measured(case, command, call, floor)
+    work = case.floor.work if interface == "floor" else case.call if interface == "python" else case.command
+    try:
+        if interface == "command" or not case.call:
+            return [run_python(work(each)) for each in scales]
+        return _calls(work, scales)
+    finally:
+        shutil.rmtree(OUTPUTS, ignore_errors=True)
 
 
 def _calls(call: Call, scales: list[int]) -> list[Cost]:
+    """A call's memory is what it adds to a process that has its imports."""
+
     def costs() -> list[Cost]:
         before, found = peak_mb(), []
+        call(1)()  # for what is imported and loaded on first use
         for scale in scales:
-            work = call(scale)
-            if not found:
-                work()  # for what is imported and loaded on first use
-            found.append(Cost(quickest(work, REPEATED_SECONDS)[1], peak_mb() - before))
+            seconds = quickest(call(scale), REPEATED_SECONDS)[1]
+            found.append(Cost(seconds, peak_mb() - before))
         return found
 
+    for scale in 1, *scales:  # a process that has run a job cannot safely fork to make the next input
+        forked(lambda scale=scale: bool(call(scale)))
     return [Cost(*cost) for cost in forked(costs)]
 
 
@@ -90,8 +105,9 @@ def made(write: Callable[..., Any]) -> Callable[..., Path]:
 
     @functools.wraps(write)
     def folder(*arguments: Any) -> Path:
-        path = Path("-".join([write.__name__, *map(str, arguments)])).absolute()
-        if not (mark := path.with_name(f"{path.name}.made")).exists():
+        path = Path("-".join([write.__name__, *map(str, arguments)]).replace(" ", "_")).absolute()
+        mark = path.with_name(f"{path.name}.made")
+        if not mark.exists():
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir()
             forked(lambda: write(path, *arguments))
@@ -102,5 +118,6 @@ def made(write: Callable[..., Any]) -> Callable[..., Path]:
 
 
 def new_folder() -> Path:
-    Path("outputs").mkdir(exist_ok=True)
-    return Path(tempfile.mkdtemp(dir="outputs")).absolute()
+    """A folder for a job's output, which is removed once the job is measured."""
+    OUTPUTS.mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=OUTPUTS)).absolute()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.features.case import Size
 from benchmarks.features.recordings import (
     RATE,
     Variables,
@@ -25,7 +26,7 @@ FRAMES, NEURONS, TRIALS, STIMULI, REPEATS = 20_000, 20, 200, 40, 10
 
 
 class Layout(NamedTuple):
-    size: str
+    size: Size
     write: Callable[[Path, Variables], None]
     files: dict[str, Callable[[int], Variables]]
 
@@ -111,9 +112,12 @@ def _session_table(scale: int) -> Variables:
     return {"trial": trial.astype(int), "unit": found["spike_clusters"], "time_s": time.round(5)}
 
 
-_LONG, _WIDE = f"{FRAMES:,} frames, {NEURONS} neurons", f"{NEURONS} neurons, {FRAMES:,} frames"
-_UNITS, _SESSION = f"100 neurons, {STIMULI * REPEATS} trials", f"{NEURONS} neurons, {TRIALS} trials"
-_PAIRS = "20,000 pairs"
+_LONG = Size(FRAMES, f"frames, {NEURONS} neurons", study=10)
+_ONE_CELL = Size(FRAMES, "frames, 1 neuron", study=10)
+_WIDE = Size(NEURONS, f"neurons, {FRAMES:,} frames", study=10)
+_UNITS = Size(100, f"neurons, {STIMULI * REPEATS} trials", study=10)
+_SESSION = Size(NEURONS, f"neurons, {TRIALS} trials", study=10)
+_PAIRS = Size(20_000, "pairs of stimuli", study=5)
 _LABS = {
     "rust": _lab(stim="stimulus", spikes_per_frm="cell", stim_tms="ms"),
     "cumming": _lab(stim="stimulus", robs="counts", dfs="filters"),
@@ -130,7 +134,7 @@ LAYOUTS = {
     "stimulus mat": Layout(_LONG, write_mat, {"a.mat": _counts}),
     "stimulus mat 7.3": Layout(_LONG, write_mat73, {"a.mat": _counts}),
     **{
-        f"stimulus {lab}": Layout(f"{FRAMES:,} frames, 1 neuron" if lab == "rust" else _LONG, write_mat, {"a.mat": own})
+        f"stimulus {lab}": Layout(_ONE_CELL if lab == "rust" else _LONG, write_mat, {"a.mat": own})
         for lab, own in _LABS.items()
     },
     "stimulus spike times": Layout(_WIDE, write_npz, {"a.npz": _spike_times}),

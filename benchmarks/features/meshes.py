@@ -7,8 +7,8 @@ from pathlib import Path
 import trimesh
 
 import sim
-from benchmarks.features.case import Case, Floor, made
-from benchmarks.features.simulate import dataset_case
+from benchmarks.features.case import Case, Floor, Size, made
+from benchmarks.features.jobs import job_case
 from sim.objects import Item
 from whisker.generation.recipe import Recipe
 
@@ -31,7 +31,12 @@ def _file(kind: str, scale: int) -> Path:
 
 def _loading(kind: str) -> Case:
     floor = Floor("trimesh", lambda scale: partial(trimesh.load_mesh, _file(kind, scale), process=False))
-    return Case(kind, "10,000 triangles", call=lambda scale: partial(sim.load_mesh, _file(kind, scale)), floor=floor)
+    return Case(
+        kind,
+        Size(10_000, "triangles", study=10),
+        call=lambda scale: partial(sim.load_mesh, _file(kind, scale)),
+        floor=floor,
+    )
 
 
 @made
@@ -50,16 +55,16 @@ def _ready(kind: str) -> Case:
         recipe = Recipe(array, sim.measured_mechanics(array), sim.SweepProtocol(), sim.RodEngine())
         return lambda: (item.fingerprint(), recipe.prepare(item.load()))
 
-    return Case(f"ready {kind}", "200,000 triangles", call=call)
+    return Case(f"ready {kind}", Size(200_000, "triangles"), call=call)
 
 
-def _swept(scale: int) -> list[str]:
-    objects = ["objects=meshes", f"objects.root={rings(scale)}", "objects.hold_out=false"]
-    return [*objects, "groups={train: 1, val: 0}", "protocol.turns=1"]
+def _swept(scale: int) -> dict[str, object]:
+    objects = {"objects": "meshes", "objects.root": rings(scale), "objects.hold_out": False}
+    return objects | {"groups": {"train": 1, "val": 0}, "protocol.turns": 1}
 
 
 CASES = [
     *map(_loading, FORMATS),
-    *map(_ready, (*FORMATS, *TEXT_FORMATS)),
-    dataset_case("folder", "10,000 triangles in each of 5 files", _swept),
+    *map(_ready, ("obj", *TEXT_FORMATS)),
+    job_case("simulate", "folder", Size(10_000, "triangles in each of 5 files", study=3), _swept),
 ]

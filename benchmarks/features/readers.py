@@ -1,9 +1,8 @@
 """Each reader of recordings, beside a library's bare reading of the same files.
 
-The commands that use them are timed in ``train`` and ``analyses``.
+The commands that use them are timed in ``encoding`` and ``analyses``.
 """
 
-import csv
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+import pyarrow.csv
 import scipy.io
 
 from benchmarks.features.case import Case, Floor, made, new_folder
@@ -54,11 +54,6 @@ def _trials(path: Path) -> Callable[[], Any]:
     return partial(read_recorded, files, trials, TrialBins(np.linspace(0, 1, 23), 1.0), ReadOptions())
 
 
-def _bare_csv(path: Path) -> Any:
-    with path.open(newline="") as file:
-        return list(csv.reader(file))
-
-
 def _bare_hdf5(path: Path) -> None:
     with h5py.File(path) as file:
         found = []
@@ -67,9 +62,9 @@ def _bare_hdf5(path: Path) -> None:
 
 _READERS = {"stimulus": _stimulus, "ranking": _ranking, "trials": _trials}
 _BARE = {
-    write_npz: ("`np.load`", lambda path: dict(np.load(path))),
-    write_mat: ("`loadmat`", scipy.io.loadmat),
-    write_csv: ("`csv.reader`", _bare_csv),
+    write_npz: ("np.load", lambda path: dict(np.load(path))),
+    write_mat: ("loadmat", scipy.io.loadmat),
+    write_csv: ("pyarrow", pyarrow.csv.read_csv),
 }
 
 
@@ -85,4 +80,15 @@ def _sharding(scale: int) -> Callable[[], Any]:
     return lambda: shards_of_files(path, Preparation(lags=14), folder=new_folder())
 
 
-CASES = [*map(_case, LAYOUTS), Case("into shards", LAYOUTS["stimulus npz"].size, call=_sharding)]
+def _inspecting(layout: str) -> Case:
+    def command(scale: int) -> list[str]:
+        return ["-m", "whisker.cli.inspect", str(_files(layout, scale)[0])]
+
+    return Case(f"inspect {layout}", LAYOUTS[layout].size, command)
+
+
+CASES = [
+    *map(_case, LAYOUTS),
+    Case("into shards", LAYOUTS["stimulus npz"].size, call=_sharding),
+    *map(_inspecting, ("stimulus npz", "stimulus nwb", "ranking csv by response")),
+]

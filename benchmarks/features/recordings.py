@@ -13,11 +13,12 @@ BARS, RATE = 16, 100
 Variables = dict[str, Any]
 
 
-def counts(frames: int, neurons: int) -> Variables:
-    """Neurons that follow one bar each."""
+def counts(frames: int, neurons: int, frame: tuple[int, ...] = (BARS,)) -> Variables:
+    """Neurons that follow one bar or pixel each."""
     rng = np.random.default_rng(0)
-    stimulus = rng.integers(-1, 2, (frames, BARS), dtype=np.int8)
-    spikes = rng.poisson(0.2 + 0.15 * stimulus[:, np.arange(neurons) % BARS]).astype(np.uint8)
+    stimulus = rng.integers(-1, 2, (frames, *frame), dtype=np.int8)
+    followed = stimulus.reshape(frames, -1).take(np.arange(neurons), axis=1, mode="wrap")
+    spikes = rng.poisson(0.2 + 0.15 * followed).astype(np.uint8)
     return {"stimulus": stimulus, "counts": spikes, "frame_rate": RATE}
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.features import recordings
+from benchmarks.features import datasets, recordings
 from benchmarks.features.case import made
-from benchmarks.features.datasets import sweeps, trials
-from benchmarks.features.train import BRIEF, FRAMES, bars, spike_options
+from benchmarks.features.classifiers import BRIEF
+from benchmarks.features.encoding import FRAMES, bars, spike_options
+from benchmarks.features.jobs import run
 from whisker.analysis.wall_mice import KEPT
-from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
 from whisker.shards.manifest import Manifest
 
@@ -19,13 +19,14 @@ MODELS = ("temporal_spatial", "rnn_feedback")
 MICE, UNITS = 4, 50
 
 
-def _train(out: Path, *options: str) -> None:
-    COMMAND.main([*BRIEF, *options, f"out={out}"])
+def _one_step(folder: Path, model: str, data: Path) -> None:
+    options = {"trainer.max_steps": 1, "trainer.limit_val_batches": 1.0, "test": True, "batch_size": 4}
+    run("train", BRIEF | options | {"model": model, "dataset.path": data}, folder)
 
 
 @made
 def classifier(folder: Path, model: str) -> None:
-    _train(folder, f"model={model}", f"dataset.path={sweeps()}", "trainer.max_steps=1", "trainer.limit_val_batches=2")
+    _one_step(folder, model, datasets.sweeps(1))
 
 
 @made
@@ -39,17 +40,27 @@ def seeds(folder: Path, count: int) -> None:
 
 @made
 def mouse_classifier(folder: Path) -> None:
-    _train(folder, "model=temporal_spatial", f"dataset.path={trials(1)}", "batch_size=6")
+    _one_step(folder, "temporal_spatial", datasets.trials(1))
+
+
+@made
+def session_classifier(folder: Path, scale: int) -> None:
+    _one_step(folder, "temporal_spatial", datasets.replayed(scale))
+
+
+@made
+def texture_classifier(folder: Path) -> None:
+    _one_step(folder, "temporal_spatial", datasets.textures())
 
 
 @made
 def scaffold(folder: Path, neurons: int) -> None:
-    _train(folder, "model=scaffold", *spike_options(bars(FRAMES, neurons)))
+    run("train", {"model": "scaffold"} | spike_options(bars(10 * FRAMES, neurons)), folder)
 
 
 @made
 def mice(folder: Path, stimuli: int) -> None:
-    labels = [record.id for record in Manifest.read(sweeps()).objects[:stimuli]]
+    labels = [record.id for record in Manifest.read(datasets.sweeps(1)).objects[:stimuli]]
     for mouse in range(MICE):
         recordings.write_npz(folder / f"mouse{mouse}.npz", recordings.responses(labels, 4, UNITS, mouse))
 

@@ -1,7 +1,5 @@
 """Starting: the imports, and ``--help``. Each floor imports the libraries that the case cannot do without."""
 
-import numpy as np
-
 from benchmarks.features.case import Case, Floor
 from benchmarks.timing import script
 
@@ -9,14 +7,7 @@ _INSPECT = ["-m", "whisker.cli.inspect"]
 
 
 def _started(name: str, arguments: list[str], libraries: str) -> Case:
-    return Case(name, None, lambda _: arguments, floor=Floor(f"`import {libraries}`", lambda _: _python(libraries)))
-
-
-def _inspecting(_: int) -> list[str]:
-    random = np.random.default_rng(0)
-    stimulus, counts = random.normal(size=(10_000, 16)), random.poisson(0.5, (10_000, 20))
-    np.savez("recording.npz", stimulus=stimulus, counts=counts, frame_rate=100)
-    return [*_INSPECT, "recording.npz"]
+    return Case(name, None, lambda _: arguments, floor=Floor(f"import {libraries}", lambda _: _python(libraries)))
 
 
 def _python(modules: str, then: str = "") -> list[str]:
@@ -26,15 +17,10 @@ def _python(modules: str, then: str = "") -> list[str]:
 CASES = [
     *(_started(f"{name} --help", script(name, "--help"), "hydra") for name in ("simulate", "train", "evaluate")),
     _started("inspect --help", [*_INSPECT, "--help"], "argparse"),
-    Case(
-        "inspect a recording",
-        None,
-        _inspecting,
-        floor=Floor("`import hydra, h5py, pyarrow`", lambda _: _python("hydra, h5py, pyarrow")),
-    ),
     _started("import", _python("sim, neuro, whisker"), "sys"),
     _started("sim.whisk", _python("sim", "sim.whisk(duration=0.01)"), "numba, scipy.spatial"),
     _started("neuro.rdm", _python("neuro", "neuro.rdm([[1, 2], [2, 1]])"), "numpy"),
     _started("whisker.open_sweeps", _python("whisker", "whisker.open_sweeps"), "numpy"),
     _started("whisker.load_model", _python("whisker", "whisker.load_model"), "torch"),
+    _started("whisker.fit", _python("whisker", "whisker.fit"), "lightning"),
 ]

@@ -1,68 +1,98 @@
-"""The measurements as one Markdown table, which says what stands out."""
+"""The measurements as a CSV file, with a row for each feature and interface, which says what stands out."""
 
+import csv
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
-from benchmarks.features.case import LARGE, Measured
+from benchmarks.features.case import LARGE, Case
 from benchmarks.timing import Cost
 
 GROWTH = 1.5 * LARGE
 FLAT_GROWTH = 1.25
 ABOVE_FLOOR = 4
-ABOVE_CALL = 2
-"""How many times its call a command may pay for the added input."""
+ABOVE_PYTHON = 2
+"""How many times what Python pays for the added input the command may pay."""
 NOTICED = Cost(seconds=0.5, mb=100)
 """A smaller excess does not stand out, whatever its ratio."""
 
-_COLUMNS = ("Case", "Small input", "Command, s", "MB", "Call, s", "Added MB", "Against the floor", "Stands out")
+_COSTS = (("cpu_seconds", "peak_mb"), ("cpu_seconds_at_ten_times", "peak_mb_at_ten_times"))
+_COLUMNS = ("feature", "interface", "size", *_COSTS[0], *_COSTS[1], "time_growth", "memory_growth", "stands_out")
+
+Row = dict[str, str]
 
 
-def table(rows: Mapping[str, Measured | None]) -> str:
-    """A case that failed is None."""
-    lines = [_COLUMNS, ("---", "---", *["--:"] * 4, "---", "---")]
-    lines += [(f"`{name}`", *(_cells(row) if row else [*[""] * 6, "failed"])) for name, row in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+class Table:
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
+    def has(self, feature: str, interface: str, size: str) -> bool:
+        return self._read().get((feature, interface), {}).get("size") == size
 
-def standing_out(row: Measured) -> Iterator[str]:
-    for way, costs in ("command", row.command), ("call", row.call):
+    def save(self, feature: str, case: Case, interface: str, scale: int, costs: Sequence[Cost]) -> Row:
+        """Add or replace a row, and judge the feature's rows again beside it."""
+        row = dict.fromkeys(_COLUMNS, "")
+        label = f"floor: {case.floor.name}" if interface == "floor" else interface
+        row |= {"feature": feature, "interface": label, "size": case.size_at(scale)}
+        for (seconds, mb), cost in zip(_COSTS, costs, strict=False):
+            row |= {seconds: _rounded(cost.seconds), mb: f"{cost.mb:.0f}"}
         if len(costs) == 2:
             small, large = costs
-            if _exceeds(large.seconds, small.seconds, GROWTH, NOTICED.seconds):
-                yield f"the {way}'s time grows too fast"
-            if _exceeds(large.mb, small.mb, FLAT_GROWTH if row.case.flat else GROWTH, NOTICED.mb):
-                yield f"the {way}'s memory grows too fast"
-    if len(row.command) == len(row.call) == 2:
-        command, call = (large.seconds - small.seconds for small, large in (row.command, row.call))
-        if _exceeds(command, call, ABOVE_CALL, 4 * NOTICED.seconds):  # differences of whole runs are noisy
-            yield "the command is slower than the call"
-    if row.floor and _exceeds(_last(row).seconds, row.floor.seconds, ABOVE_FLOOR, NOTICED.seconds):
-        yield "its time is far above the floor"
-    if row.floor and not row.case.flat and _exceeds(_last(row).mb, row.floor.mb, ABOVE_FLOOR, NOTICED.mb):
-        yield "its memory is far above the floor"
+            row["time_growth"] = _rounded(large.seconds / small.seconds)
+            row["memory_growth"] = _rounded(large.mb / small.mb) if small.mb >= 1 else ""
+
+        rows = self._read() | {(feature, interface): row}
+        own = {way: each for (name, way), each in rows.items() if name == feature and each["size"] == row["size"]}
+        measured = {way: _costs(each) for way, each in own.items()}
+        for way, each in own.items():
+            each["stands_out"] = "; ".join(standing_out(measured, way, case.flat))
+        self._write(list(rows.values()))
+        return row
+
+    def _read(self) -> dict[tuple[str, str], Row]:
+        if not self.path.exists():
+            return {}
+        with self.path.open(newline="", encoding="utf-8") as file:
+            return {(row["feature"], row["interface"].partition(":")[0]): row for row in csv.DictReader(file)}
+
+    def _write(self, rows: Sequence[Row]) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = self.path.with_suffix(".partial")
+        with unfinished.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, _COLUMNS, lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(sorted(rows, key=lambda row: (row["feature"], row["interface"])))
+        unfinished.replace(self.path)
+
+
+def standing_out(measured: Mapping[str, Sequence[Cost]], interface: str, flat: bool) -> Iterator[str]:
+    """What is amiss in one interface of a feature, given the costs of all its interfaces at each size."""
+    if interface == "floor":
+        return
+    small, large = measured[interface][0], measured[interface][-1]
+    if _exceeds(large.seconds, small.seconds, GROWTH, NOTICED.seconds):
+        yield "time grows too fast"
+    if _exceeds(large.mb, small.mb, FLAT_GROWTH if flat else GROWTH, NOTICED.mb):
+        yield "memory grows too fast"
+    if interface == "command" and "python" in measured:
+        added_in_python = measured["python"][-1].seconds - measured["python"][0].seconds
+        # Differences between whole runs are noisy, so it takes more to be noticed.
+        if _exceeds(large.seconds - small.seconds, added_in_python, ABOVE_PYTHON, 4 * NOTICED.seconds):
+            yield "slower than from Python"
+    elif "floor" in measured:
+        floor = measured["floor"][-1]
+        if _exceeds(large.seconds, floor.seconds, ABOVE_FLOOR, NOTICED.seconds):
+            yield "time is far above the floor"
+        if not flat and _exceeds(large.mb, floor.mb, ABOVE_FLOOR, NOTICED.mb):
+            yield "memory is far above the floor"
 
 
 def _exceeds(value: float, other: float, times: float, noticed: float) -> bool:
     return value > times * other and value - other > noticed
 
 
-def _last(row: Measured) -> Cost:
-    return (row.call or row.command)[-1]
-
-
-def _cells(row: Measured) -> list[str]:
-    costs = [
-        _growth([cost[kind] for cost in way], write)
-        for way in (row.command, row.call)
-        for kind, write in enumerate((_rounded, "{:,.0f}".format))
-    ]
-    floor = f"{_rounded(_last(row).seconds / row.floor.seconds)}× {row.case.floor.name}" if row.floor else ""
-    return [row.case.size or "", *costs, floor, "; ".join(standing_out(row))]
-
-
-def _growth(values: Sequence[float], write) -> str:
-    ratio = f" ({_rounded(values[1] / values[0])}×)" if len(values) == 2 and values[0] else ""
-    return " → ".join(map(write, values)) + ratio
+def _costs(row: Row) -> list[Cost]:
+    return [Cost(float(row[seconds]), float(row[mb])) for seconds, mb in _COSTS if row[seconds]]
 
 
 def _rounded(value: float) -> str:
-    return f"{value:.0f}" if value >= 9.95 else f"{value:#.2g}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
