@@ -21,6 +21,7 @@ from __future__ import annotations
 
 import csv
 import json
+import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
@@ -36,6 +37,7 @@ from whisker.formats import check_format, reading
 from whisker.shards.manifest import SPLITS, Manifest
 
 FORMAT, VERSION = "vibrissa-run", 1
+_SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # far quicker, where PyYAML was built with it
 RECORD, CONFIG, METRICS, CURVES = "run.json", "config.yaml", "metrics.json", "curves.csv"
 MODEL, LAST = "model.pt", "last.ckpt"
 DATASET, SHARDS, SAMPLE, SCENE = "dataset", "shards", "sample.npz", "scene.npz"
@@ -127,8 +129,11 @@ class LayerRDMs:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
-        np.savez_compressed(file, allow_pickle=False, **arrays)
+    """An npz file with the quickest compression. ``np.savez_compressed`` can take longer than fitting a GLM does."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asanyarray(values), allow_pickle=False)
 
 
 @dataclass(frozen=True)
@@ -251,7 +256,7 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 def read_config(folder: Path) -> dict[str, Any]:
     file = folder / CONFIG
     with reading(file):
-        return dict(yaml.safe_load(file.read_bytes()))
+        return dict(yaml.load(file.read_bytes(), _SafeLoader))
 
 
 def flattened(config: Mapping[str, Any], left_out: Collection[str], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 import tarfile
@@ -46,9 +47,7 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> tuple[StoredFile, list
         for key, members, columns in samples:
             blocks = []
             for extension, content in members.items():
-                header = tarfile.TarInfo(f"{key}.{extension}")
-                header.size = len(content)
-                blocks += [header.tobuf(tarfile.USTAR_FORMAT), content, bytes(-len(content) % _BLOCK)]
+                blocks += [_header(f"{key}.{extension}", len(content)), content, bytes(-len(content) % _BLOCK)]
             stored = b"".join(blocks)
             rows.append((file.tell(), len(stored), zlib.crc32(stored), *columns))
             file.write(stored)
@@ -57,6 +56,23 @@ def write_shard(path: Path, samples: Iterable[Sample]) -> tuple[StoredFile, list
         file.write(end)
         digest.update(end)
         return StoredFile(path.name, len(rows), file.tell(), digest.hexdigest()), rows
+
+
+def _header(name: str, size: int) -> bytes:
+    """A member's header, as ``tarfile`` writes it. That takes longer than the rest of writing a recording does."""
+    encoded = name.encode()
+    if len(encoded) > tarfile.LENGTH_NAME:
+        raise ValueError(f"The name {name} is too long for a tar file.")
+    nameless = _nameless_header(size)
+    checksum = int(nameless[148:154], 8) + sum(encoded)
+    return b"%s%s%06o%s" % (encoded, nameless[len(encoded) : 148], checksum, nameless[154:])
+
+
+@functools.lru_cache
+def _nameless_header(size: int) -> bytes:
+    header = tarfile.TarInfo("")
+    header.size = size
+    return header.tobuf(tarfile.USTAR_FORMAT)
 
 
 def write_index(path: Path, index: NDArray[np.void]) -> StoredFile:

@@ -17,7 +17,7 @@ from tests.whisker.planted import grid_layout, rat_layout, write_planted
 from whisker.generation.scene import read_scene
 from whisker.shards.manifest import Manifest, Split
 from whisker.shards.samples import sample, write_split
-from whisker.shards.tars import write_index, write_shard
+from whisker.shards.tars import Sample, write_index, write_shard
 
 MANUAL = Path(__file__).parents[3] / "docs" / "datasets.md"
 
@@ -26,6 +26,19 @@ MANUAL = Path(__file__).parents[3] / "docs" / "datasets.md"
 def folder(tmp_path):
     write_planted(tmp_path / "set", grid_layout())
     return tmp_path / "set"
+
+
+@pytest.mark.parametrize("key", ["0", "000000123", "größe", "k" * 96])
+def test_a_shard_has_the_bytes_that_tarfile_writes(tmp_path, key):
+    members = {"npy": b"x" * 513, "a": b""}
+    write_shard(tmp_path / "ours.tar", [Sample(key, members, ())])
+    with tarfile.open(tmp_path / "theirs.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+        for extension, content in members.items():
+            header = tarfile.TarInfo(f"{key}.{extension}")
+            header.size = len(content)
+            tar.addfile(header, io.BytesIO(content))
+    ours, theirs = ((tmp_path / name).read_bytes() for name in ("ours.tar", "theirs.tar"))
+    assert ours == theirs[: len(ours)] and not any(theirs[len(ours) :])
 
 
 def edit_manifest(folder, change):
