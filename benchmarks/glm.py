@@ -101,9 +101,12 @@ def compare(cells: int, peer: str, solvers: Sequence[str]) -> None:
     if done.returncode:
         print(f"\nnemos did not run, so there is no comparison. See --help.\n{done.stderr[-1000:]}")
         return
-    results = json.loads(done.stdout.splitlines()[-1])
+    answer = json.loads(done.stdout.splitlines()[-1])
+    results = answer["solvers"]
     for each in results:
         print(f"| {each['solver']} | {each['steps']} | {each['loss'] - loss:.1e} | {each['seconds']:.2f} |")
+    if answer["whole"]:
+        print(f"| nemos, a first call of fit and score with the quickest | | | {answer['whole']:.2f} |")
     arrived = [each["seconds"] for each in results if each["loss"] <= loss + CLOSE]
     best, bound = (min(arrived), "") if arrived else (PATIENCE * solving, "over ")
     print(

@@ -1,7 +1,8 @@
 """Fit nemos to a saved design, for `benchmarks.glm`. This imports nothing of ours, so another Python can run it.
 
 Each solver is compiled first, and then stepped until it reaches the loss that is asked for. Only the steps are timed.
-So nemos pays nothing for compiling, for making its design, or for finding out that it has converged.
+So nemos pays nothing for compiling, for making its design, or for finding out that it has converged. The quickest
+solver is then also run as a user would run it, by a first call of ``fit`` that is allowed just as many steps.
 """
 
 import json
@@ -39,19 +40,33 @@ def steps_to(solver: str, design: np.ndarray, counts: np.ndarray, wanted: float,
     return {"solver": f"nemos {nemos.__version__}, {solver}", "steps": steps, "seconds": seconds, "loss": loss}
 
 
+def whole_fit(solver: str, design: np.ndarray, counts: np.ndarray, steps: int) -> float:
+    """The CPU seconds of ``fit`` and ``score``, with their checks and compiling. The design is still free."""
+    import jax
+    import nemos
+
+    jax.clear_caches()
+    counts, start = counts.squeeze(), time.process_time()
+    kind = nemos.glm.PopulationGLM if counts.ndim == 2 else nemos.glm.GLM
+    model = kind(solver_name=solver, solver_kwargs={"maxiter": steps}).fit(design, counts)
+    jax.block_until_ready(model.score(design, counts))
+    return time.process_time() - start
+
+
 def main(path: str, wanted: str, most_seconds: str, *solvers: str) -> None:
     if hasattr(os, "sched_setaffinity"):  # JAX starts a thread for each core, and idle threads count as CPU time
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     warnings.simplefilter("ignore")
     design, counts = (np.load(path)[name] for name in ("design", "counts"))
-    results, limit = [], float(most_seconds)
+    results, limit, quickest = {}, float(most_seconds), None
     for solver in solvers:
         if solver.startswith("BFGS") and design.shape[1] * counts.shape[1] > MOST_BFGS_WEIGHTS:
             continue
-        results.append(steps_to(solver, design, counts, float(wanted), limit))
-        if results[-1]["loss"] <= float(wanted):  # a later solver matters only while it can still win
-            limit = min(limit, results[-1]["seconds"])
-    print(json.dumps(results))
+        result = results[solver] = steps_to(solver, design, counts, float(wanted), limit)
+        if result["loss"] <= float(wanted) and result["seconds"] < limit:
+            limit, quickest = result["seconds"], solver  # a later solver matters only while it can still win
+    whole = whole_fit(quickest, design, counts, results[quickest]["steps"]) if quickest else None
+    print(json.dumps({"solvers": list(results.values()), "whole": whole}))
 
 
 if __name__ == "__main__":
