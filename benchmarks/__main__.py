@@ -1,10 +1,12 @@
 """``python -m benchmarks TOPIC [options]`` runs one benchmark, and ``all`` runs each with its defaults."""
 
 import argparse
+import ast
 import importlib
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 TOPICS = (
     *("features", "beams", "vibration", "rod", "engines", "whisking", "dataset", "loader", "networks", "contacts"),
@@ -12,8 +14,21 @@ TOPICS = (
     *("sessions", "textures", "reflexes", "loops", "agents", "gpu"),
 )
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("topic", choices=(*TOPICS, "all"))
+
+def summary(topic: str) -> str:
+    """The first line of the topic's docstring, which is read without its slow imports."""
+    source = Path(__file__).with_name(topic)
+    source = source / "__init__.py" if (source / "__init__.py").exists() else source.with_suffix(".py")
+    return (ast.get_docstring(ast.parse(source.read_bytes())) or "").partition("\n")[0].replace("``", "")
+
+
+parser = argparse.ArgumentParser(
+    prog="python -m benchmarks",
+    description=__doc__.replace("``", ""),
+    epilog="topics:\n" + "\n".join(f"  {topic:<11}{summary(topic)}" for topic in TOPICS),
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+)
+parser.add_argument("topic", choices=(*TOPICS, "all"), metavar="TOPIC")
 parser.add_argument("options", nargs=argparse.REMAINDER, help="see TOPIC --help")
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The whole of ``simulate.py`` beside its engine alone, and with two workers beside one."""
+"""The whole of ``whisker-simulate`` beside its engine alone, and with two workers beside one."""
 
 import argparse
 import tempfile
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meshes", help="a folder of classes, such as ModelNet10; by default the built-in shapes")
     parser.add_argument("--per-class", type=int, default=20, help="objects of each class")
-    parser.add_argument("options", nargs="*", help="more options for simulate.py")
+    parser.add_argument("options", nargs="*", help="more options for whisker-simulate")
     args = parser.parse_args(argv)
     objects = [*(["objects=meshes", f"objects.root={args.meshes}"] if args.meshes else []), *args.options]
 

@@ -1,7 +1,6 @@
 """Training batches from shards, beside a stock WebDataset pipeline on the same examples as compressed npz."""
 
 import argparse
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -15,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.plain_networks import Plain
 from benchmarks.repeats import write_repeated
+from benchmarks.timing import examples_per_second
 from whisker.cli.train import COMMAND
 from whisker.jobs.config import plain
 from whisker.runs.load import build
@@ -25,14 +25,6 @@ from whisker.tasks.dataset import builtin_dataset
 FOR_A_GPU = "packed by a worker, as for a GPU"
 GPU_FLOPS = 200e12
 """An assumption, which networks with maps this small are unlikely to reach."""
-
-
-def rate(batch_sizes: Callable[[], Iterable[int]], seconds: float) -> float:
-    """Examples per CPU second over whole epochs, worker processes included."""
-    start, examples = sum(os.times()[:4]), 0
-    while (spent := sum(os.times()[:4]) - start) < seconds:
-        examples += sum(batch_sizes())
-    return examples / spent
 
 
 def write_npz_shard(sweeps: Sweeps, path: Path, examples: int) -> float:
@@ -85,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             FOR_A_GPU: lambda: (size for _ in from_worker()),
             "packed by a worker, expanded on the CPU": lambda: (size for _ in map(Expander(), from_worker())),
         }
-        speeds = {name: rate(epoch, args.seconds) for name, epoch in cases.items()}
+        speeds = {name: examples_per_second(epoch, args.seconds) for name, epoch in cases.items()}
         print(f"{'':<42}{'examples/CPU s':>15}{'ratio':>8}")
         for name, speed in speeds.items():
             print(f"{name:<42}{speed:15,.0f}{speed / next(iter(speeds.values())):8.1f}")

@@ -1,8 +1,6 @@
 """What a closed loop costs, against open loops that move the same whiskers in the same way past the same objects."""
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 
 import sim
 from benchmarks.agents import rhythm_action
+from benchmarks.timing import quickest_in_turns
 
 CASES = {
     "Pole": ("Pole", {}),
@@ -20,17 +19,6 @@ CASES = {
     "Shapes, afferents": ("Shapes", {"sense": "afferents"}),
 }
 RHYTHM = sim.Sinusoid(8, 22.5, 12.5)
-
-
-def least_times(works: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
-    """Each one's least CPU time. They take turns, so that a busy moment falls on all alike."""
-    least = dict.fromkeys(works, np.inf)
-    for _ in range(repeats):
-        for name, work in works.items():
-            start = time.process_time()
-            work()
-            least[name] = min(least[name], time.process_time() - start)
-    return least
 
 
 def environment_costs(name: str, options: dict[str, Any], episodes: int, repeats: int) -> dict[str, float]:
@@ -79,7 +67,7 @@ def environment_costs(name: str, options: dict[str, Any], episodes: int, repeats
             engine.run(body, mechanics, motion, samples)
 
     works = {"single": single, "vector": vector, "whisking": whisking_run, "engine": engine_run}
-    return {name: seconds / (episodes * task.steps) for name, seconds in least_times(works, repeats).items()}
+    return {name: seconds / (episodes * task.steps) for name, seconds in quickest_in_turns(works, repeats).items()}
 
 
 def reflex_costs(rate: int, repeats: int) -> dict[str, float]:
@@ -88,7 +76,7 @@ def reflex_costs(rate: int, repeats: int) -> dict[str, float]:
     pole = sim.pole().placed(array.base[array.names.index("C2")] + (16, 5, 0))
     whisk = partial(sim.whisk, pole, rate=rate, array=array, approach="right")
     reflexes = {"none": None, "built in": ["impingement", "asymmetry"], "own": lambda felt: 1e-9}
-    return least_times({name: partial(whisk, reflex=reflex) for name, reflex in reflexes.items()}, repeats)
+    return quickest_in_turns({name: partial(whisk, reflex=reflex) for name, reflex in reflexes.items()}, repeats)
 
 
 def main(options: list[str]) -> None:

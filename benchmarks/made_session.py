@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -35,17 +36,22 @@ ANGLE_NOISE_DEG, CURVATURE_NOISE_PER_MM = 0.4, 0.002
 
 ENGINES = {"pybullet": sim.BulletEngine, "rod": sim.RodEngine}
 
-OPTIONS = (
-    "protocol=trials",
-    "array=mouse",
-    "array.whiskers=[C2]",
-    "protocol.angle_zero=lateral",
-    "protocol.approach=below",
-    f"protocol.constants={{mesh:pole,follicle:C2,x_mm:{POLE_X_MM},diameter_mm:{POLE_DIAMETER_MM},"
-    f"length_mm:{POLE_LENGTH_MM}}}",
-    f"protocol.columns={{y_mm:[pole_position,{MM_PER_STEP},{Y_AT_STEP_0_MM}],"
-    "arrive_time:pole_in_time,leave_time:pole_out_time}",
-)
+POLE_TIMES = {"arrive_time": "pole_in_time", "leave_time": "pole_out_time"}
+OPTIONS: dict[str, Any] = {
+    "protocol": "trials",
+    "array": "mouse",
+    "array.whiskers": ["C2"],
+    "protocol.angle_zero": "lateral",
+    "protocol.approach": "below",
+    "protocol.constants": {
+        "mesh": "pole",
+        "follicle": "C2",
+        "x_mm": POLE_X_MM,
+        "diameter_mm": POLE_DIAMETER_MM,
+        "length_mm": POLE_LENGTH_MM,
+    },
+    "protocol.columns": POLE_TIMES | {"y_mm": ["pole_position", MM_PER_STEP, Y_AT_STEP_0_MM]},
+}
 """What whisker-simulate needs to replay the file, besides ``protocol.table``. A lab would not know the friction."""
 
 

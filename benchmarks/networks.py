@@ -153,7 +153,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         recipe(args.dataset, args.models or ("temporal_spatial", "rnn_feedback"), args.steps or 30)
         return
     torch.set_num_threads(1)
-    keep_freed_memory()  # as train.py does, and for the plain versions too
+    keep_freed_memory()  # as whisker-train does, and for the plain versions too
     for size in args.sizes:
         for model in args.models or (*MODELS, *VARIANTS):
             steps = args.steps or (20 if size == "small" else 3)

@@ -21,26 +21,16 @@ from benchmarks import made_session
 SESSIONS = {0.7: (56, 0), 0.4: (15, 1), 0.87: (15, 2)}
 """For each planted taper, the number of trials and the seed."""
 
-RIG = {"mesh": "pole", "follicle": "C2", "diameter_mm": 0.5, "length_mm": 30, "x_mm": 8.5}
-TIMES = {"arrive_time": "pole_in_time", "leave_time": "pole_out_time"}
-AS_MADE = {
-    "protocol": "trials",
-    "array": "mouse",
-    "array.whiskers": ["C2"],
-    "simulator.friction": 0,
-    "protocol.angle_zero": "lateral",
-    "protocol.approach": "below",
-    "protocol.constants": RIG,
-    "protocol.columns": TIMES | {"y_mm": ["pole_position", -1e-4, 10]},
-    "workers": 1,
-}
+AS_MADE = made_session.OPTIONS | {"simulator.friction": 0, "workers": 1}
 MISTAKES: dict[str, dict[str, Any]] = {
     "The pole 0.8 mm too far forward": {"protocol.shift_mm": [0, 0.8, 0]},
     "The pole 0.5 mm too far out": {"protocol.shift_mm": [0.5, 0, 0]},
     "Twice the modulus": {"mechanics.youngs_modulus_gpa": 6.68},
     "Friction of 0.25, where there is none": {"simulator.friction": 0.25},
     "No elevation or roll with protraction": {"protocol.coupling": "none"},
-    "The motor's direction reversed": {"protocol.columns": TIMES | {"y_mm": ["pole_position", 1e-4, -6]}},
+    "The motor's direction reversed": {
+        "protocol.columns": made_session.POLE_TIMES | {"y_mm": ["pole_position", 1e-4, -6]}
+    },
 }
 
 

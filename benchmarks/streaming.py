@@ -21,7 +21,7 @@ import torch
 import webdataset
 
 import whisker
-from benchmarks.loader import rate
+from benchmarks.timing import examples_per_second
 from benchmarks.web_server import PASSING, Server, failing
 from whisker.runs.checkpoints import read_checkpoint
 from whisker.shards.manifest import Manifest
@@ -78,7 +78,7 @@ def compare_speeds(folder: str, seconds: float) -> None:
         }
         print(f"{'':<38}{'examples/CPU s':>15}")
         for name, batches in cases.items():
-            print(f"{name:<38}{rate(partial(sizes, batches), seconds):15,.0f}", flush=True)
+            print(f"{name:<38}{examples_per_second(partial(sizes, batches), seconds):15,.0f}", flush=True)
 
 
 @contextmanager

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from whisker.jobs.overrides import quoted
 
 ROOT = Path(__file__).resolve().parents[1]
 _MB = 1e-6 * (1 if sys.platform == "darwin" else 1024)  # in a unit of ru_maxrss
@@ -44,6 +46,21 @@ def quickest(work: Callable[[], Any], seconds: float = 0.3) -> tuple[Any, float]
     return result, least
 
 
+def quickest_in_turns(works: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+    """Each one's least CPU time. They take turns, so that a busy moment falls on all alike."""
+    rounds = [{name: timed(work)[1] for name, work in works.items()} for _ in range(repeats)]
+    return {name: min(each[name] for each in rounds) for name in works}
+
+
+def examples_per_second(batch_sizes: Callable[[], Iterable[int]], seconds: float) -> float:
+    """Over as many whole epochs as it takes to fill ``seconds`` of CPU time, that of worker processes included."""
+    start, examples, spent = sum(os.times()[:4]), 0, 0.0
+    while spent < seconds:
+        examples += sum(batch_sizes())
+        spent = sum(os.times()[:4]) - start
+    return examples / spent
+
+
 def peak_mb() -> float:
     """The most that this process has held."""
     import resource  # Windows lacks it, and the benchmarks that only take times work there
@@ -54,6 +71,11 @@ def peak_mb() -> float:
 def script(name: str, *options: str) -> list[str]:
     """The arguments with which Python runs ``simulate``, ``train`` or ``evaluate``."""
     return [str(ROOT / f"{name}.py"), *options]
+
+
+def as_arguments(options: Mapping[str, Any]) -> list[str]:
+    """The options of a Python function, as they are typed after its command."""
+    return [f"{key}={quoted(value)}" for key, value in options.items()]
 
 
 def run_python(arguments: Sequence[str]) -> Cost:
@@ -76,7 +98,8 @@ def run_command(name: str, out: Path, *options: str) -> tuple[dict[str, Any], Co
 def forked(work: Callable[[], Any]) -> Any:
     """Do work silently in a copy of this process, which has its imports but a peak of its own. It returns JSON."""
     reading, writing = os.pipe()
-    if not (child := os.fork()):
+    child = os.fork()
+    if not child:
         with os.fdopen(writing, "w") as pipe:
             try:
                 gc.freeze()  # searching the parent's objects would copy their pages

@@ -185,7 +185,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--least-epoch", type=int, default=2000, help="with --pooling, dataset.least_epoch")
     args = parser.parse_args(argv)
     torch.set_num_threads(1)
-    keep_freed_memory()  # as train.py does, and for the plain version too
+    keep_freed_memory()  # as whisker-train does, and for the plain version too
     with tempfile.TemporaryDirectory() as scratch:
         if args.pooling:
             pooling(Path(scratch), args.pooling, args.one_in, {"dataset.least_epoch": args.least_epoch})

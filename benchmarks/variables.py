@@ -20,7 +20,7 @@ from scipy.signal import butter, hilbert, sosfiltfilt
 
 from benchmarks import made_session
 from benchmarks.planted_neurons import NOTHING, PLANTED_ON, RATE, PlantedNeuron, planted_neuron
-from benchmarks.timing import run_python, script
+from benchmarks.timing import as_arguments, run_python, script
 
 OUTCOMES = ("named", "among those too alike", "missed", "wrong")
 
@@ -58,7 +58,7 @@ def two_commands(
     trains = {f"{number} {each.variable}": times[each.counts > 0] for number, each in enumerate(neurons)}
     copy = made_session.with_units(session, folder / "session.nwb", trains)
     commands = [
-        ["simulate", *made_session.OPTIONS, f"protocol.table={copy}", f"out={folder}/trials"],
+        ["simulate", *as_arguments(made_session.OPTIONS), f"protocol.table={copy}", f"out={folder}/trials"],
         [
             "evaluate",
             "analysis=variables",

@@ -6,8 +6,7 @@ from typing import Any
 
 import whisker
 from benchmarks.features.case import Case, Size, new_folder
-from benchmarks.timing import script
-from whisker.jobs.overrides import quoted
+from benchmarks.timing import as_arguments, script
 
 Options = Callable[[int], dict[str, Any]]
 """From a scale to a job's options."""
@@ -23,10 +22,7 @@ def run(job: str, options: Mapping[str, Any], out: Any = None) -> Any:
 
 
 def command(job: str, options: Options) -> Callable[[int], list[str]]:
-    def arguments(scale: int) -> list[str]:
-        return script(job, *(f"{key}={quoted(value)}" for key, value in (_ALWAYS[job] | options(scale)).items()))
-
-    return arguments
+    return lambda scale: script(job, *as_arguments(_ALWAYS[job] | options(scale)))
 
 
 def job_case(job: str, name: str, size: Size | None, options: Options, flat: bool = False) -> Case:

@@ -108,7 +108,8 @@ def _labelled_session(scale: int) -> Variables:
 
 
 def _session_table(scale: int) -> Variables:
-    trial, time = np.divmod((found := _session(scale))["spike_times"], 1)
+    found = _session(scale)
+    trial, time = np.divmod(found["spike_times"], 1)
     return {"trial": trial.astype(int), "unit": found["spike_clusters"], "time_s": time.round(5)}
 
 

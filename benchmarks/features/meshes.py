@@ -21,7 +21,8 @@ def rings(folder: Path, scale: int) -> None:
     """Two classes, which share out a file of each format."""
     mesh = trimesh.creation.torus(4, 1.5, major_sections=100 * scale, minor_sections=50)
     for number, kind in enumerate(FORMATS):
-        (own := folder / f"class{number % 2}").mkdir(exist_ok=True)
+        own = folder / f"class{number % 2}"
+        own.mkdir(exist_ok=True)
         mesh.export(own / f"ring{number}.{kind}")
 
 

@@ -70,7 +70,8 @@ def wall_mice(folder: Path, count: int) -> None:
     """In the layout of Sofroniew et al. (2015), with units that pass their criteria."""
     rng, units = np.random.default_rng(0), np.arange(UNITS)
     for mouse in range(count):
-        (own := folder / str(mouse)).mkdir()
+        own = folder / str(mouse)
+        own.mkdir()
         quality = {name: np.full(UNITS, np.clip(0, low + 1, high - 1)) for name, (low, high) in KEPT.items()}
         recordings.write_csv(own / "units.csv", {"sourceId": units} | quality)
         rows = {"sourceId": np.tile(units, 2), "label": np.repeat(["meanRate", "numTrials"], UNITS)}

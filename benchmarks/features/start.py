@@ -22,5 +22,4 @@ CASES = [
     _started("neuro.rdm", _python("neuro", "neuro.rdm([[1, 2], [2, 1]])"), "numpy"),
     _started("whisker.open_sweeps", _python("whisker", "whisker.open_sweeps"), "numpy"),
     _started("whisker.load_model", _python("whisker", "whisker.load_model"), "torch"),
-    _started("whisker.fit", _python("whisker", "whisker.fit"), "lightning"),
 ]

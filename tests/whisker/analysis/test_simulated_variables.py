@@ -4,7 +4,6 @@ import csv
 
 import numpy as np
 import pytest
-import yaml
 
 import sim
 import whisker
@@ -35,11 +34,8 @@ def replayed(tmp_path_factory):
         drive = np.roll(variables[name] / np.quantile(np.abs(variables[name]), 0.95), 10).clip(0, 1)
         trains[name] = truth["times"][rng.random(len(drive)) < 0.005 + 0.4 * drive]
     nwb = made_session.with_units(folder / "tracked.nwb", folder / "session.nwb", trains)
-    options = {
-        name: yaml.safe_load(value.replace(":", ": "))
-        for name, value in (each.split("=") for each in made_session.OPTIONS)
-    }
-    whisker.make_dataset(None, folder / "data", options=options | {"protocol.table": nwb}, progress=False)
+    options = made_session.OPTIONS | {"protocol.table": nwb}
+    whisker.make_dataset(None, folder / "data", options=options, progress=False)
     return folder / "data"
 
 
