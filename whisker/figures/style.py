@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
+from whisker.figures.embedding import outlines_only
 from whisker.figures.fonts import drawable, give_fonts
 
 P = ParamSpec("P")
@@ -77,7 +78,8 @@ def save_figure(figure: Figure, path: Path, dpi: int = DPI, pdf: bool = True) ->
     figure.savefig(path, dpi=dpi, pil_kwargs={"compress_level": 3})
     if pdf:
         figure.set_layout_engine(None)  # laying out costs more than drawing, and has just been done
-        figure.savefig(path.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
+        with outlines_only():
+            figure.savefig(path.with_suffix(".pdf"), dpi=300, metadata={"CreationDate": None})
 
 
 def panels(rows: int, columns: int, height: float, width: float = PAGE_WIDTH, **options: Any) -> tuple[Figure, Any]:

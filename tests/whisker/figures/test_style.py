@@ -1,9 +1,13 @@
 import io
+import re
+import zlib
 
 import numpy as np
 import pytest
+from fontTools import subset
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
+from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 from matplotlib.colors import LogNorm
 from matplotlib.text import Text
@@ -85,3 +89,12 @@ def test_without_such_a_font_names_get_codes_and_a_key(font_folder, tmp_path, ca
     assert chair == title != table[:-2] and (chair + table).isascii() and table.endswith(" 2") and polish == "stół"
     assert f"figures show {chair} for 椅子, {table} for 桌子 2. Install a font" in fonts.key_to_stand_ins(names)[0]
     assert caplog.text.count("No installed font") == 2
+
+
+def test_a_pdf_holds_the_outlines_of_its_letters_and_no_rules_for_placing_them(tmp_path):
+    usual = subset.Options
+    saved_names(["chair", "table"], tmp_path / "names.png")
+    streams = re.findall(rb"/Length1 .*?stream\n(.*?)endstream", (tmp_path / "names.pdf").read_bytes(), re.DOTALL)
+    (font,) = (TTFont(io.BytesIO(zlib.decompress(stream))) for stream in streams)
+    assert all(font["glyf"][letter].numberOfContours for letter in "chair") and "GPOS" not in font
+    assert subset.Options is usual
