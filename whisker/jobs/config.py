@@ -87,7 +87,8 @@ def _importable(folder: Path) -> Iterator[None]:
 @contextmanager
 def explaining(app: Hydra, overrides: Sequence[str], compose: Compose) -> Iterator[None]:
     """Turn Hydra's refusal of one of the ``overrides`` into a message that lists the valid ones."""
-    options = app.config_loader.get_group_options
+    loader: Any = app.config_loader
+    options = loader.repository.get_group_options  # the loader's own method first copies every config that Hydra holds
     check_choices(overrides, options)
     try:
         yield
