@@ -24,7 +24,7 @@ docs: $(READY)
 	$(BIN)/python -m sphinx --fresh-env --fail-on-warning --quiet -D manual_jobs=$(JOBS) docs build/docs/html
 
 test: $(READY)
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Every family, loss and sensor on this machine's GPUs, against the CPU. With none, a stand-in takes their place.
 test-gpu: $(READY)

@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import re
@@ -26,6 +27,9 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The collector would spend an eighth of the tests' time searching through the imported libraries.
+gc.set_threshold(100_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -43,6 +47,32 @@ def pytest_configure(config):
     """The other tests are of results on the CPU."""
     if not config.getoption("--gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Windows would delete an empty variable
+
+
+SLOWEST = (
+    "tests/test_wheel.py",
+    "tests/whisker/analysis/",
+    "tests/regression/",
+    "tests/whisker/test_",
+    "tests/whisker/training/",
+    "tests/whisker/fitting/",
+    "tests/whisker/tasks/",
+    "tests/whisker/cli/",
+    "tests/gpu/",
+    "tests/test_",
+)
+"""These begin first, in this order, so that no core is left waiting at the end.
+
+While one core builds the manual from the wheel, the other makes the runs that the tests of analyses share.
+"""
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        return next((number for number, start in enumerate(SLOWEST) if item.nodeid.startswith(start)), len(SLOWEST))
+
+    items.sort(key=place)
+    gc.freeze()
 
 
 def pytest_ignore_collect(collection_path):
