@@ -30,7 +30,7 @@ test: $(READY)
 test-gpu: $(READY)
 	$(BIN)/python -m pytest tests/gpu --gpu
 
-# The manual's scripts through a real one-node SLURM. It needs SLURM's packages and root: see docs/cluster.md.
+# The manual's scripts through a real one-node SLURM. It needs SLURM's packages and root: see docs/howto/cluster.md.
 .PHONY: test-slurm
 test-slurm: $(READY)
 	$(BIN)/python -m tests.slurm

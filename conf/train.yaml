@@ -23,4 +23,4 @@ checkpoint_minutes: 5  # how often last.ckpt is also written within an epoch
 
 rdm:
   examples: 32  # of each class, for each epoch's RDMs; the final ones use all
-  units: 16384  # of each layer, likewise
+  units: 16384  # of each layer, likewise; the final ones take 8 bytes for each class and unit

@@ -1,5 +1,8 @@
 # @package _global_
-# Train the trunk without labels, and score it by a linear probe. See docs/simclr.md.
+# Train the trunk without labels, and score it by a linear probe. See docs/methods/networks.md.
+# The dataset needs two or more classes, for the probe. Its accuracy chooses the epoch. To keep labels out of that too,
+# set trainer.check_val_every_n_epoch to at least trainer.max_epochs. SPLIT/untrained_top1 scores the untrained trunk.
+# The optimiser is the run's own, where Chung et al. (2025) used LARS on batches of 256.
 loss:
   _target_: whisker.training.simclr.SimCLR
   temperature: 0.1

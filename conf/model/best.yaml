@@ -1,5 +1,9 @@
 # @package _global_
-# Not one of the paper's: a transformer over the surface that the signals imply. See docs/touch.md. It has one size.
+# Not one of the paper's: a transformer over the surface that the signals imply. See docs/methods/networks.md.
+# It has one size, and needs protocol=sweep, upright or whisk, at the heights that it was trained on. It is calibrated
+# for other friction and stiffness, but not for whiskers of other shapes or resting angles, and does not undo a turn of
+# the head. It does not train a sensor's weights. Its batch norm makes training depend on how devices share a batch.
+# If the protocol names a table of tracked angles, that file must still be there when training starts.
 network:
   name: best
   label: Surface

@@ -12,7 +12,7 @@ network:
 
 model:
   _target_: whisker.networks.recurrent.Recurrent
-  frame_samples: 5
+  frame_samples: 5  # samples that are stacked as the channels of one frame
   nodes:
     - {conv: [2, 2], width: 96}
     - {conv: [2, 2], width: 256}
@@ -23,10 +23,10 @@ model:
     - {dense: 2048}
     - {dense: 1024}
   skips: []  # edges are [from, to], with nodes numbered from 1
-  feedback: []
+  feedback: []  # likewise; an edge may lead from a node to itself
   cell: decay  # or lstm, gru, ugrnn, intersection; or a list with one for each node
   cell_nodes: null  # which nodes get that cell: null is the last; or all, conv, dense, or a list such as [2,4,6]
   cell_kernel: null  # [rows, columns] of a convolutional cell's gates; null is the node's own kernel
-  learn_decay: true
+  learn_decay: true  # whether each node's decay is trained
   readout: [0.5, 1.0]  # fractions of the sweep: steps 11 and 21 of the paper's 22
   head: [1024, 512]

@@ -12,7 +12,7 @@ network:
 
 model:
   _target_: whisker.networks.feedforward.Spatiotemporal
-  layers:
+  layers:  # sizes are [time, whisker]; only the first convolution is unpadded
     - {conv: [9, 3], width: 96}
     - {pool: [3, 1], stride: [3, 1]}
     - {conv: [3, 3], width: 128}
@@ -21,7 +21,7 @@ model:
     - {conv: [3, 3], width: 192}
     - {conv: [3, 3], width: 128}
     - {pool: [3, 3], stride: [2, 2]}
-  dense: [2048, 1024]
-  head: []
-  grid: false
-  frozen: false
+  dense: [2048, 1024]  # widths of the trunk's fully connected layers
+  head: []  # the same after the sweeps are joined
+  grid: false  # true slides over [time, row, column]
+  frozen: false  # true trains only the head

@@ -1,5 +1,7 @@
 # @package _global_
-# Maximise the score that chooses checkpoints. A range on the command line adds to these or replaces one.
+# Maximise the score that chooses checkpoints. A range on the command line adds to these or replaces one,
+# as 'optimizer.weight_decay=interval(0,0.2)' or 'batch_size=choice(32,64)' do. The best settings are written to
+# optimization_results.yaml, and resume=SEARCH/N test=true then scores trial N.
 defaults:
   - override /hydra/sweeper: optuna
 

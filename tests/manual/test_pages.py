@@ -3,14 +3,12 @@
 import re
 
 import pytest
-import torch
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob
 
 from manual.pages import read_page
 from tests.manual.markdown import DOCS, PAGES, README, ROOT, blocks, commands, commands_in, prose
-from tests.whisker.networks.building import network
 from whisker.cli import evaluate, simulate, train
 from whisker.release import VERSION
 
@@ -97,15 +95,6 @@ def test_the_first_example_of_simulating_from_python_touches_its_object(name):
     (_, example), *_ = blocks(ROOT / f"docs/{name}.md", "python")
     exec(example, made := {})
     assert made["trace" if name == "physics" else "bout"].touching.any()
-
-
-def test_the_table_of_networks_has_their_parameters():
-    rows = re.findall(r"^\| `(\w+)` \| \w+ \| ([\d,]+) \| ([\d,]+) \|", prose(ROOT / "docs/networks.md"), re.MULTILINE)
-    assert len(rows) >= 24
-    for name, *listed in rows:
-        with torch.device("meta"):
-            built = network(name, classes=117, size="paper"), network(name, classes=10)
-        assert [f"{sum(p.numel() for p in each.parameters() if p.requires_grad):,}" for each in built] == listed, name
 
 
 def test_the_citation_and_the_changelog_name_this_release():

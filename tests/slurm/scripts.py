@@ -22,6 +22,7 @@ from tests.whisker.training.wandb_log import only_wandb_run
 from whisker.cli import simulate
 from whisker.shards.manifest import Manifest
 
+PAGE = ROOT / "docs/howto/cluster.md"
 PAUSE = "trainer.callbacks=[{_target_:tests.slurm.pausing.UntilSignalled}]"
 RUN = ["model=spatiotemporal_1c2f", "model.small.dropout=0.3", "dataset.workers=1"]
 SWEEPS = "objects.test_share=0.5 groups.train=1 groups.test=1 workers=1"
@@ -48,11 +49,11 @@ def logs():
     return "".join(f"--- {path}\n{path.read_text()}" for path in files)
 
 
-def from_the_manual(page, words, changes):
+def from_the_manual(words, changes):
     """The one shell block of the page that holds these words, with the changes made."""
-    (text,) = [text for _, text in blocks(ROOT / "docs" / page, "bash") if words in text]
+    (text,) = [text for _, text in blocks(PAGE, "bash") if words in text]
     for old, new in changes.items():
-        assert old in text, f"docs/{page} no longer says {old}"
+        assert old in text, f"{PAGE} no longer says {old}"
         text = text.replace(old, new)
     return text
 
@@ -107,14 +108,14 @@ def meshes(tmp_path_factory):
 
 def test_a_job_array_simulates_the_dataset_of_one_process(meshes):
     changes, fingerprint = meshes
-    submit(from_the_manual("datasets.md", "#SBATCH", changes | {"0-31": "0-1"}))
+    submit(from_the_manual("#SBATCH --array", changes | {"0-31": "0-1"}))
     wait_for_jobs()
     assert len(list(Path().glob("slurm-*_[01].out"))) == 2 and Manifest.read("sweeps").fingerprint == fingerprint
 
 
 def test_submitit_simulates_the_dataset_of_one_process(meshes):
     changes, fingerprint = meshes
-    finish(typed(from_the_manual("datasets.md", "submitit_slurm", changes | {"range(32)": "range(2)"})))
+    finish(typed(from_the_manual("whisker-simulate -m", changes | {"range(32)": "range(2)"})))
     assert Manifest.read("sweeps").fingerprint == fingerprint
 
 
@@ -140,7 +141,7 @@ def small(data, *options):
 
 def one_job(options):
     size = {"experiment=paper model=rnn_feedback dataset.path=data/shapenet": options}
-    return from_the_manual("cluster.md", "#SBATCH", ONE_NODE | size)
+    return from_the_manual("#SBATCH --nodes", ONE_NODE | size)
 
 
 def test_each_task_sees_all_the_jobs_gpus_and_has_cores_of_its_own():
@@ -178,7 +179,7 @@ def test_two_tasks_save_when_cancelled_and_the_advised_command_ends_as_if_left_a
 def multirun(options, seeds):
     changes = {"'model=glob([*temporal*,rnn*],exclude=*_sweeps)' seed=1,2,3": f"seed={seeds}"}
     changes["experiment=paper dataset.path=data/shapenet"] = f"{options} out=sweep"
-    return typed(from_the_manual("cluster.md", "submitit_slurm", changes))
+    return typed(from_the_manual("whisker-train -m", changes))
 
 
 def test_submitit_runs_a_job_array_whose_jobs_save_before_they_are_requeued(data):

@@ -52,7 +52,7 @@ class Probe:
         if "_target_" not in run.config["model"]:
             raise NotApplicable(
                 f"The network of {run.path} was given to whisker.fit as a module, so it cannot be rebuilt and shown "
-                "stimuli. For that, give it a config: see docs/extending.md."
+                "stimuli. For that, give it a config: see docs/howto/extend.md."
             )
         self.device = torch.device(usable_device(device))
         self.network: Any = load_model(run.path, trust, trained).to(self.device)

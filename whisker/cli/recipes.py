@@ -1,4 +1,8 @@
-"""A multirun that is not one grid: a recipe lists several under ``jobs``, and they share a folder and a launcher."""
+"""A multirun that is not one grid: a recipe lists several under ``jobs``, and they share a folder and a launcher.
+
+Each grid is written as after ``-m``. Options on the command line apply to every job, and may not be ones that the
+recipe varies. As in any multirun, a job that fails does not stop the others.
+"""
 
 from functools import partial
 from pathlib import Path

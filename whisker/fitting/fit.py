@@ -110,7 +110,12 @@ def fit(
 ) -> FitResult:
     """Train a network, choose its best epoch on the validation data, and score it on the test data.
 
-    This does what ``whisker-train`` does, and gives the same numbers for the same seed.
+    This does what ``whisker-train`` does, and gives the same numbers for the same seed. Afterwards your logging, signal
+    handlers, thread counts, random state and environment are as they were. An interrupted fit saves a checkpoint if it
+    has an ``out``, and raises `KeyboardInterrupt`. Calls from several threads take turns.
+
+    A run cannot rebuild a module of your own. So the module trains on one device, must be given again to resume, and
+    gets a report without the analyses that run the network. A config lifts these limits: see docs/howto/extend.md.
 
     Parameters
     ----------
@@ -118,7 +123,8 @@ def fit(
         The name of a config, such as ``"ln"``, ``"scaffold"`` or ``"rnn_feedback"``, or a torch module of your own.
         A copy of the module is trained, starting from the weights that it has. For spikes, it takes a stimulus of
         shape ``(batch, time, *frame)`` and returns the expected count in each frame, ``(batch, time, neuron)``. The
-        option ``model.lags`` says how many frames it looks back over. For classes, it takes signals of shape
+        option ``model.lags`` says how many frames it looks back over. It may leave out the first ``lags - 1`` bins, as
+        a convolution without padding does. For classes, it takes signals of shape
         ``(batch, sweep, time, whisker, link, 2, 3)``, in mN and mN·mm, and returns logits, ``(batch, class)``. For
         ``loss=regression`` it returns one unit for each target and two for an angle, and the fitted copy gives the
         targets in their own units.

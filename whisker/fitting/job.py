@@ -67,7 +67,7 @@ def fit_config(config: dict[str, Any], out: Path, module: Any = None) -> Outcome
         else:
             raise InputError(
                 "A module given in Python is trained on one device. For several, give it a config, as in "
-                "docs/extending.md."
+                "docs/howto/extend.md."
             )
     return Outcome(objective=0.0) if is_secondary() else _outcome(out, metrics)
 
@@ -151,7 +151,7 @@ def _check_model(config: dict[str, Any], overrides: Sequence[str]) -> None:
     if "_target_" not in model or "name" not in (config.get("network") or {}):
         raise InputError(
             f"The config of model={config['choices'].get('model')} must start with the line `# @package _global_`, "
-            "and set network.name and model._target_. See docs/extending.md."
+            "and set network.name and model._target_. See docs/howto/extend.md."
         )
     if "small" in model and model.get("size") == "small" and "model.dropout" in map(key_of, overrides):
         log.warning("model.dropout is the rate at size=paper. This run is small, and uses model.small.dropout.")

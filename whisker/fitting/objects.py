@@ -182,7 +182,7 @@ def _network(config: Config, data: Data, loss: Loss, module: nn.Module | None) -
         if not hasattr(network, "observe"):
             raise InputError(
                 f"{type(network).__name__} has no method `observe`, which gives the output and each layer's responses. "
-                "Derive it from whisker.networks.base.TactileNetwork: see docs/extending.md."
+                "Derive it from whisker.networks.base.TactileNetwork: see docs/howto/extend.md."
             )
         data.connect(network.module if isinstance(network, PlainNetwork) else network)
         batch = first_batch()  # now with whatever the network asked for

@@ -1,4 +1,9 @@
-"""``resume=RUN``: the run's stored config, with those options of the command line that may change."""
+"""``resume=RUN``: the run's stored config, with those options of the command line that may change.
+
+These are ``logger``, ``test``, ``checkpoint_minutes``, ``dataset.workers``, ``dataset.path`` if the same data have
+moved, and all of ``trainer`` but ``limit_train_batches``. A longer run stretches its cosine schedule. Logging online,
+streaming, ``trust`` and ``--config-dir`` must be asked for again. Any other change is refused.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence

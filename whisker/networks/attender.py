@@ -1,4 +1,9 @@
-"""The attender of Chung et al. (2025): a causal transformer over the steps of a trunk."""
+"""The attender of Chung et al. (2025): a causal transformer over the steps of a trunk.
+
+Its blocks are the trunk's layers ``attention1``, ``attention2`` and so on, so they get RDMs and neurons can read them.
+In a recurrent network a step is the last node at one frame, and the output is read at ``model.readout``. In the other
+families a step is one position in time of the last map, and only the last step goes on.
+"""
 
 from __future__ import annotations
 

@@ -191,6 +191,9 @@ class TactileNetwork(WhiskerNetwork):
     The sensor's channels are scaled, and one trunk is applied to each sweep of an example. The trunk's outputs are
     concatenated, and go through a head that has as many outputs as the targets need.
     A subclass builds its trunk's layers, implements `trunk`, and ends its constructor with `add_head`.
+    Each layer that it records gets RDMs and can be compared with recordings. For ``model.attender`` to work, it calls
+    `add_attender` and `over_time`, and its config has ``attender: null``. On several devices every trainable parameter
+    must get a gradient in every step, or else the run needs ``trainer.strategy=ddp_find_unused_parameters_true``.
 
     Parameters
     ----------
@@ -279,7 +282,7 @@ class TactileNetwork(WhiskerNetwork):
         if self._attender_options is not None and self.attender is None:
             raise InputError(
                 f"model.attender needs a trunk with an axis of time, and {type(self).__name__} does not show one. Its "
-                "constructor would call self.add_attender(), and its trunk self.over_time(): see docs/extending.md."
+                "constructor would call self.add_attender(), and its trunk self.over_time(): see docs/howto/extend.md."
             )
         record = Recorder(layers=None)
         silence = self.scaling.scale.new_zeros(1, self.layout.samples, len(self.layout.whiskers), self.sensor.channels)

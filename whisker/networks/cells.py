@@ -3,6 +3,9 @@
 The LSTM and the GRU are those of TensorFlow 1, as in Zhuang et al. (2017): they take the rectified drive, each gate
 has one bias, and the GRU's reset is applied before its recurrent product. The UGRNN and the Intersection cell take the
 drive as it is, as in Chung et al. (2025). In a convolutional node, the gates are convolutions over the grid.
+
+Unlike those of Chung et al., the gates have no layer normalisation, and in every node but the last a cell starts by
+passing its input on. Their gated networks learned at rates of 0.001 and 0.0001, which are worth trying in a long run.
 """
 
 from __future__ import annotations
@@ -248,6 +251,6 @@ def make_cell(cell: str | MakeCell, width: int, learn_decay: bool, window: Windo
     if not isinstance(made, Cell):
         raise InputError(
             f"model.cell must name a subclass of whisker.networks.cells.Cell, but it is {cell!r:.80}. "
-            "See docs/extending.md."
+            "See docs/howto/extend.md."
         )
     return made

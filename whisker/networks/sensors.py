@@ -24,6 +24,7 @@ class Sensor(nn.Module):
     """Turns loads, and the whiskers' angles if it asks for them, into channels. A subclass implements `forward`.
 
     A sensor is part of its network, so its parameters are trained and its buffers are saved with the weights.
+    To predict spikes step by step, it must not look ahead in time.
 
     Parameters
     ----------
@@ -166,7 +167,7 @@ def make_sensor(make: MakeSensor | None, layout: SignalLayout) -> Sensor:
     if not isinstance(sensor, Sensor):
         raise InputError(
             f"model.sensor must name a subclass of whisker.networks.sensors.Sensor, but it is {make!r:.80}. Choose a "
-            "sensor with sensor=NAME: see docs/extending.md."
+            "sensor with sensor=NAME: see docs/howto/extend.md."
         )
     return sensor
 

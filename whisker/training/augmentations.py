@@ -1,6 +1,16 @@
 """Changes to whisker signals that give what another real whisker array could have felt of the same object.
 
-docs/simclr.md says why each is valid, and why the others of Chung et al. (2025) are not.
+The tests compare each change with a simulation of the changed scene.
+
+- Scaling a whisker's loads is exact if its stiffness, mass and damping all scale, since it cannot move the object.
+- Trimming a whisker is exact, since whiskers do not touch each other.
+- A delay stands for an object that starts further away, since a still whisker is at rest until it arrives.
+- Another speed is approximate. Bending and Coulomb friction do not depend on speed, but ringing does.
+- A mirror image is exact for a symmetric array. It is off by default, because it teaches a trunk to ignore the side of
+  a touch, which barrel cortex does not.
+
+Chung et al. (2025) flip and turn the grid of one side, reverse time and negate the loads. No object gives such signals:
+front whiskers are much shorter than back ones, and neither friction nor damping runs backwards.
 """
 
 import math

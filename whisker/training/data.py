@@ -57,6 +57,11 @@ class Conditions:
 class Data(ABC):
     """A dataset as training sees it. Making one opens and checks it, so that bad input fails before the long work.
 
+    To change what a network gets from a simulated dataset, subclass `whisker.training.sweep_data.SweepData` and
+    override `inputs`. A loaded model does not repeat that change. For another format, implement the three abstract
+    methods. The network is then any module with ``forward(inputs)`` and with ``observe(inputs)``, which returns the
+    output and a dict of each layer's responses. It is built with `network_arguments` as keywords.
+
     Attributes
     ----------
     kind

@@ -17,6 +17,9 @@ from whisker.training.data import Batch, Data
 class Loss(nn.Module):
     """What is minimised, and how a network is scored.
 
+    A subclass sets `kind`, and implements `forward` or `step`. All else is optional. A step may draw from torch's
+    random numbers: in training they follow from the seed and the step, and in scoring they are always the same.
+
     Attributes
     ----------
     kind
@@ -58,7 +61,8 @@ class Loss(nn.Module):
 
     def forward(self, output: Tensor, batch: Batch) -> Tensor:
         """The mean over the batch."""
-        raise InputError(f"The loss {type(self).__name__} must define `forward` or `step`. See docs/extending.md.")
+        name = type(self).__name__
+        raise InputError(f"The loss {name} must define `forward` or `step`. See docs/howto/extend.md.")
 
     def metric(self) -> Metric:
         """A new metric with ``update(output, batch, loss)``, whose ``compute()`` is a dict with ``loss`` and `score`.

@@ -69,7 +69,7 @@ def _varying(variables: Sequence[DatasetVariable], train: Sweeps) -> list[tuple[
     if not varying:
         raise InputError(
             f"There is nothing to learn, as {', and '.join(reasons)}. Choose another dataset.target, or simulate a "
-            "dataset in which it varies. docs/regression.md says which examples have each variable."
+            "dataset in which it varies. See docs/howto/regression.md."
         )
     for reason in reasons:
         log.info("A part of the target is left out, as %s.", reason)

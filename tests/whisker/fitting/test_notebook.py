@@ -1,12 +1,46 @@
-"""docs/python.md, cell by cell in a real Jupyter kernel."""
+"""Fitting and evaluating, cell by cell in a real Jupyter kernel."""
 
 import json
 
 import nbformat
 from nbclient import NotebookClient
 
-from tests.manual.markdown import ROOT, blocks
+DATA = """
+import json
+import neuro
+import numpy as np
+import whisker
 
+rng = np.random.default_rng(0)
+stimulus = rng.choice([-1.0, 1.0], (20_000, 8))  # (frame, bar)
+counts = rng.poisson(np.exp(np.roll(stimulus[:, 2:4], 2, axis=0) - 1))  # (frame, neuron)
+"""
+FIT = """
+experiment = neuro.Experiment(stimulus, counts, frame_rate=100)
+result = whisker.fit("ln", experiment, options={"model.lags": 4, "trainer.max_epochs": 2})
+result.metrics["test/bits_per_spike"]
+"""
+OWN_MODULE = """
+import torch
+
+
+class Filters(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.filters = torch.nn.Conv1d(8, 2, kernel_size=4)
+
+    def forward(self, stimulus):
+        return self.filters(stimulus.mT).mT.exp()
+
+
+module = Filters()
+before = state()
+split = np.repeat(["train", "val", "test"], [14_000, 2_000, 4_000])  # a name for each frame
+experiment = neuro.Experiment(stimulus, counts, frame_rate=100, split=split)
+own = whisker.fit(module, experiment, out="outputs/own", options={"model.lags": 4})
+report = whisker.evaluate(own, out="outputs/own_report")
+print(json.dumps([own.metrics["test/bits_per_spike"], type(own.model).__name__]))
+"""
 STATE = """
 import gc, logging, os, random, signal, sys, threading
 import matplotlib, numpy, threadpoolctl, torch
@@ -30,20 +64,15 @@ before = state()
 CHANGED = "print(json.dumps([name for name, value in state().items() if value != before[name]]))"
 
 
-def test_the_page_runs_in_a_kernel_twice_with_one_result_and_leaves_the_session_alone(tmp_path, own_cache):
-    data, three_lines, own_module = (text for _, text in blocks(ROOT / "docs/python.md", "python"))
-    assert len(three_lines.splitlines()) == 3
+def test_a_fit_runs_in_a_kernel_twice_with_one_result_and_leaves_the_session_alone(tmp_path, own_cache):
     cells = {
-        "data": "import json\n" + data,
+        "data": DATA,
         "state": STATE,
-        "first": three_lines,
-        "second": three_lines,
+        "first": FIT,
+        "second": FIT,
         "changed": CHANGED,
         "files": "print(json.dumps(os.listdir()))",
-        "own": own_module.replace("Filters(), ", "module, ").replace(
-            "split = ", "module = Filters(); before = state(); split = "
-        )
-        + "print(json.dumps([own.metrics['test/bits_per_spike'], type(own.model).__name__]))",
+        "own": OWN_MODULE,
         "changed by a report": CHANGED,
     }
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(text) for text in cells.values()])

@@ -1,3 +1,4 @@
+import csv
 import math
 import re
 
@@ -25,8 +26,23 @@ def test_no_config_is_left_out():
     assert published == set(NETWORKS)
 
 
+def test_the_manuals_table_has_each_networks_parameters_and_published_accuracy():
+    rows = list(csv.DictReader((CONF.parent / "docs/tables/published_networks.csv").read_text("utf-8").splitlines()))
+    assert {row["model"] for row in rows} == set(NETWORKS)
+    for row in rows:
+        name = row["model"]
+        with torch.device("meta"):
+            small = network(name, classes=10)
+        assert (row["label"], int(row["parameters_paper_117_classes"])) == NETWORKS[name]
+        assert int(row["parameters_small_10_classes"]) == trainable(small), name
+        for score in "top1", "top5":
+            assert float(row[f"published_{score}_percent"]) == pytest.approx(
+                100 * config(name).network.published[score]
+            )
+
+
 def test_the_manuals_multirun_is_the_papers_comparison():
-    (override,) = set(re.findall(r"'(model=glob.*?)'", (CONF.parent / "docs/cluster.md").read_text()))
+    (override,) = set(re.findall(r"'(model=glob.*?)'", (CONF.parent / "docs/howto/cluster.md").read_text()))
     pattern = OverridesParser.create().parse_override(override).value()
     chosen = pattern.filter([path.stem for path in (CONF / "model").glob("*.yaml")])
     assert set(chosen) == set(NETWORKS) - {"spatiotemporal_12_sweeps"}

@@ -1,4 +1,4 @@
-import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -22,11 +22,8 @@ from whisker.shards.batches import Expander, SweepBatches
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    """The working folder holds the files that the manual shows."""
-    pages = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("extending", "networks"))
-    for name, text in re.findall(r"```\w+\n# (lab/\S+)\n(.*?)```", pages, re.DOTALL):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    """The working folder holds a copy of examples/lab."""
+    shutil.copytree(ROOT / "examples/lab", tmp_path / "lab")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setenv("PYTHONPATH", "")
@@ -55,8 +52,8 @@ def test_a_first_attempt_at_a_network_is_told_what_it_lacks(data, text, message)
 
 @pytest.mark.usefixtures("lab")
 def test_the_manuals_network_loss_and_dataset_train_load_and_resume(data):
-    page = (ROOT / "docs/extending.md").read_text()
-    first, _, again = (line.replace("RUN", "run").split() for line in re.findall(r"^whisker-train (.*)", page, re.M))
+    first = ["--config-dir", "lab", "model=whisker_mlp", "loss=focal", "dataset=trimmed", "dataset.trimmed=[A0,A1]"]
+    again = ["--config-dir", "lab", "resume=run", "trust=[lab_network,lab_loss,lab_data]"]
     COMMAND.main([*first, f"dataset.path={data}", "out=run", "batch_size=8", "trainer.max_epochs=1", "logger=none"])
     with pytest.raises(SystemExit, match=r"trust=\[lab_"):
         COMMAND.main(again[:-1])

@@ -1,0 +1,5 @@
+defaults:
+  - sweeps
+
+_target_: lab_data.Trimmed
+trimmed: []

@@ -1,0 +1,2 @@
+_target_: lab_views.Consistent
+factor: 3.0

@@ -1,0 +1,2 @@
+_target_: lab_loss.Focal
+gamma: 2.0

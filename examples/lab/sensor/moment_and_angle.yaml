@@ -1,0 +1,3 @@
+# @package model.sensor
+_target_: lab_angles.MomentAndAngle
+angles: true
