@@ -16,3 +16,10 @@ conclusions:
       - [temporal_spatial, rnn_feedback]
     feedback_helps:
       - [rnn_feedback, feedback_control]
+    gated_cells_do_worse:
+      - [rnn_feedback, rnn_lstm]
+      - [rnn_feedback, rnn_gru]
+    more_parameters_help_at_first:  # the paper finds that they matter, "but only to a point"
+      - [spatiotemporal, spatiotemporal_few]
+    still_more_parameters_help:  # the paper denies this one, so read how large a lead its interval allows
+      - [spatiotemporal_more, spatiotemporal]
