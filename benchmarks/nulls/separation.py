@@ -57,6 +57,16 @@ def training_separates(false_training: Training, rng: np.random.Generator, plant
     return test.p_beyond_control <= LEVEL
 
 
+def middle_differs_more(rng: np.random.Generator, planted: bool) -> bool:
+    """The two architectures weigh their input in the same two ways at both depths, but for a planted middle."""
+    signals, weights = rng.standard_normal((OBJECTS, 12)), rng.standard_normal((2, 12))
+    middle, top = (
+        distances(np.array([population(rng, signals * np.exp(gap * own), 60) for own in weights for _ in range(SEEDS)]))
+        for gap in (0.8 if planted else 0.3, 0.3)
+    )
+    return neuro.compare_groups(middle, *GROUPS, control=top).p_beyond_control <= LEVEL
+
+
 LEARNED = "Training sets two models apart"
 CLAIMS = [
     Claim("separation/seeds", "Two models differ by more than seeds", "One model; some runs go badly", models_differ),
@@ -71,5 +81,11 @@ CLAIMS = [
         LEARNED,
         "Two architectures that learn the same",
         partial(training_separates, learning_the_same),
+    ),
+    Claim(
+        "separation/convergence",
+        "Middle layers differ more than top layers",
+        "Two architectures that differ equally at both depths",
+        middle_differs_more,
     ),
 ]

@@ -5,3 +5,4 @@ representations:
   _partial_: true
   kind: [classes, quantities]
   drawn: 4  # how many models, best first, have their RDMs drawn
+  models: null  # a list of the models to compare; null is all. Each further pair takes more seeds to be significant

@@ -64,6 +64,12 @@ class Evaluation:
             return self
         return replace(self, models=kept, _surveys={}) if kept else None
 
+    def only(self, models: Sequence[str], option: str) -> Evaluation:
+        """The same evaluation of some of its models, which the ``option`` named. The two share their surveys."""
+        if not isinstance(models, list) or not models or not all(model in list(self.models) for model in models):
+            raise InputError(f"{option} must list some of these runs' models: [{','.join(self.models)}].")
+        return replace(self, models={model: self.models[model] for model in models})
+
     @cached_property
     def ranked(self) -> list[str]:
         """The models, best first by the score that chose their checkpoints, so that test scores choose nothing."""

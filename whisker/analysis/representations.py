@@ -24,9 +24,11 @@ LAST_STEP = -1  # at which training reads recurrent layers for the RDMs that it 
 DISTANCES = "Distances are 1 − Pearson r between mean responses. Each panel has its own range of colours."
 
 
-def analyse(evaluation: Evaluation, drawn: int = 4) -> Section:
-    """``drawn`` is how many models, best first, have their RDMs drawn. All of them are compared."""
+def analyse(evaluation: Evaluation, drawn: int = 4, models: list[str] | None = None) -> Section:
+    """``drawn`` is how many models, best first, have their RDMs drawn. All are compared, or the given ``models``."""
     whole_number("analysis.representations.drawn", drawn, 0)
+    if models is not None:
+        evaluation = evaluation.only(models, "analysis.representations.models")
     for seed in evaluation.seeds:
         if not seed.run.rdms(seed.run.splits[0]).layers:
             raise NotApplicable(f"The dataset of {seed.name} names no conditions, so the run has no RDMs.")

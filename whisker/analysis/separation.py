@@ -1,54 +1,29 @@
 """Whether models differ by more than their seeds do, and by more than they did before training."""
 
 import itertools
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import neuro
 from neuro.rsa.groups import GroupTest
-from neuro.rsa.resampling import holm
+from whisker.analysis.convergence import add_convergence
 from whisker.analysis.evaluation import Evaluation
+from whisker.analysis.model_pairs import ModelPair, rows_by_model, tested_pairs
 from whisker.analysis.models import NamedRun
-from whisker.analysis.rdm_space import Space, rdm_space
-from whisker.analysis.survey import object_rdms
+from whisker.analysis.rdm_space import Space, untrained_space
 from whisker.figures.representations import control_figure, separation_figure
-from whisker.progress import progress_bar
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table, p_text, written
 
 MOST_TOLD = 3  # pairs of models that get a sentence each
 MOST_DRAWN = 6  # pairs of models in the figure of the control
 
 
-@dataclass(frozen=True)
-class ModelPair:
-    """The test of two models, with its p-values corrected for the number of pairs.
-
-    Attributes
-    ----------
-    testable
-        Whether there are enough seeds for the corrected test to be significant.
-    p_seeds, p_training
-        That the models differ by more than their seeds do; and that they also differ by more than they do untrained.
-    """
-
-    models: tuple[str, str]
-    test: GroupTest
-    testable: bool
-    p_seeds: float
-    p_training: float
-
-
 def add_separation(evaluation: Evaluation, space: Space, section: Section, with_control: bool) -> None:
     """Add the test of every pair of models. The control needs the networks to be run on the objects."""
     seeds = [seed for seed in evaluation.seeds if space.of(seed)]
-    groups: dict[str, list[int]] = {}
-    for number, seed in enumerate(seeds):
-        groups.setdefault(seed.model, []).append(number)
+    groups = rows_by_model(seeds)
     if len(seeds) < 2:
         return
     names, distances = [seed.name for seed in seeds], space.among(seeds)
@@ -58,8 +33,9 @@ def add_separation(evaluation: Evaluation, space: Space, section: Section, with_
         section.findings.append(f"The seeds of {seeds[0].model} lie {within:.3f} apart in RDM space, on average.")
         section.metrics[f"representations/{seeds[0].model}/within"] = within
         return
-    untrained = _untrained_distances(evaluation, seeds) if with_control else None
-    pairs = _tested(distances, untrained, groups, evaluation.level, evaluation.seed)
+    before_training = untrained_space(evaluation, seeds) if with_control else None
+    untrained = before_training.among(seeds) if before_training else None
+    pairs = tested_pairs(distances, untrained, groups, evaluation.level, evaluation.seed)
     section.findings[:0] = _findings(pairs, evaluation.level)
     section.metrics["representations/seeds_needed"] = neuro.seeds_needed(evaluation.level, len(pairs))
     section.items.append(_profile_plot(evaluation, space, seeds))
@@ -68,44 +44,7 @@ def add_separation(evaluation: Evaluation, space: Space, section: Section, with_
         _add_control(section, pairs)
         title = "The distances between untrained runs"
         section.items.append(matrix_table("untrained_run_distances", title, "run", names, untrained))
-
-
-def _untrained_distances(evaluation: Evaluation, seeds: Sequence[NamedRun]) -> np.ndarray:
-    """(runs, runs): the distances between the networks that the runs started from, read in the same way."""
-    with tempfile.TemporaryDirectory(prefix=".untrained-", dir=evaluation.out) as scratch:
-        rdms = {}
-        with progress_bar("Untrained networks", len(seeds), passing=True) as bar:
-            for number, seed in enumerate(seeds):
-                probe = evaluation.probe(seed, trained=False)
-                rdms[seed.name] = object_rdms(probe, evaluation.surveyed, Path(scratch, str(number)))
-                bar.update()
-        return rdm_space(evaluation, rdms).among(seeds)
-
-
-def _tested(
-    distances: np.ndarray, untrained: np.ndarray | None, groups: Mapping[str, list[int]], level: float, seed: int
-) -> list[ModelPair]:
-    pairs = list(itertools.combinations(groups, 2))
-    permutations = max(20000, round(20 * len(pairs) / level))  # enough for a corrected p-value to reach the level
-    tests = [
-        neuro.compare_groups(distances, groups[first], groups[second], level, permutations, seed, untrained)
-        for first, second in pairs
-    ]
-    # A pair with too few seeds ever to reach the level cannot be a false positive, so the others need not pay for it
-    # (Tarone 1990, Biometrics 46, 515).
-    smallest = np.array([test.smallest_p for test in tests])
-    counts = smallest <= level
-    if not counts.any():
-        counts[:] = True
-    testable = smallest <= level / counts.sum()
-    p_values = np.array([[test.p_value, test.p_beyond_control] for test in tests])
-    for column in p_values.T:
-        column[counts] = holm(column[counts])
-        column[~counts] = 1
-    return [
-        ModelPair(pair, test, bool(can_pass), *corrected)
-        for pair, test, can_pass, corrected in zip(pairs, tests, testable, p_values.tolist(), strict=True)
-    ]
+    add_convergence(evaluation, seeds, space, before_training, section)
 
 
 def _findings(pairs: Sequence[ModelPair], level: float) -> list[str]:
@@ -131,19 +70,19 @@ def _verdict(pair: ModelPair, level: float) -> str:
     models, distances = listed(pair.models), _distances(pair.test, level)
     if not pair.p_seeds <= level:
         return f"These runs cannot tell {models} apart ({p_text(pair.p_seeds)}): {distances}."
-    if pair.p_training <= level:
+    if pair.p_beyond_control <= level:
         return (
             f"{models} learn to represent objects differently, beyond what their architectures alone give "
-            f"({p_text(pair.p_training)}): {distances}."
+            f"({p_text(pair.p_beyond_control)}): {distances}."
         )
-    if np.isnan(pair.p_training):
+    if np.isnan(pair.p_beyond_control):
         return (
             f"RDMs tell {models} apart ({p_text(pair.p_seeds)}): {distances}. That says nothing of what they learned, "
             "as untrained networks can differ as much, and there are no RDMs of those."
         )
     return (
         f"RDMs tell {models} apart ({p_text(pair.p_seeds)}), but not clearly better than they do untrained "
-        f"({p_text(pair.p_training)}), so their architectures alone may explain it: {distances}."
+        f"({p_text(pair.p_beyond_control)}), so their architectures alone may explain it: {distances}."
     )
 
 
@@ -154,7 +93,7 @@ def _summary(tested: Sequence[ModelPair], level: float) -> Iterator[str]:
         return listed(" / ".join(pair.models) for pair in pairs)
 
     different = [pair for pair in tested if pair.p_seeds <= level]
-    learned = [pair for pair in different if pair.p_training <= level]
+    learned = [pair for pair in different if pair.p_beyond_control <= level]
     yield f"{len(different)} of {len(tested)} pairs of models differ by more than their seeds do."
     if learned:
         yield f"Of those, {len(learned)} differ by more than they do untrained: {named(learned)}."
@@ -206,7 +145,7 @@ def _add_control(section: Section, pairs: Sequence[ModelPair]) -> None:
     for pair in sorted(pairs, key=lambda pair: not pair.testable):
         control = pair.test.control
         assert control is not None
-        values = [control.between, control.within, control.p_value, pair.test.p_beyond_control, pair.p_training]
+        values = [control.between, control.within, control.p_value, pair.test.p_beyond_control, pair.p_beyond_control]
         rows.append([*pair.models, *values])
         _record(section, pair, dict(zip(measures, values, strict=True)))
         if len(drawn) < MOST_DRAWN:

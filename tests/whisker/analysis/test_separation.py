@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.tiny_runs import tiny_run
-from whisker.analysis import separation
+from whisker.analysis import model_pairs, separation
 from whisker.analysis.models import NamedRun
 
 
@@ -27,6 +27,9 @@ def test_networks_that_learned_nothing_are_not_said_to_have_learned_to_differ(tm
         assert float(untrained[f"untrained_{distance}"]) == pytest.approx(float(trained[distance]), abs=1e-3)
     assert "their architectures alone may explain it" in report.text and "learn to represent" not in report.text
     assert not list(report.folder.glob(".untrained-*"))
+    after, before = report.table("convergence")
+    for column in "early_between", "middle_within", "top_between":
+        assert float(after[column]) == pytest.approx(float(before[column]), abs=1e-3)
 
 
 def apart(models, gap):
@@ -50,5 +53,5 @@ def apart(models, gap):
 def test_the_findings_claim_only_what_survives_the_control(models, trained, untrained, told):
     groups = {name: list(range(6 * number, 6 * number + 6)) for number, name in enumerate("abcd"[:models])}
     control = None if untrained is None else apart(models, untrained)
-    pairs = separation._tested(apart(models, trained), control, groups, level=0.05, seed=0)
+    pairs = model_pairs.tested_pairs(apart(models, trained), control, groups, level=0.05, seed=0)
     assert told in " ".join(separation._findings(pairs, 0.05))
