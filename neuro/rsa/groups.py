@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.moments import defined_mean
 from neuro.rsa.resampling import SAME
+
+FEWEST_FOR_JACKKNIFE = 3  # runs in each group
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,12 @@ def compare_groups(
         _regrouped(each, first, second, level, permutations, seed)
         for each in (distances, control, distances - control, log_ratio)
     )
-    p_value = np.max([plain.p_value, as_difference.p_value, as_ratio.p_value])
+    p_values = [plain.p_value, as_difference.p_value, as_ratio.p_value]
+    if min(len(first), len(second)) >= FEWEST_FOR_JACKKNIFE:
+        # Groups that differ just as much as their controls cannot be exchanged, and regrouping alone then errs in about
+        # one case in ten. The jackknife does not assume that they can.
+        p_values += [_jackknife_p(each, first, second) for each in (distances - control, log_ratio)]
+    p_value = np.max(p_values)
     return replace(plain, control=controlled, p_beyond_control=float(p_value))
 
 
@@ -172,14 +179,29 @@ def _means(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> tupl
     return mean(first, second), defined_mean(np.array([mean(first, first), mean(second, second)]), axis=0)
 
 
-def _jackknife_margin(distances: np.ndarray, given: np.ndarray, level: float) -> float:
-    fewest = min(given.sum(), (~given).sum())
-    if fewest < 3:
-        return math.nan
+def _jackknife_error(distances: np.ndarray, given: np.ndarray) -> tuple[float, int]:
+    """The standard error of between less within, from leaving out each run in turn, and its degrees of freedom."""
     others = ~np.eye(len(given), dtype=bool)
     without = np.subtract(*_means(distances, given & others, ~given & others))
     variance = sum((group.sum() - 1) * without[group].var() for group in (given, ~given))
-    return float(stdtrit(fewest - 1, 1 - level / 2) * math.sqrt(variance))
+    return math.sqrt(variance), int(min(given.sum(), (~given).sum())) - 1
+
+
+def _jackknife_margin(distances: np.ndarray, given: np.ndarray, level: float) -> float:
+    if min(given.sum(), (~given).sum()) < FEWEST_FOR_JACKKNIFE:
+        return math.nan
+    error, freedom = _jackknife_error(distances, given)
+    return float(stdtrit(freedom, 1 - level / 2) * error)
+
+
+def _jackknife_p(distances: np.ndarray, first: Sequence[int], second: Sequence[int]) -> float:
+    """One-sided, for the groups lying further apart than the runs within them."""
+    runs = [*first, *second]
+    among, given = distances[np.ix_(runs, runs)], np.arange(len(runs)) < len(first)
+    np.fill_diagonal(among, 0)
+    (between,), (within,) = _means(among, given[None], ~given[None])
+    error, freedom = _jackknife_error(among, given)
+    return float(stdtr(freedom, (within - between) / max(error, SAME)))
 
 
 def classical_mds(distances: np.ndarray) -> np.ndarray:

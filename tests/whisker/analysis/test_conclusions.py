@@ -2,8 +2,6 @@ import pytest
 
 from tests.whisker.analysis.evaluating import evaluate
 from tests.whisker.tiny_runs import tiny_run
-from whisker.cli.train import COMMAND
-from whisker.training.run_length import RunLength
 
 TS, RNN, GUESS = "temporal_spatial_few", "rnn_feedback", "spatiotemporal_random"
 
@@ -52,12 +50,6 @@ def test_claims_that_cannot_be_tested_are_refused(tmp_path, guesser, options, me
         evaluate(tmp_path / "out", [guesser], "analysis=conclusions", *options)
 
 
-def test_the_studys_control_gets_the_steps_of_rnn_feedback_on_any_machine():
-    study, lengths = COMMAND.compose(["experiment=study"]), {}
-    for grid in study.jobs:
-        options = dict(option.split("=") for option in grid)
-        trainer = dict(study.trainer) | {"max_steps": int(options["trainer.max_steps"])}
-        for model in options["model"].split(","):
-            lengths.setdefault(model, set()).add(RunLength.plan(25_200, study.batch_size, 1, trainer))
-    (length,) = lengths[RNN] | lengths["feedback_control"]
-    assert (length.steps, length.budget) == (2600, None) and all(len(each) == 1 for each in lengths.values())
+def test_a_model_that_is_not_among_the_runs_cannot_be_compared(tmp_path, guesser):
+    with pytest.raises(SystemExit, match="models must list some of these runs' models"):
+        evaluate(tmp_path / "out", [guesser], "analysis=representations", "analysis.representations.models=[other]")

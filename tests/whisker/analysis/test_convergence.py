@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
-from tests.whisker.analysis.evaluating import evaluate
 from whisker.analysis.convergence import add_convergence
 from whisker.analysis.rdm_space import Space
 from whisker.report.content import Section
@@ -36,7 +35,7 @@ def test_the_table_has_the_planted_gap_of_each_third():
 @pytest.mark.parametrize(
     ("trained", "untrained", "told"),
     [
-        (MIDDLE_APART, SAME, "differ more than their top layers do (p = 0.008). In the untrained networks that is not"),
+        (MIDDLE_APART, SAME, "differ more than their top layers do (p = 0.0079). In the untrained networks that"),
         (MIDDLE_APART, MIDDLE_APART, "So do those of the untrained networks"),
         (SAME, SAME, "are not shown to differ more"),
         (ALL_APART, SAME, "are not shown to differ more"),
@@ -46,8 +45,3 @@ def test_the_table_has_the_planted_gap_of_each_third():
 def test_the_finding_follows_the_planted_layers(trained, untrained, told):
     (finding,) = reported(planted(trained), planted(untrained)).findings
     assert told in finding
-
-
-def test_a_model_that_is_not_among_the_runs_is_refused(tmp_path, guesser):
-    with pytest.raises(SystemExit, match="models must list some of these runs' models"):
-        evaluate(tmp_path / "out", [guesser], "analysis=representations", "analysis.representations.models=[other]")
