@@ -149,7 +149,8 @@ def test_the_study_has_every_network_that_its_conclusions_need_and_five_seeds_of
     assert seeds["temporal_spatial"] == seeds["rnn_feedback"] == 5
     assert len({COMMAND.compose([f"model={model}"]).network.family for model in seeds}) == 4
     claims = yaml.safe_load((CONF / "analysis/conclusions.yaml").read_text())["conclusions"]["claims"]
-    assert all(set(pairs[0]) <= set(seeds) for pairs in claims.values())
+    assert all(set(pair) <= set(seeds) for pairs in claims.values() for pair in pairs)
+    assert all(grid.keys() <= {"model", "seed"} for grid in grids), "every network is trained by the same rule"
 
 
 def test_the_control_differs_from_rnn_feedback_in_feedback_alone():
