@@ -16,6 +16,8 @@ from sim.whiskers.array import Floats
 MAX_PIXELS = 2048**2
 
 _IMAGES = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
+_IMAGE_FORMATS = ("PNG", "TIFF", "BMP", "JPEG")
+"""Pillow tells formats by content, and would hand a PostScript file to Ghostscript, which runs it."""
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A|#+[,;\t])")  # a spreadsheet's error, such as #DIV/0!, is a cell
 
 
@@ -40,7 +42,7 @@ def _image(path: Path) -> Floats:
     from PIL import Image
 
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_IMAGE_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS or getattr(image, "n_frames", 1) > 1:
                 raise InputError(f"{path} must be a single image of at most {MAX_PIXELS:,} pixels.")
             if image.mode != "P" and len(image.getbands()) == 1:

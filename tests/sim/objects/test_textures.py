@@ -46,6 +46,9 @@ def test_arrays_and_grey_images_are_read(tmp_path):
     Image.new("RGB", (4, 4), (200, 30, 30)).save(tmp_path / "photo.png")
     with pytest.raises(sim.InputError, match="colours"):
         sim.height_map(tmp_path / "photo.png", 0.01, depth=0.2)
+    Image.new("L", (4, 4)).save(tmp_path / "program.png", format="EPS")  # decoding it would run Ghostscript
+    with pytest.raises(sim.InputError, match="cannot identify"):
+        sim.height_map(tmp_path / "program.png", 0.01, depth=0.2)
 
 
 @pytest.mark.parametrize(
