@@ -15,7 +15,7 @@ from sim.objects.mesh import Mesh, unit_mesh
 from sim.objects.solids import Solid, box, circle, joined, lathe, loft, pipe
 
 
-class Dice:
+class ShapeRandom:
     """Draws from `random.random`, the one stream that Python promises to keep the same in every version."""
 
     def __init__(self, seed: str) -> None:
@@ -32,7 +32,7 @@ def generate(kind: str, seed: int) -> Mesh:
     """A shape of the kind given, centred on the origin, with its longest axis 1."""
     if kind not in GENERATORS:
         raise InputError(f"There is no shape {kind!r}. The shapes are {', '.join(GENERATORS)}.")
-    return unit_mesh(GENERATORS[kind](Dice(f"{kind} {seed}")))
+    return unit_mesh(GENERATORS[kind](ShapeRandom(f"{kind} {seed}")))
 
 
 def _wings(x: float, z: float, chord: float, span: float, sweep: float, taper: float, rise: float) -> Solid:
@@ -41,7 +41,7 @@ def _wings(x: float, z: float, chord: float, span: float, sweep: float, taper: f
     return loft([tips[0], section + np.array((x, 0, z)), tips[1]])
 
 
-def _airplane(draw: Dice) -> Mesh:
+def _airplane(draw: ShapeRandom) -> Mesh:
     body, span, sweep, chord = draw(0.04, 0.08), draw(0.35, 0.6), draw(0, 0.6), draw(0.14, 0.28)
     stations = np.array([-0.5, -0.25, 0.25, 0.42, 0.5])
     parts = [pipe(np.outer(stations, (1, 0, 0)), body * np.array([0.3, 1, 1, 0.7, 0.1]), sides=10)]
@@ -57,7 +57,7 @@ def _airplane(draw: Dice) -> Mesh:
     return joined(*parts)
 
 
-def _ball(draw: Dice) -> Mesh:
+def _ball(draw: ShapeRandom) -> Mesh:
     polar = np.linspace(np.pi - 0.1, 0.1, 14)
     vertices, faces = lathe(np.sin(polar) * (1 + draw(0, 0.25) * np.cos(polar)), np.cos(polar))
     waves = np.array([draw(-3, 3) for _ in range(12)]).reshape(3, 4)
@@ -65,7 +65,7 @@ def _ball(draw: Dice) -> Mesh:
     return joined((vertices * lumps, faces), stretch=(1, draw(0.75, 1), draw(0.7, 1.3)))
 
 
-def _bottle(draw: Dice) -> Mesh:
+def _bottle(draw: ShapeRandom) -> Mesh:
     body, shoulder, waist = draw(0.12, 0.25), draw(0.45, 0.7), draw(0.8, 1.15)
     neck, throat = body * draw(0.22, 0.45), shoulder + draw(0.08, 0.22)
     lip = neck * draw(1, 1.4)
@@ -74,7 +74,7 @@ def _bottle(draw: Dice) -> Mesh:
     return joined(lathe(radius, z, draw.pick(4, 8, 20, 20)), stretch=(1, draw(0.7, 1), 1))
 
 
-def _bowl(draw: Dice) -> Mesh:
+def _bowl(draw: ShapeRandom) -> Mesh:
     """A sheet of no thickness."""
     radius = np.linspace(draw(0.2, 0.5), 1, 8)
     z = draw(0.4, 1) * np.linspace(0, 1, 8) ** draw(1.3, 3.5)
@@ -84,7 +84,7 @@ def _bowl(draw: Dice) -> Mesh:
     return joined(*parts, stretch=(1, draw(0.7, 1), 1))
 
 
-def _box(draw: Dice) -> Mesh:
+def _box(draw: ShapeRandom) -> Mesh:
     width, depth, height = 1.0, draw(0.45, 1), draw(0.35, 1.2)
     parts = [box((width, depth, height))]
     if draw.pick(0, 1):
@@ -95,7 +95,7 @@ def _box(draw: Dice) -> Mesh:
     return joined(*parts)
 
 
-def _legs(draw: Dice, width: float, depth: float, height: float) -> list[Solid]:
+def _legs(draw: ShapeRandom, width: float, depth: float, height: float) -> list[Solid]:
     """What holds up a top at z = 0: four legs, or a pedestal."""
     if draw.pick(0, 0, 0, 1):
         foot, stem = min(width, depth) * draw(0.3, 0.5), draw(0.03, 0.07)
@@ -105,7 +105,7 @@ def _legs(draw: Dice, width: float, depth: float, height: float) -> list[Solid]:
     return [pipe([(x, y, 0), (x * splay, y * splay, -height)], radius, sides=sides) for x, y in tops]
 
 
-def _chair(draw: Dice) -> Mesh:
+def _chair(draw: ShapeRandom) -> Mesh:
     width, depth, back, lean = draw(0.8, 1.1), draw(0.8, 1.05), draw(0.8, 1.4), draw(0, 0.25)
     parts = [box((width, depth, draw(0.05, 0.2))), *_legs(draw, width, depth, draw(0.7, 1.1))]
     slats = draw.pick(0, 0, 3, 5)
@@ -123,7 +123,7 @@ def _chair(draw: Dice) -> Mesh:
     return joined(*parts)
 
 
-def _cone(draw: Dice) -> Mesh:
+def _cone(draw: ShapeRandom) -> Mesh:
     up = np.linspace(0, 1, 6)
     base, tip = draw(0.28, 0.6), draw(0.01, 0.08)
     parts = [lathe(tip + (base - tip) * (1 - up) ** draw(0.8, 1.4), up, draw.pick(3, 4, 6, 20, 20, 20))]
@@ -132,7 +132,7 @@ def _cone(draw: Dice) -> Mesh:
     return joined(*parts, stretch=(1, draw(0.8, 1), 1))
 
 
-def _mug(draw: Dice) -> Mesh:
+def _mug(draw: ShapeRandom) -> Mesh:
     rim, wall = draw(0.32, 0.55), draw(0.015, 0.06)
     foot = rim * draw(0.65, 1.1)
     belly = (rim + foot) / 2 * draw(0.97, 1.15)
@@ -143,7 +143,7 @@ def _mug(draw: Dice) -> Mesh:
     return joined(cup, pipe(np.stack([x, 0 * x, z], axis=1), draw(0.025, 0.06)))
 
 
-def _ring(draw: Dice) -> Mesh:
+def _ring(draw: ShapeRandom) -> Mesh:
     thickness = draw(0.03, 0.25)
     section = circle(draw.pick(4, 8, 8)) * (thickness, thickness * draw(0.7, 2))
     section = np.vstack([section, section[:1]])
@@ -154,7 +154,7 @@ def _ring(draw: Dice) -> Mesh:
     return joined(*parts, stretch=(1, draw(0.7, 1), 1))
 
 
-def _table(draw: Dice) -> Mesh:
+def _table(draw: ShapeRandom) -> Mesh:
     width, depth, height, top = draw(1.2, 2), draw(0.8, 1.3), draw(0.55, 1.1), draw(0.02, 0.1)
     if draw.pick(0, 0, 1):
         vertices, faces = lathe(0.64, (0, top), 24)
@@ -166,6 +166,6 @@ def _table(draw: Dice) -> Mesh:
     return joined(*parts, *_legs(draw, width, depth, height))
 
 
-GENERATORS: dict[str, Callable[[Dice], Mesh]] = {
+GENERATORS: dict[str, Callable[[ShapeRandom], Mesh]] = {
     make.__name__[1:]: make for make in (_airplane, _ball, _bottle, _bowl, _box, _chair, _cone, _mug, _ring, _table)
 }

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sim.errors import InputError
+from sim.files.system import is_system_file
 from sim.objects.items import printable
 from sim.objects.mesh_files import FORMAT_NAMES, READERS
-from sim.tables import Ignore, ignore_list, is_ignored, refuse_unused
+from sim.tables import Ignore, ignore_list, is_left_out, refuse_unused
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,6 @@ class FolderSearch:
     def __init__(self, root: Path, ignore: Ignore = ()) -> None:
         self.root, self.ignore = root, ignore_list(ignore)
         self.ignored: set[str] = set()
-        self._patterns = [pattern for pattern in self.ignore if pattern != "*"]  # * alone only lifts the refusals
         self._unread: list[Path] = []
 
     def name(self, path: Path) -> str:
@@ -54,9 +54,9 @@ class FolderSearch:
 
     def leaves_out(self, path: Path) -> bool:
         """Whether ``ignore`` matches a file's or folder's own name, or its path from the root."""
-        if not self._patterns:
+        if not self.ignore:
             return False
-        matches = is_ignored(printable(path.name), self._patterns) or is_ignored(self.name(path), self._patterns)
+        matches = is_left_out(printable(path.name), self.ignore) or is_left_out(self.name(path), self.ignore)
         if matches:
             self.ignored.add(self.name(path))
         return matches
@@ -64,7 +64,7 @@ class FolderSearch:
     def entries(self, folder: Path) -> list[Path]:
         """A folder's entries in order, without the hidden ones that operating systems and archivers leave."""
         try:
-            shown = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir"))]
+            shown = [path for path in folder.iterdir() if not is_system_file(path.name)]
         except OSError as error:
             raise InputError(f"Cannot list {folder}: {error.strerror}.") from None
         return sorted(path for path in shown if not self.leaves_out(path))

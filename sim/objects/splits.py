@@ -225,7 +225,8 @@ class Selection:
         for split in SPLITS:
             ranked = sorted((item.id for item in items if item.split == split), key=self._rank)
             # Each split's objects are spread over [0, 1). The first to train on and to test on come before all others.
-            place |= {name: ((k + (split == "dev")) / len(ranked), len(place)) for k, name in enumerate(ranked)}
+            first = 1 if split == "dev" else 0
+            place |= {name: (k / len(ranked), len(place)) for k, name in enumerate(ranked, first)}
         kept = set(sorted(place, key=place.__getitem__)[: self.per_class])
         return [item for item in items if item.id in kept]
 
@@ -237,7 +238,8 @@ def _shortest_name_first(listed: ListedObject) -> tuple[int, str]:
 
 def _fill(split_of: dict[str, str], pool: list[str], split: str, share: float) -> None:
     """Bring a split up to its share of the pool, leaving one object to train on. Tiny classes get a test but no dev."""
-    wanted = min(max(int(share * len(pool) + 0.5), split == "test" and share > 0), len(pool) - 1)
+    fewest = 1 if split == "test" and share > 0 else 0
+    wanted = min(max(int(share * len(pool) + 0.5), fewest), len(pool) - 1)
     wanted -= sum(split_of.get(root) == split for root in pool)
     split_of.update(dict.fromkeys([root for root in pool if root not in split_of][: max(wanted, 0)], split))
 

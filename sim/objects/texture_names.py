@@ -67,7 +67,9 @@ class TextureName:
 
     def _check_settings(self, text: str) -> None:
         maker = height_map if self.is_file else _MAKERS.get(self.kind)
-        takes = list(inspect.signature(maker).parameters.values())[self.is_file :] if maker else []
+        takes = list(inspect.signature(maker).parameters.values()) if maker else []
+        if self.is_file:
+            takes = takes[1:]  # the first is the file itself
         names, given = [each.name for each in takes], dict(self.settings)
         for name in given:
             if name not in names:

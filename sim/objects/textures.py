@@ -182,7 +182,9 @@ def _checked(heights: ArrayLike, name: str) -> Floats:
         raise InputError(f"{name} has {values.size:,} pixels; the limit is {MAX_PIXELS:,}. Crop it.")
     grid = np.array(values, np.float64)
     is_missing = np.ma.getmaskarray(values) | ~np.isfinite(grid)
-    if is_missing.any() or (is_missing := _is_marker(grid)).any():
+    if not is_missing.any():
+        is_missing = _is_marker(grid)
+    if is_missing.any():
         row, column = np.argwhere(is_missing)[0]
         marker = f", but the marker {grid[row, column]:g}" if grid[row, column] in _NO_DATA else ""
         raise InputError(

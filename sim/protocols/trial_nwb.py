@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.tables import InputTable, is_ignored, name_key
+from sim.tables import InputTable, is_left_out, name_key
 from sim.tables.columns import TextColumn
 from sim.tables.names import some_names
 
@@ -57,7 +57,7 @@ def read_nwb_trials(
     naming = next(keys[key] for key in _TRIAL_NAMES if key in keys)
     spellings = {name_key(name): name for name in known}
     cells = {"trial": TextColumn(map(_cell, columns[naming].tolist()))}
-    ignored = [title for title in columns if is_ignored(title, [each for each in ignore if each != "*"])]
+    ignored = [title for title in columns if is_left_out(title, ignore)]
     for title, values in columns.items():
         if name_key(title) not in ("id", "trial"):
             name = title if title in ignored else spellings.get(name_key(title), title)

@@ -10,16 +10,25 @@ A reader of one kind of table goes through these steps. docs/formats.md describe
    with the names that they stand for. Neither makes a Python object for each cell, so use them for tables that can be
    long. ``text``, ``numbers`` and ``integers`` give lists. ``table.select(rows)`` and ``table.without(names)`` give a
    part of the table, and ``table.error(row, name, problem)`` is an error that names a cell.
-3. If the rows are frames, ``table.frame_counters(among)`` finds the columns that number them, and
-   ``table.frame_gaps(name)`` finds the frames that were lost. If only its position gives a row its time, first take
-   ``table = table.rows_as_frames()``, which puts the empty rows back as missing values, or refuses them.
+3. If the rows are frames, ``table.frame_counters(among)`` finds the columns that number them. If only its
+   position gives a row its time, first take ``table = table.rows_as_frames()``, which puts the empty rows back as
+   missing values, or refuses them.
 4. End with ``table.refuse_unused(used)``, so that no column that could change the answer is passed over.
    The functions `refuse_unused` and `is_ignored` do the same for things that are not columns.
 """
 
 from sim.tables.files import TABLE_SUFFIXES, WORKBOOK_SUFFIXES, read_text
 from sim.tables.header import SEPARATORS
-from sim.tables.names import SUMMARIES, Ignore, ignore_list, is_ignored, name_key, name_words, refuse_unused
+from sim.tables.names import (
+    SUMMARIES,
+    Ignore,
+    ignore_list,
+    is_ignored,
+    is_left_out,
+    name_key,
+    name_words,
+    refuse_unused,
+)
 from sim.tables.reading import read_table, top_rows
 from sim.tables.table import InputTable
 
@@ -32,6 +41,7 @@ __all__ = [
     "InputTable",
     "ignore_list",
     "is_ignored",
+    "is_left_out",
     "name_key",
     "name_words",
     "read_table",

@@ -113,8 +113,9 @@ def _naming(path: Path, rows: list[TopRow], required: Sequence[str]) -> TopRow:
 
     # Rows far down cannot be closer than a complete one above them, and a wide table is slow to search.
     ordered = sorted(rows, key=lambda row: (row.line, -len(row.cells)))
-    if complete := next((row for row in ordered if not missing(row)), None):
-        return complete
+    for row in ordered:
+        if not missing(row):
+            return row
     closest = min(rows, key=rank)
     lacking = missing(closest)
     raise InputError(

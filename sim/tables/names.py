@@ -65,6 +65,11 @@ def is_ignored(name: str, ignore: Ignore) -> bool:
     return False
 
 
+def is_left_out(name: str, ignore: Ignore) -> bool:
+    """Whether ``ignore`` says not to read something. The pattern ``*`` alone only allows what is not read anyway."""
+    return is_ignored(name, [pattern for pattern in ignore_list(ignore) if pattern != "*"])
+
+
 def _spelling(name: str) -> tuple[str, list[str]]:
     """Punctuation counts within numbers, so that x-1 is not x1, and 1.5 is not 15."""
     return name_key(name), re.findall(r"-?\d+", name)

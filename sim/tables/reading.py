@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -14,7 +15,7 @@ from sim.tables import files
 from sim.tables.columns import RULING, Body, Column, TextColumn
 from sim.tables.files import OTHER_FORMATS, WORKBOOK_SUFFIXES, checked_size, open_text, user_path
 from sim.tables.header import HEADER_ROWS, Header, TopRow, find_header, has_values, likely_rows, split_lines
-from sim.tables.names import Ignore, ignore_list, is_ignored, name_key
+from sim.tables.names import Ignore, ignore_list, is_left_out, name_key
 from sim.tables.table import InputTable
 
 if TYPE_CHECKING:
@@ -83,11 +84,10 @@ def read_table(
     """
     path, ignore = user_path(path), ignore_list(ignore)
     size = _checked_file(path)
-    patterns = [pattern for pattern in ignore if pattern != "*"]
     needed = set(map(name_key, required))
 
-    def is_left_out(title: str) -> bool:
-        return is_ignored(title, patterns) and name_key(title) not in needed
+    def is_skipped(title: str) -> bool:
+        return is_left_out(title, ignore) and name_key(title) not in needed
 
     worksheet = _worksheet(path, sheet, ignore, option)
     top = _top_of_text(path) if worksheet is None else _top_of_sheet(worksheet)
@@ -97,8 +97,8 @@ def read_table(
     if worksheet is None:
         body = _text_body(path, size, header, top)
     else:
-        left_out = {at for at, title in enumerate(header.titles) if is_left_out(title)}
-        worksheet.settle_layout(path, header.line, left_out)
+        left_out = {at for at, title in enumerate(header.titles) if is_skipped(title)}
+        worksheet.resolve_layout(path, header.line, left_out)
         body = _body(path, header, islice(enumerate(worksheet.rows, 1), header.line, None))
     if not len(body.lines):
         raise InputError(f"{path} has a header but no rows.")
@@ -110,7 +110,7 @@ def read_table(
         name = names.get(name_key(title), str(at + 1) if numbered else title)
         if not title and column.is_empty():
             continue
-        if is_left_out(title):
+        if is_skipped(title):
             ignored.append(title)
         elif not others and name_key(title) not in names:
             if not column.is_empty() and (title or cells or unread):
@@ -158,7 +158,8 @@ def top_rows(
 
 def _checked_file(path: Path) -> int:
     """The size of a file that may be a table."""
-    if (kind := OTHER_FORMATS.get(path.suffix.lower())) and path.is_file():
+    kind = OTHER_FORMATS.get(path.suffix.lower())
+    if kind and path.is_file():
         raise InputError(
             f"{path} is {kind}, and that format is not read here. Export the values as a table, in a CSV file or an "
             ".xlsx workbook."
@@ -188,7 +189,7 @@ def _top_of_text(path: Path) -> list[TopRow]:
 
 def _first_lines(path: Path, file: TextIO, count: int) -> list[str]:
     lines: list[str] = []
-    while len(lines) < count and (line := file.readline(_MAX_LINE)):
+    for line in islice(iter(partial(file.readline, _MAX_LINE), ""), count):
         if "\0" in line:
             raise InputError(f"{path} is a binary file, and not a table of text.")
         if len(line) == _MAX_LINE:

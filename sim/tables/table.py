@@ -136,39 +136,36 @@ class InputTable:
         dropped = set(columns)
         return self._part(replace(self, cells={name: own for name, own in self.cells.items() if name not in dropped}))
 
-    def rows_as_frames(self, missing: bool = True) -> InputTable:
+    def rows_as_frames(self) -> InputTable:
         """The table for a reader that takes a row's time from its position, so that no row may be passed over.
 
-        Empty rows come back as rows of empty cells, which ``floats(name, math.nan)`` reads as NaN. If the reader has
-        no use for ``missing`` values they are refused. So is a blank line among rows of several cells, which could be
-        either a lost frame or nothing, unless the whole file is double-spaced, and a row of dashes under the header.
-        Row numbers that skip or repeat are refused too.
+        Empty rows come back as rows of empty cells, which ``floats(name, math.nan)`` reads as NaN. A blank line among
+        rows of several cells could be either a lost frame or nothing, so it is refused, unless the whole file is
+        double-spaced. So are a row of dashes under the header, and row numbers that skip or repeat.
         """
-        remedy = "write NaN in its cells" if missing else "fill it in"
         if self.dashes_line in self.empty_lines:
             raise InputError(
                 f"{self.path}, line {self.dashes_line} holds only dashes, and each row's position gives its time. If "
-                f"it is a row of units, delete it. If it stands for a lost frame, {remedy}."
+                "it is a row of units, delete it. If it stands for a lost frame, write NaN in its cells."
             )
         self._check_row_numbers()
         lines, blank = self._line_numbers(), set(self.blank_lines)
         empty = np.array([line for line in self.empty_lines if self.width == 1 or line not in blank], np.int64)
         every = np.union1d(lines, [line for line in self.empty_lines if line not in blank])
         is_double_spaced = len(every) > 2 and bool((np.diff(every) == 2).all())
-        if blank and is_double_spaced == (self.width == 1):
-            doubtful = min(blank)
-        elif len(empty) and not missing:
-            doubtful = int(empty[0])
-        else:
-            order = np.argsort(np.concatenate([lines, empty]), kind="stable")
-            rows = np.where(order < len(lines), order, -1)
-            cells = {name: self.column(name).take(rows) for name in self.cells} if len(empty) else self.cells
-            lines = np.union1d(lines, empty)
-            return self._part(replace(self, lines=as_lines(lines), cells=cells, empty_lines=(), blank_lines=()))
-        raise InputError(
-            f"{self.path}, line {doubtful} is empty, and each row's position gives its time. If it stands for a lost "
-            f"frame, {remedy}. Otherwise delete it, or add a column of times."
-        )
+        # Among several columns, only double spacing explains blank lines. In one column they are lost frames, unless
+        # double spacing could explain them too.
+        is_doubtful = is_double_spaced if self.width == 1 else not is_double_spaced
+        if blank and is_doubtful:
+            raise InputError(
+                f"{self.path}, line {min(blank)} is empty, and each row's position gives its time. If it stands for a "
+                "lost frame, write NaN in its cells. Otherwise delete it, or add a column of times."
+            )
+        order = np.argsort(np.concatenate([lines, empty]), kind="stable")
+        rows = np.where(order < len(lines), order, -1)
+        cells = {name: self.column(name).take(rows) for name in self.cells} if len(empty) else self.cells
+        lines = np.union1d(lines, empty)
+        return self._part(replace(self, lines=as_lines(lines), cells=cells, empty_lines=(), blank_lines=()))
 
     def frame_counters(self, among: Iterable[str] | None = None) -> list[str]:
         """The columns that number the frames, the most telling one first.
@@ -181,14 +178,6 @@ class InputTable:
         named = [title for title in titles if _FRAME_NUMBER.fullmatch(name_key(title))]
         spans = {title: self._span_counted(title) for title in titles if title not in named}
         return named + sorted(filter(spans.__getitem__, spans), key=lambda title: -spans[title])
-
-    def frame_gaps(self, counter: str) -> tuple[Rows, Rows]:
-        """The rows that come just after lost frames, and how many were lost before each. The counter must rise."""
-        steps = np.diff(self._whole_numbers(counter))
-        if (steps <= 0).any():
-            raise self.error(int(np.argmax(steps <= 0)) + 1, counter, "frame numbers must rise from row to row")
-        before = np.flatnonzero(steps > 1)
-        return before + 1, np.minimum(steps[before] - 1, 2**62).astype(np.int64)
 
     def unused(self, used: Iterable[str] | None = None) -> list[str]:
         """The titles of the columns with values that are not ``used``. By default, all that were read are used."""

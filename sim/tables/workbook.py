@@ -17,7 +17,7 @@ from xml.parsers import expat
 from python_calamine import CalamineError, CalamineWorkbook
 
 from sim.errors import InputError
-from sim.tables.names import ignore_setting, is_ignored, some_names
+from sim.tables.names import ignore_setting, is_left_out, some_names
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 20_000_000
@@ -46,7 +46,7 @@ class Sheet:
     other: tuple[str, ...]
     marks: _Marks
 
-    def settle_layout(self, path: Path, header_line: int, left_out: set[int]) -> None:
+    def resolve_layout(self, path: Path, header_line: int, left_out: set[int]) -> None:
         """Repeat each label that is merged down several rows, and refuse any other merged or hidden cells.
 
         Titles above the header, and the columns that are ``left_out``, may be laid out in any way.
@@ -150,8 +150,7 @@ def _chosen(path: Path, filled: list[str], sheet: str | None, ignore: tuple[str,
         if not named:
             raise InputError(f"{path} has no sheet {sheet} that holds anything, only {some_names(filled)}.")
         return named[0]
-    patterns = [pattern for pattern in ignore if pattern != "*"]
-    wanted = [name for name in filled if not is_ignored(name, patterns)] or filled
+    wanted = [name for name in filled if not is_left_out(name, ignore)] or filled
     if len(wanted) > 1:
         raise InputError(
             f"{path} has several sheets: {some_names(wanted)}. Save the table in a workbook of its own, or ignore "

@@ -13,11 +13,11 @@ import numpy as np
 
 from sim.checks import number, one_of, positive
 from sim.errors import InputError
-from sim.tables import Ignore, InputTable, name_key, name_words, read_table, top_rows
+from sim.tables import Ignore, InputTable, name_key, read_table, top_rows
 from sim.tables.columns import Rows
 from sim.tables.names import some_names
 from sim.tracking.lenient_table import part_once_used
-from sim.tracking.names import angle_unit_in
+from sim.tracking.names import angle_unit_in, zero_in_title
 from sim.tracking.options import ANGLE_UNITS, ZEROS, checked_whisker_names
 from sim.tracking.table_clock import TrackingClock, is_time, read_clock
 from sim.tracking.table_columns import (
@@ -144,7 +144,7 @@ def read_angles_leniently(
     table = part_once_used(read_tracking_table(path, "*", None, "protocol.ignore"), array)
     has_times = any(map(is_time, table.cells))
     reader = AngleReader(table, array, None if has_times else frame_rate, None)
-    return replace(reader.tracked(angle_zero, "deg", max_gap_s, questions_zero=False), smooth_hz=0, glitch_s=0)
+    return replace(reader.tracked(angle_zero, "deg", max_gap_s, checks_zero=False), smooth_hz=0, glitch_s=0)
 
 
 def read_tracking_table(path: str | Path, ignore: Ignore, sheet: str | None, option: str) -> InputTable:
@@ -157,7 +157,7 @@ def read_tracking_table(path: str | Path, ignore: Ignore, sheet: str | None, opt
 
 
 class AngleReader:
-    """Settles what each column of a tracking table is. `tracked` then reads their values, and can be called once."""
+    """Works out what each column of a tracking table is. `tracked` then reads their values, and can be called once."""
 
     def __init__(
         self, table: InputTable, array: WhiskerArray, frame_rate: float | None, whisker_names: Mapping[Any, str] | None
@@ -207,7 +207,7 @@ class AngleReader:
     def _rows(self, column: AngleColumn | None) -> Rows:
         return np.arange(len(self.table), dtype=np.int32) if column is None or column.rows is None else column.rows
 
-    def tracked(self, zero: str | None, unit: str | None, max_gap_s: float, questions_zero: bool = True) -> Tracked:
+    def tracked(self, zero: str | None, unit: str | None, max_gap_s: float, checks_zero: bool = True) -> Tracked:
         if zero is not None:
             one_of("angle_zero", zero, ZEROS)
         if unit is not None:
@@ -219,8 +219,8 @@ class AngleReader:
         head = self._head(rows)
         times = _at(self.clock.times, rows)
         protraction = self._all_protraction(times, zero, unit) if self.columns else None
-        if zero is None and protraction is not None and questions_zero:
-            self._question_zero(protraction)
+        if zero is None and protraction is not None and checks_zero:
+            self._check_zero(protraction)
         shares = whisker_shares(self.array, self.columns)
         return Tracked(times, protraction, head, name=f"The rows of {self.table.path}", shares=shares, gaps=self.gaps)
 
@@ -234,12 +234,12 @@ class AngleReader:
                 f"whisker's rest. Say what 0 means with protocol.angle_zero={'|'.join(ZEROS)}."
             )
 
-    def _question_zero(self, protraction: Floats) -> None:
+    def _check_zero(self, protraction: Floats) -> None:
         """Angles under a bare name count from rest, but those of most trackers count from a direction.
 
         Several whiskers can show which it is, since directions lie as far apart as the whiskers do at rest.
         """
-        bare = [at for at, column in enumerate(self.columns) if not _says_its_zero(column.title)]
+        bare = [at for at, column in enumerate(self.columns) if zero_in_title(column.title) is None]
         if not bare:
             return
         resting = np.array([self._resting_deg(self.columns[at]) for at in bare])
@@ -370,10 +370,6 @@ def _at(values: Floats, rows: Rows) -> Floats:
     return values if len(rows) == len(values) else values[rows]
 
 
-def _says_its_zero(title: str) -> bool:
-    return not {"theta", "θ", "protraction"}.isdisjoint(name_words(title))
-
-
 def _meant(title: str, zero: str | None) -> str:
     """What 0 means under a title."""
-    return zero or ("caudal" if {"theta", "θ"} & set(name_words(title)) else "rest")
+    return zero or zero_in_title(title) or "rest"

@@ -62,5 +62,5 @@ def called(given: str, paths: Iterable[str]) -> list[str]:
 def owner_in(path: str) -> str:
     """The whisker that the groups or structs around a variable are named after, as in principal_whisker_C2/theta."""
     words = [word for part in path.split("/")[:-1] for word in name_words(part)]
-    names = [name for word in words if (name := whisker_name(word))]
+    names = filter(None, map(whisker_name, words))
     return whisker_name("".join(names)) or ""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sim.errors import InputError
 from sim.files.matlab import open_mat
 from sim.files.variables import Variable
-from sim.tables import is_ignored, name_key
+from sim.tables import is_left_out, name_key
 from sim.tracking.choosing import called, chosen_variables, owner_in
 from sim.tracking.names import Meaning, angle_unit_in, curvature_unit_in, meaning_of, whisker_name
 from sim.tracking.options import TrackingOptions
@@ -37,13 +37,13 @@ class _Contents:
     """Every array of a file by its path. In an array of structs, a path has a value for each element."""
 
     def __init__(self, variables: Mapping[str, Variable], options: TrackingOptions) -> None:
-        self._patterns = [pattern for pattern in options.ignore if pattern != "*"]
+        self._ignore = options.ignore
         self.found: dict[str, list[Variable]] = {}
         self._add(variables, "")
 
     def _add(self, variables: Mapping[str, Variable], folder: str) -> None:
         for name, variable in variables.items():
-            if is_ignored(name, self._patterns) or is_ignored(folder + name, self._patterns):
+            if is_left_out(name, self._ignore) or is_left_out(folder + name, self._ignore):
                 continue
             if variable.members is None:
                 self.found.setdefault(folder + name, []).append(variable)

@@ -23,7 +23,7 @@ _FILLERS = {
 }
 _ANY_FILLERS = {"whisker", "whiskers", "at", "base"}
 _WHISKER = re.compile(r"(left|right|l|r)?([a-e]\d|alpha|beta|gamma|delta|[α-δ])(left|right|l|r)?")
-_NUMBERED = re.compile(r"(-?\d+)(\.0*)?")
+NUMBERED = re.compile(r"(-?\d+)(\.0*)?")
 
 
 class Meaning(NamedTuple):
@@ -57,7 +57,7 @@ def whisker_name(label: str) -> str | None:
 
 def label_key(label: str) -> str:
     """A file's own name for a whisker, for comparing. 1.0 is 1, and neither is -1 or 10."""
-    numbered = _NUMBERED.fullmatch(label)
+    numbered = NUMBERED.fullmatch(label)
     return numbered[1] if numbered else name_key(label)
 
 
@@ -80,6 +80,14 @@ def curvature_unit_in(text: str) -> str | None:
         if words & own:
             return unit
     return None
+
+
+def zero_in_title(title: str) -> str | None:
+    """What 0° means by a column's title. By convention θ counts from caudal, and protraction from rest."""
+    words = set(name_words(title))
+    if words & {"theta", "θ"}:
+        return "caudal"
+    return "rest" if "protraction" in words else None
 
 
 def zero_in(description: str) -> str | None:

@@ -13,8 +13,9 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.files.hdf5 import check_written
+from sim.files.nwb import is_series, series_times
 from sim.files.variables import check_size
-from sim.tables import is_ignored, name_key, name_words
+from sim.tables import is_left_out, name_key, name_words
 from sim.tables.names import some_names
 from sim.tracking.choosing import chosen_variables, owner_in
 from sim.tracking.names import Meaning, angle_unit_in, curvature_unit_in, meaning_of, sign_in, zero_in
@@ -27,7 +28,7 @@ _MOST_COLUMNS = 100
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _Series:
     """A time series, or several that each hold one trial of it, in order of time."""
 
     pieces: list[h5py.Group]
@@ -48,7 +49,8 @@ class _Stored:
 
     def times(self) -> Floats:
         check_frames(self.shape[0])
-        times = np.concatenate([_times(piece) for piece in self.pieces])
+        check_frames(sum(piece["timestamps"].size for piece in self.pieces if "timestamps" in piece))
+        times = np.concatenate([series_times(piece) for piece in self.pieces])
         if len(times) != self.shape[0]:
             raise InputError(f"{self.pieces[0].name} has {self.shape[0]:,} values, but {len(times):,} timestamps.")
         return times
@@ -94,16 +96,6 @@ def _text(value: Any) -> str:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
-def _times(series: h5py.Group) -> Floats:
-    if "timestamps" in series:
-        check_frames(series["timestamps"].size)
-        return np.asarray(series["timestamps"][()], np.float64)
-    start = series["starting_time"]
-    if not 0 < start.attrs["rate"] < np.inf:
-        raise InputError(f"{series.name} has a rate of {start.attrs['rate']}, which must be above 0.")
-    return start[()] + np.arange(len(series["data"])) / float(start.attrs["rate"])
-
-
 def _span(series: h5py.Group) -> tuple[float, float]:
     if "timestamps" in series:
         return series["timestamps"][0], series["timestamps"][-1]
@@ -111,19 +103,18 @@ def _span(series: h5py.Group) -> tuple[float, float]:
     return start[()], start[()] + (len(series["data"]) - 1) / start.attrs["rate"]
 
 
-def _all_series(file: h5py.File, options: TrackingOptions) -> dict[str, _Stored]:
+def _all_series(file: h5py.File, options: TrackingOptions) -> dict[str, _Series]:
     """The series of numbers by their paths. Those such as position_0 and position_1 are one if they run in turn."""
     numbered: dict[str, dict[str, h5py.Group]] = {}
-    patterns = [pattern for pattern in options.ignore if pattern != "*"]
 
     def visit(_: str, node: Any) -> None:
-        if not isinstance(node, h5py.Group) or not ("timestamps" in node or "starting_time" in node):
+        if not is_series(node):
             return
         data, path = node.get("data"), node.name.strip("/")
         if not isinstance(data, h5py.Dataset) or data.dtype.kind not in "biuf" or not data.size:
             return
         is_trace = data.ndim == 1 or (data.ndim == 2 and data.shape[1] <= _MOST_COLUMNS)
-        if is_trace and not any(is_ignored(name, patterns) for name in (path, path.rpartition("/")[2])):
+        if is_trace and not any(is_left_out(name, options.ignore) for name in (path, path.rpartition("/")[2])):
             numbered.setdefault(re.sub(r"_\d+$", "", path), {})[path] = node
 
     for top in ("processing", "acquisition"):
@@ -133,13 +124,13 @@ def _all_series(file: h5py.File, options: TrackingOptions) -> dict[str, _Stored]
     for stem, members in numbered.items():
         pieces = sorted(members.values(), key=_span)
         if len(pieces) > 1 and all(_span(one)[1] < _span(other)[0] for one, other in pairwise(pieces)):
-            stored[stem] = _Stored(pieces)
+            stored[stem] = _Series(pieces)
         else:
-            stored |= {path: _Stored([node]) for path, node in members.items()}
+            stored |= {path: _Series([node]) for path, node in members.items()}
     return stored
 
 
-def _meaning(path: str, series: _Stored) -> Meaning | None:
+def _meaning(path: str, series: _Series) -> Meaning | None:
     """The O'Connor lab calls the angle position, which its unit tells from a place."""
     name = path.rpartition("/")[2]
     if "position" in name_words(name) and angle_unit_in(series.unit):
@@ -148,19 +139,19 @@ def _meaning(path: str, series: _Stored) -> Meaning | None:
     return meaning and Meaning(meaning.quantity, meaning.owner or owner_in(path))
 
 
-def _column_labels(series: _Stored, count: int) -> list[str]:
+def _column_labels(series: _Series, count: int) -> list[str]:
     """The whiskers that the description lists, if it lists one for each column, and otherwise numbers from 0."""
     listed = re.findall(r"\b[LR]?[A-E]\d\b", series.description)
     return listed if len(listed) == len(set(listed)) == count else [str(column) for column in range(count)]
 
 
-def _check_clock(series: _Stored, times: Floats, problem: str, prefix: str) -> None:
+def _check_clock(series: _Series, times: Floats, problem: str, prefix: str) -> None:
     own = series.times()
     if len(own) != len(times) or np.abs(own - times).max() > np.ptp(times[:2]) / 2:
         raise InputError(f"{problem}. Leave one out with {prefix}ignore=[NAME].")
 
 
-def _touches_from_edges(stored: dict[str, _Stored], times: Floats, prefix: str) -> dict[str, SavedSeries]:
+def _touches_from_edges(stored: dict[str, _Series], times: Floats, prefix: str) -> dict[str, SavedSeries]:
     """The Hires lab marks the first and the last frame of each touch, in two series."""
     by_key = {(path.rpartition("/")[0], name_key(path.rpartition("/")[2])): path for path in stored}
     touches = {}
@@ -173,7 +164,7 @@ def _touches_from_edges(stored: dict[str, _Stored], times: Floats, prefix: str) 
     return touches
 
 
-def _between_edges(onsets: _Stored, offsets: _Stored) -> Floats:
+def _between_edges(onsets: _Series, offsets: _Series) -> Floats:
     frames = np.arange(onsets.shape[0])
     began, ended = (np.maximum.accumulate(np.where(edge.values() > 0, frames, -1)) for edge in (onsets, offsets))
     return ((began >= 0) & (began > np.append(-1, ended[:-1]))).astype(np.float64)

@@ -45,7 +45,10 @@ def busiest_start(tracking: ShownTracking, duration: float = SHOWN_S) -> float:
         for first in range(stretch.start, max(stretch.stop - frames, stretch.start) + 1, frames):
             angles = tracking.angle_deg[first : min(first + frames, stretch.stop), 0]
             angles = angles[~np.isnan(angles)]
-            if len(angles) and (score := len(angles) * np.ptp(np.quantile(angles, [0.1, 0.9]))) > most:
+            if not len(angles):
+                continue
+            score = len(angles) * np.ptp(np.quantile(angles, [0.1, 0.9]))
+            if score > most:
                 best, most = first, float(score)
     return float(tracking.times[best])
 

@@ -70,7 +70,8 @@ def _along_whiskers(names: Sequence[str]) -> dict[str, tuple[str, ...]]:
     groups: dict[str, dict[float, str]] = {}
     for name in names:
         words = name_words(name)
-        if len(words) == 1 and not whisker_name(name) and (split := re.fullmatch(r"(.*\D)(\d+)", words[0])):
+        split = re.fullmatch(r"(.*\D)(\d+)", words[0]) if len(words) == 1 else None  # as in whisker3
+        if split and not whisker_name(name):
             words = [re.sub(r"(?<=\d)(p|pt)$", "", split[1]), split[2]]
         if len(words) < 2:
             continue

@@ -27,6 +27,7 @@ from sim.whiskers.array import Floats
 
 _DEEPLABCUT, _SLEAP = "DeepLabCut's tracked points", "SLEAP's tracked points"
 _UNTRACKED = "Some frames have several instances that no track tells apart. Run SLEAP's tracker on it first."
+_NOT_A_VIDEO = "Its rows are labelled pictures, and not the frames of a video that DeepLabCut has analysed."
 _COORDS = ("x", "y", "likelihood")
 
 
@@ -43,7 +44,7 @@ def read_pose_table(path: Path, options: TrackingOptions, prefix: str) -> Poses:
     levels = [header[level] for level in ("individuals", "bodyparts", "coords") if level in header]
     columns = _deeplabcut_columns([tuple(map(str.strip, labels)) for labels in zip(*levels, strict=False)])
     if not table.cells["coords"][0].replace(".", "").isdecimal():
-        raise InputError("Its rows are labelled pictures, and not the frames of a video that DeepLabCut has analysed.")
+        raise InputError(_NOT_A_VIDEO)
     numbers = table.integers("coords")
     return Poses(
         _DEEPLABCUT,
@@ -139,7 +140,7 @@ def _deeplabcut_frame(group: h5py.Group) -> Poses:
     if not labels or not all(isinstance(label, tuple) and len(label) in (3, 4) for label in labels):
         raise NoTrackingError("It holds a table of pandas, but not DeepLabCut's. Save a table of angles as a CSV file.")
     if numbers is None:
-        raise InputError("Its rows are labelled pictures, and not the frames of a video that DeepLabCut has analysed.")
+        raise InputError(_NOT_A_VIDEO)
     columns = _deeplabcut_columns([tuple(map(str, label[1:])) for label in labels])
 
     def read(name: str) -> Floats:

@@ -1,4 +1,4 @@
-"""The one door to every format of tracking."""
+"""Reading a file of tracking in any format."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sim.tables import top_rows
 from sim.tables.files import OTHER_FORMATS, user_path
 from sim.tracking.angle_table import read_angles
 from sim.tracking.options import NAMES, TrackingOptions
-from sim.tracking.saved import SavedTracking, settle
+from sim.tracking.saved import SavedTracking, as_tracking
 from sim.tracking.table import read_table_of_traces
 from sim.tracking.table_columns import holds_points
 from sim.tracking.traces import Tracking
@@ -74,7 +74,7 @@ def read_tracking(
         raise InputError(f"{unknown[0]} is not an option of tracking. Choose from: {', '.join(NAMES)}.")
     options, path = replace(options or TrackingOptions(), **changes), user_path(path)
     with reading(path, OTHER_FORMATS.get(path.suffix.lower(), "a table")), ExitStack() as stack:
-        return settle(_open(path, options, prefix, stack), path, options, prefix)
+        return as_tracking(_open(path, options, prefix, stack), path, options, prefix)
 
 
 def _open(path: Path, options: TrackingOptions, prefix: str, stack: ExitStack) -> SavedTracking:

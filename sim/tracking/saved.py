@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.files.variables import FileError, check_size
-from sim.tables import is_ignored
+from sim.tables import is_left_out
 from sim.tables.names import some_names
 from sim.tracking.names import UNNAMED, label_key, whisker_name
 from sim.tracking.options import CURVATURE_SIGNS, CURVATURE_UNITS, ZEROS, TrackingOptions
@@ -101,7 +101,7 @@ class OpenQuestionsError(FileError):
     plot: Callable[[], Figure] | None = None
 
 
-def settle(saved: SavedTracking, path: Path, options: TrackingOptions, prefix: str) -> Tracking:
+def as_tracking(saved: SavedTracking, path: Path, options: TrackingOptions, prefix: str) -> Tracking:
     """The tracking in Vibrissa's conventions. Everything that the user must still say is asked in one message."""
     if saved.is_measured_here and (options.angle_zero not in (None, "mean") or options.curvature_sign):
         raise InputError(
@@ -130,7 +130,8 @@ def settle(saved: SavedTracking, path: Path, options: TrackingOptions, prefix: s
         count_from_caudal_or_rest(column, zero)
     notes.append(f"Angles: {some_names(dict.fromkeys(w.angle.title for w in likely))}, in which 0 is {zeros[0]}.")
     curvatures, why_not = _curvatures(likely, clock, options, prefix)
-    why_not = why_not and f"{path} {why_not}"
+    if why_not:
+        why_not = f"{path} {why_not}"
     if curvatures is not None:
         notes.append(f"Curvatures: {some_names(dict.fromkeys(w.curvature.title for w in likely if w.curvature))}.")
     elif any(whisker.curvature for whisker in likely):
@@ -159,15 +160,17 @@ def settle(saved: SavedTracking, path: Path, options: TrackingOptions, prefix: s
 
 def count_from_caudal_or_rest(angles_deg: NDArray[Any], zero: str) -> str:
     """Shift one whisker's angles in place from one of the `ZEROS`, and say whether 0 is now caudal or rest."""
-    angles_deg += -np.nanmean(angles_deg, dtype=np.float64) if zero == "mean" else ZEROS[zero] or 0.0
+    if zero == "mean":
+        angles_deg -= np.nanmean(angles_deg, dtype=np.float64)
+    else:
+        angles_deg += ZEROS[zero] or 0.0
     return "rest" if ZEROS[zero] is None else "caudal"
 
 
 def _names(saved: SavedTracking, options: TrackingOptions, prefix: str) -> tuple[dict[str, SavedWhisker], list[str]]:
     """The whiskers by their true names, or else the question which they are."""
     given = {label_key(own): name for own, name in (saved.names | dict(options.whisker_names)).items()}
-    patterns = [pattern for pattern in options.ignore if pattern != "*"]
-    whiskers = [whisker for whisker in saved.whiskers if not is_ignored(whisker.label, patterns)]
+    whiskers = [whisker for whisker in saved.whiskers if not is_left_out(whisker.label, options.ignore)]
     named: dict[str, SavedWhisker] = {}
     unnamed, unmatched = [], set(given) - {label_key(whisker.label) for whisker in saved.whiskers}
     for whisker in whiskers:
@@ -184,7 +187,7 @@ def _names(saved: SavedTracking, options: TrackingOptions, prefix: str) -> tuple
                 f"{named[name].label} and {whisker.label} are both whisker {name}. Name them apart with "
                 f"{prefix}whisker_names, as RC2 and LC2 are, or leave one out with {prefix}ignore=[NAME]."
             )
-        elif not is_ignored(name, patterns):
+        elif not is_left_out(name, options.ignore):
             named[name] = whisker
     labels = some_names(whisker.label for whisker in saved.whiskers)
     if unmatched:
@@ -285,7 +288,8 @@ def _curvatures(
     if len(series) < len(whiskers):
         lacking = some_names(whisker.label for whisker in whiskers if not whisker.curvature)
         return None, f"has no curvature of {lacking}. If it has an unusual name, add {prefix}curvature_variable=NAME."
-    units = [each.unit or options.curvature_unit or (options.pixel_mm and "per_pixel") for each in series]
+    given_unit = options.curvature_unit or ("per_pixel" if options.pixel_mm else None)
+    units = [each.unit or given_unit for each in series]
     signs = [options.curvature_sign or each.convention for each in series]
     needs = []
     if None in units:

@@ -13,7 +13,15 @@ from sim.tables import InputTable, name_words
 from sim.tables.columns import Rows
 from sim.tables.names import some_names
 from sim.tracking.angle_table import read_tracking_table
-from sim.tracking.names import Meaning, angle_unit_in, curvature_unit_in, is_of_a_whisker, label_key, meaning_of
+from sim.tracking.names import (
+    Meaning,
+    angle_unit_in,
+    curvature_unit_in,
+    is_of_a_whisker,
+    label_key,
+    meaning_of,
+    zero_in_title,
+)
 from sim.tracking.options import TrackingOptions
 from sim.tracking.saved import SavedSeries, SavedTracking, paired
 from sim.tracking.table_clock import is_time, read_clock
@@ -25,7 +33,8 @@ def read_table_of_traces(path: Path, options: TrackingOptions, prefix: str) -> S
     table = read_tracking_table(path, options.ignore, None, f"{prefix}ignore")
     by_row = whisker_column(table)
     titles = [title for title in table.cells if title not in (by_row, *HEAD) and not is_time(title)]
-    meanings = {title: meaning for title in titles if (meaning := _meaning(title, options))}
+    of_each = {title: _meaning(title, options) for title in titles}
+    meanings = {title: meaning for title, meaning in of_each.items() if meaning is not None}
     if not any(meaning.quantity == "angle" for meaning in meanings.values()):
         raise InputError(
             f"{path} has no column of angles, only {some_names(table.cells)}. Name each after its whisker, such as "
@@ -108,9 +117,7 @@ def _check_rising(table: InputTable, times: Floats, rows: Rows | None) -> None:
 def _series(title: str, quantity: str, columns: _NumberColumns, rows: Rows | None) -> SavedSeries:
     read = partial(columns.read, title, rows, quantity == "touch")
     if quantity == "angle":
-        words = set(name_words(title))
-        zero = "caudal" if words & {"theta", "θ"} else "rest" if "protraction" in words else None
-        return SavedSeries(title, read, angle_unit_in(title), zero)
+        return SavedSeries(title, read, angle_unit_in(title), zero_in_title(title))
     is_ours = name_words(title)[-3:] == ["curvature", "per", "mm"]  # the manual defines this title, and its sign
     return SavedSeries(title, read, curvature_unit_in(title), "forward" if is_ours else None)
 

@@ -13,7 +13,7 @@ from sim.errors import InputError, UnknownWhiskerError
 from sim.tables import InputTable, name_key, name_words
 from sim.tables.columns import Rows
 from sim.tables.names import ignore_setting, some_names
-from sim.tracking.names import label_key, meaning_of
+from sim.tracking.names import NUMBERED, label_key, meaning_of
 from sim.whiskers.array import Floats, WhiskerArray
 
 HEAD = ("head_x_mm", "head_y_mm", "head_z_mm", "head_yaw_deg", "head_pitch_deg", "head_roll_deg")
@@ -25,7 +25,6 @@ POINTS = (
 """What is said of a pose tracker's table, after its name."""
 
 _WHISKER_TITLES = ("whisker", "whiskerid", "whiskername", "whiskerlabel", "whiskeridentity", "wid")
-_NUMBERED = re.compile(r"(-?\d+)(\.0*)?")
 _LIKE_A_WHISKER = re.compile(r"(left|right|l|r)?([a-z]{0,2}\d+|alpha|beta|gamma|delta|[α-ω])(left|right|l|r)?")
 _WORDS = {"angle", "angles", "protraction", "theta", "θ", "whisker", "whiskers", "deg", "degrees", "rad", "radians"}
 
@@ -144,7 +143,7 @@ def _by_row(
             owners.append(whiskers)
             continue
         row = int(np.argmax(codes == code))
-        if _NUMBERED.fullmatch(name):
+        if NUMBERED.fullmatch(name):
             example = ",".join(f"{own}:{whisker}" for own, whisker in zip(names[:3], array.names, strict=False))
             problem = (
                 f"there is a row for each whisker and frame, but the whiskers have only numbers ({some_names(names)}). "

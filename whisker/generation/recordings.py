@@ -130,7 +130,7 @@ def _with_options(experiment: Experiment, options: ReadOptions) -> Experiment:
         if same_recipe({name: defaults[name]}, {name: value}, {}):
             continue
         if name in ("frame_rate", "grey", "bar_width_deg"):
-            changes[name] = options.settle(name, getattr(experiment, name))
+            changes[name] = options.reconcile(name, getattr(experiment, name))
         elif name in ("spatial_axes", "likelihood"):
             changes[name] = value
         elif name == "bins_per_frame":

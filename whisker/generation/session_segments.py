@@ -17,7 +17,8 @@ from sim.variables import named_variables
 from whisker.checks import number
 from whisker.errors import InputError
 from whisker.generation.named_inputs import BinnedVariables, chosen_names, chosen_whiskers, first_samples
-from whisker.readers.folders import RecordingFiles, find_recordings, is_table
+from whisker.readers.file_kinds import is_table
+from whisker.readers.folders import RecordingFiles, find_recordings
 from whisker.readers.tracked import TrackedSession, read_tracked_session, spike_options
 
 _BINS_AT_ONCE = 50_000

@@ -20,10 +20,10 @@ from whisker.inspection.description import Description, section
 from whisker.inspection.options import RECORDING, TRACKING, Given, chosen
 from whisker.inspection.recordings import FIT_STIMULUS, FIT_TRACKING, USES, describe_recording, describe_tuning_curves
 from whisker.inspection.tracking import describe_tracking
-from whisker.readers.folders import ARRAY_SUFFIXES
+from whisker.readers.file_kinds import ARRAY_SUFFIXES
 from whisker.readers.image_files import IMAGE_SUFFIXES, holds_images
-from whisker.readers.source import how_many
 from whisker.readers.summary import list_contents
+from whisker.wording import counted
 
 _ONLY_FOR_TRACKING = set(TRACKING) - set(RECORDING)
 _ONLY_FOR_RECORDINGS = set(RECORDING) - set(TRACKING)
@@ -256,6 +256,6 @@ def _by_suffix(files: list[str]) -> list[str]:
     examples = {Path(name).suffix.lower(): name for name in reversed(files)}
     counts = Counter(Path(name).suffix.lower() for name in files)
     return [
-        f"{suffix or 'no suffix'}: {how_many(count, 'file')}, such as {examples[suffix]}"
+        f"{suffix or 'no suffix'}: {counted(count, 'file')}, such as {examples[suffix]}"
         for suffix, count in counts.most_common()
     ]

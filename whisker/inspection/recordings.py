@@ -23,9 +23,9 @@ from whisker.readers import summary
 from whisker.readers.folders import find_recordings
 from whisker.readers.options import Options, ReadOptions, checked
 from whisker.readers.responses import RankingOptions
-from whisker.readers.source import how_many
 from whisker.readers.tracked import read_tracked_session
 from whisker.runs.run import flattened
+from whisker.wording import counted
 
 _WINDOW = (0.0, 0.2)
 """Where spikes are counted for a ranking if the user gives no window, in seconds."""
@@ -98,7 +98,7 @@ def describe_tuning_curves(folder: Path) -> Description:
     """The published data that ``analysis=wall`` reads. Raises `InputError` for any other folder."""
     mice, distances = read_mice(folder)
     lines = [f"Wall distances: {len(distances)}, from {distances[0]:g} to {distances[-1]:g} mm."]
-    lines += (f"{name}: {how_many(len(mouse.units), 'unit')} kept." for name, mouse in mice.items())
+    lines += (f"{name}: {counted(len(mouse.units), 'unit')} kept." for name, mouse in mice.items())
     command = invocation("evaluate", {"runs": "RUNS", "analysis": "wall", "recordings": folder})
     return Description(section("Read as the tuning curves of Sofroniew et al. (2015):", lines), [command], True)
 

@@ -12,12 +12,13 @@ from whisker.generation.summary import describe_dataset, describe_shards
 from whisker.inspection.description import MOST_LISTED, Description, section
 from whisker.jobs.folders import contents
 from whisker.jobs.job import SWEEP, invocation
-from whisker.readers.source import how_many, read_summaries
+from whisker.readers.source import read_summaries
 from whisker.report.content import REPORT
 from whisker.runs.folds import has_begun
 from whisker.runs.run import CONFIG, CURVES, LAST, METRICS, MODEL, RECORD, Run, find_runs, read_config
 from whisker.runs.summary import describe_run, run_in_a_line
 from whisker.shards import manifest, segments
+from whisker.wording import counted
 
 OWN_FILES = (RECORD, CONFIG, METRICS, CURVES, MODEL, LAST, REPORT, SWEEP, manifest.MANIFEST)
 """A file with one of these names stands for its folder, if that is one of ours."""
@@ -88,7 +89,7 @@ def describe_results(folder: Path, inside: Sequence[Path]) -> Description:
         lines.append(f"{path.relative_to(folder)}: {line}")
     is_multirun = (folder / SWEEP).is_file()
     what = "A multirun" if is_multirun else "A folder"
-    title = f"{what} with {how_many(len(lines), 'result')} of Vibrissa. Inspect one of them to learn more."
+    title = f"{what} with {counted(len(lines), 'result')} of Vibrissa. Inspect one of them to learn more."
     unfinished = [run for run in runs if not run.finished]
     commands = [_after([run], run.path) for run in unfinished[:3]]
     is_comparable = len({(run.record.kind, str(run.record.dataset.get("fingerprint"))) for run in runs}) == 1

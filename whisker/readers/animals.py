@@ -13,8 +13,9 @@ from whisker.readers.columns import SPIKE_COLUMNS, Columns
 from whisker.readers.folders import find_recordings
 from whisker.readers.opening import open_source
 from whisker.readers.response_tables import parts_of_table
-from whisker.readers.responses import Part, RankingOptions, joined, part_of_session, parts_of_variables
-from whisker.readers.source import Source, how_many, mean_of_each
+from whisker.readers.responses import AnimalData, RankingOptions, joined, part_of_session, parts_of_variables
+from whisker.readers.source import Source, mean_of_each
+from whisker.wording import counted
 
 
 class AnimalRecordings(NamedTuple):
@@ -66,13 +67,13 @@ def holds_spike_times(source: Source) -> bool:
     has_times = variables.has("spike_times", SPIKE_COLUMNS[:-1]) and not variables.has("responses")
     is_by_unit = source.trials is None and not variables.has("label")
     # Numbered columns are neurons, unless another names each row's unit. Then they are features, such as pc1 and pc2.
-    is_narrow = (variables.has("spike_units") and not is_by_unit) or sum(
-        any(map(str.isdigit, name)) for name in variables
-    ) < 2
-    return has_times and is_narrow and (source.trials is not None or variables.has("trial") or len(list(variables)) < 3)
+    numbered = [name for name in variables if any(map(str.isdigit, name))]
+    is_narrow = (variables.has("spike_units") and not is_by_unit) or len(numbered) < 2
+    has_trials = source.trials is not None or variables.has("trial")
+    return has_times and is_narrow and (has_trials or len(list(variables)) < 3)
 
 
-def _parts(source: Source, options: RankingOptions) -> list[Part]:
+def _parts(source: Source, options: RankingOptions) -> list[AnimalData]:
     if not isinstance(source.spikes, Columns):
         return list(parts_of_variables(source, options))
     if holds_spike_times(source) and not options.rows:
@@ -80,11 +81,11 @@ def _parts(source: Source, options: RankingOptions) -> list[Part]:
     return parts_of_table(source, source.spikes, options)
 
 
-def _summary(source: Source, parts: Sequence[Part]) -> str:
+def _summary(source: Source, parts: Sequence[AnimalData]) -> str:
     responses = [data for _, data in parts if isinstance(data, Responses)]
     stimuli = len({label for _, data in parts for label in data.labels})
     trials = sum(len(each.labels) for each in responses)
-    held = how_many(trials, "trial") if responses else how_many(len(parts), "RDM")
+    held = counted(trials, "trial") if responses else counted(len(parts), "RDM")
     animals = len({animal for animal, _ in parts})
     size = f"{held} of {stimuli:,} stimuli" + (f", from {animals} animals" if animals > 1 else "")
     means = np.concatenate([[], *(mean_of_each(each.values) for each in responses)])

@@ -12,9 +12,10 @@ from neuro.errors import some
 from neuro.recordings.spikes import Unit
 from sim.tables import name_words
 from whisker.errors import InputError
-from whisker.readers.source import Source, how_many
+from whisker.readers.source import Source
 from whisker.readers.variables import Variables
 from whisker.readers.vocabulary import SECONDS, TIME_UNITS, known_unit, unit_in_name
+from whisker.wording import counted
 
 _TRIAL_NAME = re.compile(r"(trial|repeat|repetition|rep|sweep|block|epoch|segment)[\W_]*\d", re.IGNORECASE)
 _SUMMARISED = {
@@ -59,7 +60,7 @@ def seconds_per_unit(
         unit = "samples"
     if unit not in TIME_UNITS:
         spelled = spelled or _unit_of_file(variables)
-        unit = options.settle("time_unit", known_unit(spelled) if known_unit(spelled) in TIME_UNITS else None)
+        unit = options.reconcile("time_unit", known_unit(spelled) if known_unit(spelled) in TIME_UNITS else None)
         if are_spikes and options.sample_rate is not None and unit != "samples":
             raise InputError(f"{options.PREFIX}sample_rate is given, but its spike times are not whole sample numbers.")
     if unit == "samples":
@@ -103,7 +104,7 @@ def _sample_rate(source: Source, variables: Variables, name: str) -> float:
     if in_file is None and variables is not source.spikes:  # frames or trials that were timed on the spikes' clock
         spikes = source.spikes.find("spike_times") if source.spikes.has("spike_times") else None
         in_file = source.spikes[spikes].sample_rate if spikes else None
-    rate = source.options.settle("sample_rate", in_file)
+    rate = source.options.reconcile("sample_rate", in_file)
     if rate is None:
         raise InputError(f"Its times are sample numbers. Give {source.options.PREFIX}sample_rate= in Hz.")
     if not (isinstance(rate, int | float) and 0 < rate < np.inf):
@@ -166,7 +167,7 @@ def check_one_train(source: Source, times: np.ndarray) -> None:
     if len(restarts) and np.sum(steps < 0) < len(times) / 5 and 5 <= restarts[0] <= len(times) - 10:
         _refuse_clock(
             source,
-            f"Its one list of spike times begins again {how_many(len(restarts), 'time')}, as if several repeats or "
+            f"Its one list of spike times begins again {counted(len(restarts), 'time')}, as if several repeats or "
             "neurons had been joined end to end. Put repeats on one clock, and give each spike's neuron in "
             "'spike_units'.",
         )
@@ -189,13 +190,13 @@ def check_recorded_together(source: Source, trains: Sequence[np.ndarray], names:
     )
 
 
-def trials_overlap(trains: Sequence[np.ndarray], trials: Sequence[np.ndarray], counted: np.ndarray) -> bool:
-    """Whether most of the ``counted`` trials begin before the last is half over, as times from their starts do."""
-    firsts, lasts = np.full(len(counted), np.inf), np.full(len(counted), -np.inf)
+def trials_overlap(trains: Sequence[np.ndarray], trials: Sequence[np.ndarray], is_trial: np.ndarray) -> bool:
+    """Whether most trials begin before the last is half over, as times from their starts do."""
+    firsts, lasts = np.full(len(is_trial), np.inf), np.full(len(is_trial), -np.inf)
     for train, trial in zip(trains, trials, strict=True):
         np.minimum.at(firsts, trial, train)
         np.maximum.at(lasts, trial, train)
-    present = np.flatnonzero(counted & np.isfinite(firsts))
+    present = np.flatnonzero(is_trial & np.isfinite(firsts))
     in_turn = present[np.argsort(firsts[present])]
     overlaps = firsts[in_turn[1:]] <= (firsts[in_turn[:-1]] + lasts[in_turn[:-1]]) / 2
     return bool(overlaps.sum() > len(overlaps) / 4)

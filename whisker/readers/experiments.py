@@ -2,23 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuro.errors import some
-from neuro.recordings.experiment import Experiment, trial_spans
+from neuro.recordings.experiment import Experiment, numbered, trial_spans
 from neuro.recordings.likelihoods import POISSON
 from whisker.errors import InputError
+from whisker.readers import traces
+from whisker.readers.columns import Columns
+from whisker.readers.flashed import IMAGE_OPTIONS, flashed_experiment, is_flashed
 from whisker.readers.folders import RecordingFiles, find_recordings
-from whisker.readers.frames import experiment_of
+from whisker.readers.frame_tables import gather_stimulus
+from whisker.readers.frames import FrameReader
 from whisker.readers.in_memory import open_mapping
+from whisker.readers.labs import read_lab_layout
 from whisker.readers.opening import open_source, open_variables
 from whisker.readers.options import ReadOptions, checked
-from whisker.readers.source import Source, how_many, mean_of_each
-from whisker.readers.variables import reading
+from whisker.readers.selection import refuse_flags
+from whisker.readers.source import Source, mean_of_each
+from whisker.readers.struct_trials import each_trial, struct_arrays, struct_of_trials
+from whisker.readers.variables import Variables, reading
+from whisker.wording import counted
 
 
 def read_recording(
@@ -161,18 +169,78 @@ def read_experiments(
     return experiments
 
 
+def experiment_of(source: Source, repeats: Sequence[Variables] = ()) -> Experiment:
+    """The source's experiment. ``repeats`` are the files of frozen repeats that go with one in Rust's layout."""
+    if is_flashed(source):
+        return flashed_experiment(source)
+    for option in IMAGE_OPTIONS:
+        if getattr(source.options, option):
+            raise InputError(
+                f"dataset.{option} is for flashed images, and this stimulus is read as the frames of a movie. If its "
+                "rows are flashed images, give dataset.names.images=NAME."
+            )
+    variables = source.stimulus
+    assert variables is not None
+    structs, chosen = struct_arrays(variables), struct_of_trials(variables)
+    if chosen is not None:
+        return _of_struct_array(source, variables, chosen)
+    is_lab_layout = False
+    if isinstance(variables, Columns):
+        gather_stimulus(source, variables)
+    elif variables is source.spikes:
+        is_lab_layout = read_lab_layout(source, repeats)
+    if structs and not variables.has("stimulus"):
+        raise InputError(
+            f"{structs[0]!r} is an array of {variables[structs[0]].size} structs. If each is a trial of the same "
+            f"neurons, give dataset.intervals={structs[0]}, and name its fields with dataset.names.stimulus=NAME and "
+            f"so on. It has {variables.listed()}."
+        )
+    experiment = FrameReader(source, variables).experiment(check_unused=not is_lab_layout)
+    refuse_flags(source)
+    if experiment.likelihood != POISSON:
+        traces.refuse_rejected_regions(source)
+    return experiment.without_gaps()
+
+
+def _of_struct_array(source: Source, variables: Variables, struct: str) -> Experiment:
+    """Each element of the struct is a trial with a clock of its own."""
+    parts, notes = [], []
+    for title, trial in each_trial(source, variables, struct):
+        parts.append(experiment_of(trial))
+        notes += [f"In {title}: {note}" for note in parts[-1].notes]
+    first = parts[0]
+    for number, part in enumerate(parts, 1):
+        same_rate = np.isclose(part.frame_rate or 0, first.frame_rate or 0, rtol=0.01)
+        if (
+            not same_rate
+            or list(part.neurons) != list(first.neurons)
+            or part.stimulus.shape[1:] != first.stimulus.shape[1:]
+        ):
+            raise InputError(
+                f"{struct}({number}) differs from {struct}(1) in its frame rate, its frames' shape or its neurons: "
+                f"{some(part.neurons)} and {some(first.neurons)}."
+            )
+    joined = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("stimulus", "counts", "trial", "eye", "stimulus_id", "split")
+        if getattr(first, name) is not None
+    }
+    elements = np.repeat(np.arange(len(parts)), [len(part.trial) for part in parts])
+    joined["trial"] = np.where(joined["trial"] < 0, -1, numbered(elements, joined["trial"]))
+    covariates = {name: np.concatenate([part.covariates[name] for part in parts]) for name in first.covariates}
+    return replace(first, **joined, covariates=covariates, notes=notes)  # type: ignore[arg-type]
+
+
 def _summary(source: Source, experiment: Experiment) -> str:
     frames, rate = len(experiment.stimulus), experiment.frame_rate
     shape = " × ".join(map(str, experiment.stimulus.shape[1:])) or "1"
     pace = f" at {rate:.6g} Hz ({frames / rate:,.0f} s)" if rate else ""
     megabytes = (experiment.stimulus.nbytes + experiment.counts.nbytes) / 1e6
-    size = (
-        f"{how_many(frames, 'frame')} of size {shape}{pace} in {how_many(len(trial_spans(experiment.trial)), 'trial')}"
-    )
+    size = f"{counted(frames, 'frame')} of size {shape}{pace} in {counted(len(trial_spans(experiment.trial)), 'trial')}"
     means: np.ndarray = mean_of_each(experiment.counts, experiment.trial_of_bins() >= 0) * experiment.bins_per_frame
     if experiment.by_repeat is not None:
         trials = (~np.isnan(experiment.by_repeat)).any(1).sum(1)
-        size = f"{how_many(frames, 'flashed image')} of size {shape}, in {how_many(int(trials.sum()), 'trial')}"
+        size = f"{counted(frames, 'flashed image')} of size {shape}, in {counted(int(trials.sum()), 'trial')}"
     size += f", {megabytes:,.1f} MB in memory"
     if experiment.likelihood != POISSON:
         return source.summary(f"{size}. Likelihood: {experiment.likelihood}", means, "response")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from whisker.readers.folders import is_table
+from whisker.readers.file_kinds import is_table
 from whisker.readers.options import ReadOptions
 from whisker.readers.vocabulary import is_among
 

@@ -9,7 +9,7 @@ from neuro.errors import some
 from neuro.recordings.experiment import Experiment
 from neuro.recordings.images import by_image, in_order_of_axes, response_axes
 from whisker.errors import InputError
-from whisker.readers.folders import is_table
+from whisker.readers.file_kinds import is_table
 from whisker.readers.image_files import IMAGE_SUFFIXES, read_images, to_one_size
 from whisker.readers.image_order import files_in_order, from_zero, places_of_listed
 from whisker.readers.selection import columns_of_units, refuse_flags, select_units, unwanted_rows
@@ -88,7 +88,7 @@ def flashed_experiment(source: Source) -> Experiment:
         name=source.name,
         neurons=neurons,
         multi=multi,
-        grey=options.settle("grey", variables.fact("grey")),
+        grey=options.reconcile("grey", variables.fact("grey")),
         bar_width_deg=bar_width_deg,
         notes=source.notes,
         **labels,
@@ -246,7 +246,9 @@ def _pixels(source: Source, arrays: np.ndarray | None, shown: list[int]) -> tupl
         each = (arrays[place].astype(np.float32) for place in shown)
         pixels, scale, told = to_one_size(each, [arrays.shape[1:3]] * len(shown), options)
     source.read.append(told)
-    width = options.settle("bar_width_deg", source.spikes.fact("bar_width_deg"))
-    if width is not None and scale is None:
+    width = options.reconcile("bar_width_deg", source.spikes.fact("bar_width_deg"))
+    if width is None:
+        return pixels, None
+    if scale is None:
         raise InputError("The images are not all scaled alike, so their pixels have no one width in bar_width_deg.")
-    return pixels, width and width * scale
+    return pixels, width * scale

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -12,50 +11,40 @@ from pathlib import Path
 from typing import Any
 
 from neuro.errors import some
-from sim.tables import TABLE_SUFFIXES, ignore_list, top_rows
-from sim.tables.columns import NUMBER
-from sim.tables.names import is_note
+from sim.files.system import is_system_file
+from sim.tables import ignore_list, top_rows
 from whisker.errors import InputError
-from whisker.readers.image_files import IMAGE_SUFFIXES, holds_images, images_in
+from whisker.readers.file_kinds import (
+    ARRAY_SUFFIXES,
+    IMAGES_WORD,
+    RESPONSES_WORD,
+    RUST_FILE,
+    SPIKES_WORD,
+    STIMULUS_WORD,
+    SUFFIXES,
+    TRIALS_WORD,
+    UNREAD_SUFFIXES,
+    are_images,
+    checked_kind,
+    is_mostly_images,
+    is_our_own_folder,
+    is_prose,
+    is_readable,
+    is_stimulus_array,
+    is_table,
+    is_zarr,
+    why_unread,
+)
+from whisker.readers.image_files import holds_images, images_in
 from whisker.readers.image_order import order_file
 from whisker.readers.nwb_stimulus import linked_files
 from whisker.readers.options import ReadOptions
 from whisker.readers.phy import is_phy_folder, phy_files
 from whisker.readers.vocabulary import NAMES, is_among, is_end_name
 
-ARRAY_SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".nwb")
-SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
-_ARCHIVES = (".zip", ".gz", ".bz2", ".xz", ".7z", ".tar")
-UNREAD_SUFFIXES = (
-    *(".npy", ".pkl", ".pickle", ".p", ".joblib", ".pt", ".pth", ".parquet", ".feather", ".arrow", ".rds", ".rdata"),
-    *(".rda", ".xls", ".xlsb", ".ods", ".numbers", ".nix", ".nex", ".nex5", ".plx", ".pl2", ".nev", ".smr", ".smrx"),
-    *(".kwik", ".nc", ".hdf", ".jld2", ".sav", ".dta", ".sqlite", ".db", ".zarr", *_ARCHIVES),
-)
-"""Formats in which labs keep spikes or responses, and which are not read. Films and raw voltages are not among them."""
 MAX_FILES = 100_000
-RUST_FILE = re.compile(r"(.+)\.p\d+_(stc|repeats)\.mat")
 
-_STIMULUS = re.compile("stimulus|stim", re.IGNORECASE)
-_SPIKES = re.compile("spike_times|spikes", re.IGNORECASE)
-_TRIALS = re.compile("trials", re.IGNORECASE)
-_IMAGES = re.compile("images", re.IGNORECASE)
-_RESPONSES = re.compile("responses", re.IGNORECASE)
 _RESPONSE_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
-_OUR_OWN = {
-    "manifest.json": rb'"format": ?"vibrissa-',
-    "run.json": rb'"format": ?"vibrissa-',
-    "metrics.json": rb'\A\{\s*"cpu_seconds":',
-    "report.html": rb"default-src 'none'; img-src data:; style-src 'unsafe-inline'",
-    "multirun.yaml": rb"_target_: (whisker|sim|neuro)\.",
-}
-"""The files that mark a dataset, a run or a report, each with what tells it from a lab's own file of that name."""
-_SYSTEM_FILES = {
-    *("thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "desktop.ini", "$recycle.bin", "system volume information"),
-    *("__macosx", "__pycache__", "@eadir", "lost+found"),
-}
-"""What operating systems and file servers leave in a folder, in lower case."""
-_LOOKED_AT = 2**16
-"""How many bytes of a file are read to tell what it is."""
 
 
 @dataclass(frozen=True)
@@ -132,8 +121,8 @@ def find_recordings(
             raise InputError(
                 f"dataset.spikes= goes with a single file of frames or a folder of images, which {paths[0]} is not."
             )
-        main = paths[0] if has_images else _checked_kind(paths[0], may_be_bare=True)
-        found = [RecordingFiles("", main, _checked_kind(spikes, may_be_bare=with_stimulus), linked=_linked(main))]
+        main = paths[0] if has_images else checked_kind(paths[0], may_be_bare=True)
+        found = [RecordingFiles("", main, checked_kind(spikes, may_be_bare=with_stimulus), linked=_linked(main))]
     else:
         found = [recording for path in paths for recording in search.recordings(path)]
     listing = order_file(options)
@@ -162,10 +151,6 @@ def trials_file(options: ReadOptions) -> Path | None:
     return path
 
 
-def is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
-
-
 class _Search:
     """A search for recordings, which puts together the files that belong to one by their names."""
 
@@ -178,9 +163,9 @@ class _Search:
         flashed = self._flashed(path)
         if flashed is not None:
             return [flashed]
-        if path.is_dir() and not is_phy_folder(path) and not _is_zarr(path):
+        if path.is_dir() and not is_phy_folder(path) and not is_zarr(path):
             return self._in_folder(path)
-        recording = self._with_partners(_checked_kind(path, self.with_stimulus and _is_stimulus_array(path)))
+        recording = self._with_partners(checked_kind(path, self.with_stimulus and is_stimulus_array(path)))
         if recording is None:
             raise InputError(_lacks_partner(path))
         return [recording]
@@ -192,16 +177,16 @@ class _Search:
         """
         if not self.with_stimulus or self.options.hides(path.name):
             return None
-        if _RESPONSES.search(_stem(path)) and path.suffix.lower() == ".npy":
-            pairs = [(each, path) for each in self._neighbours(path, _RESPONSES, "images") if _are_images(each)]
-        elif _IMAGES.search(_stem(path)):
-            responses = self._neighbours(path, _IMAGES, "responses")
+        if RESPONSES_WORD.search(_stem(path)) and path.suffix.lower() == ".npy":
+            pairs = [(each, path) for each in self._neighbours(path, RESPONSES_WORD, "images") if are_images(each)]
+        elif IMAGES_WORD.search(_stem(path)):
+            responses = self._neighbours(path, IMAGES_WORD, "responses")
             pairs = [(path, each) for each in responses if each.suffix.lower() in _RESPONSE_SUFFIXES]
-            pairs = pairs if pairs and _are_images(path) else []
+            pairs = pairs if pairs and are_images(path) else []
         else:
             pairs = []
-        if not pairs and path.is_dir() and _is_mostly_images(path):
-            inside = [file for own in self._by_stem(path).values() for file in own if _RESPONSES.search(file.stem)]
+        if not pairs and path.is_dir() and is_mostly_images(path):
+            inside = [file for own in self._by_stem(path).values() for file in own if RESPONSES_WORD.search(file.stem)]
             pairs = [(path, file) for file in inside if file.suffix.lower() in _RESPONSE_SUFFIXES]
         if len(pairs) > 1:
             both = sorted({file.name for pair in pairs for file in pair} - {path.name})
@@ -222,8 +207,8 @@ class _Search:
             if not any(fnmatch(path.name, pattern) or fnmatch(name, pattern) for path, name in names.items()):
                 raise InputError(f"dataset.exclude has {pattern!r}, which matches no recording in {folder}.")
         wanted = {path: name for path, name in names.items() if not self._is_left_out(path, name)}
-        readable = {path for path in wanted if _is_readable(path) and not _is_prose(path)}
-        mains = [path for path in wanted if path in readable or (self.with_stimulus and _is_stimulus_array(path))]
+        readable = {path for path in wanted if is_readable(path) and not is_prose(path)}
+        mains = [path for path in wanted if path in readable or (self.with_stimulus and is_stimulus_array(path))]
         flashed = {each.main: each for each in map(self._flashed, wanted) if each is not None}
         left_out = names.keys() - wanted.keys()
         paired = {path for each in flashed.values() for path in (each.main, each.spikes)}
@@ -246,8 +231,8 @@ class _Search:
                 continue
             if path in readable:
                 self.options.refuse(name, _lacks_partner(path))
-            elif _is_zarr(path) or path.suffix.lower() in UNREAD_SUFFIXES:
-                self.options.refuse(name, _unread(path))
+            elif is_zarr(path) or path.suffix.lower() in UNREAD_SUFFIXES:
+                self.options.refuse(name, why_unread(path))
         if not found:
             advice = f"They are read from Phy folders and {', '.join(SUFFIXES)}."
             if self.with_stimulus and holds_images(folder):
@@ -275,18 +260,18 @@ class _Search:
     def _partners(self, main: Path) -> list[Path]:
         """The files that go with one by their names, whether or not this use needs them."""
         if self.with_stimulus:
-            return [*self._renamed(main, _STIMULUS, "spikes", "spike_times"), *_rust_repeats(main)]
-        frames = self._in_or_beside(main, _STIMULUS) if main.is_dir() else []
-        return [*frames, *self._renamed(main, _SPIKES, "stimulus", "stim")]
+            return [*self._renamed(main, STIMULUS_WORD, "spikes", "spike_times"), *_rust_repeats(main)]
+        frames = self._in_or_beside(main, STIMULUS_WORD) if main.is_dir() else []
+        return [*frames, *self._renamed(main, SPIKES_WORD, "stimulus", "stim")]
 
     def _with_partners(self, main: Path) -> RecordingFiles | None:
         """The recording of which this is the main file. None if it lacks a part."""
         if not self.with_stimulus:
             return RecordingFiles("", main, main, self._trials(main), _linked(main))
         if main.is_dir():
-            frames = self._in_or_beside(main, _STIMULUS)
+            frames = self._in_or_beside(main, STIMULUS_WORD)
             return RecordingFiles(main.name or ".", frames[0], main, self._trials(main)) if len(frames) == 1 else None
-        spikes = self._renamed(main, _STIMULUS, "spikes", "spike_times")
+        spikes = self._renamed(main, STIMULUS_WORD, "spikes", "spike_times")
         if len(spikes) == 1:
             return RecordingFiles("", main, spikes[0], self._trials(spikes[0]), _linked(main))
         if main.suffix.lower() not in ARRAY_SUFFIXES or spikes:
@@ -295,10 +280,10 @@ class _Search:
 
     def _trials(self, spikes: Path) -> Path | None:
         """The table that gives the times of the trials of some spikes."""
-        files = self._renamed(spikes, _SPIKES, "trials") or (
-            self._in_or_beside(spikes, _TRIALS) if spikes.is_dir() else []
+        files = self._renamed(spikes, SPIKES_WORD, "trials") or (
+            self._in_or_beside(spikes, TRIALS_WORD) if spikes.is_dir() else []
         )
-        files = [file for file in files if _is_readable(file) and _gives_times(file, self.options, self.with_stimulus)]
+        files = [file for file in files if is_readable(file) and _gives_times(file, self.options, self.with_stimulus)]
         if len(files) > 1:
             raise InputError(f"Both {files[0]} and {files[1]} could hold the trials of {spikes}. Ignore one of them.")
         return files[0] if files else None
@@ -308,7 +293,7 @@ class _Search:
         stem = _stem(path)
         stems = {word.sub(other, stem).lower() for other in others} - {stem.lower()}
         files = (file for each in stems for file in self._by_stem(path.parent).get(each, ()))
-        return sorted(file for file in files if _is_readable(file) and not self.options.hides(file.name))
+        return sorted(file for file in files if is_readable(file) and not self.options.hides(file.name))
 
     def _in_or_beside(self, phy: Path, word: re.Pattern[str]) -> list[Path]:
         """The files in a Phy folder that have a word in their names.
@@ -365,15 +350,15 @@ def _walk(folder: Path, options: ReadOptions, is_whole: Callable[[Path], bool]) 
 
     def under(parent: Path) -> Iterator[Path]:
         for path in sorted(parent.iterdir()):
-            if path.name[0] in ".~" or path.name.lower() in _SYSTEM_FILES:
+            if path.name.startswith("~") or is_system_file(path.name):
                 continue
             is_ignored = options.hides(path.name) or options.hides(path.relative_to(folder).as_posix())
             if (
                 not path.is_dir()
                 or is_ignored
                 or is_phy_folder(path)
-                or _is_zarr(path)
-                or _is_our_own(path)
+                or is_zarr(path)
+                or is_our_own_folder(path)
                 or is_whole(path)
             ):
                 yield path
@@ -390,92 +375,6 @@ def _walk(folder: Path, options: ReadOptions, is_whole: Callable[[Path], bool]) 
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     return found
-
-
-def _is_our_own(folder: Path) -> bool:
-    for name, mark in _OUR_OWN.items():
-        if (folder / name).is_file():
-            with (folder / name).open("rb") as file:
-                if re.search(mark, file.read(_LOOKED_AT)):
-                    return True
-    return False
-
-
-def _is_readable(path: Path) -> bool:
-    return is_phy_folder(path) if path.is_dir() else path.suffix.lower() in SUFFIXES
-
-
-def _is_stimulus_array(path: Path) -> bool:
-    return path.suffix.lower() == ".npy" and bool(_STIMULUS.search(path.stem))
-
-
-def is_array_of_images(path: Path) -> bool:
-    return path.suffix.lower() == ".npy" and bool(_IMAGES.search(path.stem))
-
-
-def _are_images(path: Path) -> bool:
-    return is_array_of_images(path) or holds_images(path)
-
-
-def _is_mostly_images(folder: Path) -> bool:
-    """A few figures beside a recording do not make their folder one of images."""
-    are_images = [path.suffix.lower() in IMAGE_SUFFIXES for path in folder.iterdir()]
-    return sum(are_images) >= max(10, 0.75 * len(are_images))
-
-
-def _is_prose(path: Path) -> bool:
-    """Whether a .txt file is a README or the like, by its name or because it does not end as a table does."""
-    if path.suffix.lower() != ".txt":
-        return False
-    if is_note(path.stem) or path.stem.lower() == "readme":
-        return True
-    if _STIMULUS.search(path.stem) or _SPIKES.search(path.stem):
-        return False
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _LOOKED_AT, 0))
-        text = file.read().replace(b"\0", b"").decode("latin-1")  # only digits and separators matter here
-    lines = [line for line in text.splitlines() if line.strip()][-50:]
-    return not any(_are_rows(lines, separator) for separator in ("\t", ";", ",", None))
-
-
-def _are_rows(lines: list[str], separator: str | None) -> bool:
-    """Whether most cells are numbers, or most lines have as many cells as each other and a number among them."""
-    rows = [[bool(re.fullmatch(NUMBER, cell.strip(' "'))) for cell in line.split(separator)] for line in lines]
-    if 2 * sum(map(sum, rows)) > sum(map(len, rows)):
-        return True
-    # Sentences have numbers among their words too, so a row of words must end in one.
-    widths = Counter(len(row) for row in rows if (any(row) if separator else row[-1]))
-    alike = max(widths.values(), default=0)
-    return alike >= 2 and 2 * alike >= len(rows)
-
-
-def _is_zarr(path: Path) -> bool:
-    return path.is_dir() and any((path / name).exists() for name in (".zgroup", ".zattrs", "zarr.json"))
-
-
-def _unread(path: Path) -> str:
-    if _is_zarr(path):
-        return f"{path} is a Zarr store, and only NWB files in HDF5 are read. Export it to HDF5 with hdmf-zarr."
-    if path.suffix.lower() == ".npy":
-        return (
-            f"{path} is one bare array, which does not say what it holds. Save it with np.savez, under a name such as "
-            "counts or responses, together with its stimulus. If it is the stimulus, give dataset.spikes=FILE. If it "
-            "holds responses, give it as dataset.spikes, and the stimulus or the images as dataset.path."
-        )
-    if path.suffix.lower() in _ARCHIVES:
-        return (
-            f"{path} is a compressed archive. Unpack it if it holds recordings. If it is a zip of flashed images, give "
-            "it as dataset.path, and their responses as dataset.spikes=FILE."
-        )
-    return f"{path} is of an unknown kind. Recordings are read from Phy folders and {', '.join(SUFFIXES)} files."
-
-
-def _checked_kind(path: Path, may_be_bare: bool = False) -> Path:
-    if _is_readable(path) or (may_be_bare and path.suffix.lower() == ".npy"):
-        return path
-    if path.is_dir() and not _is_zarr(path):
-        raise InputError(f"{path} is a folder, but not one of Kilosort or Phy: it has no spike_times.npy.")
-    raise InputError(_unread(path))
 
 
 def _stem(path: Path) -> str:

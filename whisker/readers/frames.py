@@ -1,31 +1,22 @@
 """An experiment from a source: the stimulus frame by frame, and the spikes that are counted in each frame."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
-from neuro.errors import some
 from neuro.recordings.experiment import Experiment, numbered
 from neuro.recordings.likelihoods import POISSON, QUASI_POISSON
 from neuro.recordings.spikes import EDGE, overlaps
-from sim.tables import ignore_list
 from whisker.errors import InputError
 from whisker.readers import clocks, traces
-from whisker.readers.columns import Columns
-from whisker.readers.flashed import IMAGE_OPTIONS, flashed_experiment, is_flashed
 from whisker.readers.frame_clock import FrameClock
-from whisker.readers.frame_tables import gather_stimulus
 from whisker.readers.given_times import first_frame_time, trial_edges
 from whisker.readers.labels import Labels
-from whisker.readers.labs import read_lab_layout
 from whisker.readers.selection import (
     ChosenUnits,
     are_flags,
     columns_of_units,
     matching,
-    refuse_flags,
     select_units,
     unwanted_rows,
 )
@@ -37,41 +28,7 @@ from whisker.readers.variables import ColumnView, Variables
 from whisker.readers.vocabulary import known_unit, unit_in_name
 
 
-def experiment_of(source: Source, repeats: Sequence[Variables] = ()) -> Experiment:
-    """The source's experiment. ``repeats`` are the files of frozen repeats that go with one in Rust's layout."""
-    if is_flashed(source):
-        return flashed_experiment(source)
-    for option in IMAGE_OPTIONS:
-        if getattr(source.options, option):
-            raise InputError(
-                f"dataset.{option} is for flashed images, and this stimulus is read as the frames of a movie. If its "
-                "rows are flashed images, give dataset.names.images=NAME."
-            )
-    variables = source.stimulus
-    assert variables is not None
-    structs = [name for name in variables if variables[name].members is not None and variables[name].size > 1]
-    chosen = [name for name in structs if name in ignore_list(source.options.intervals)]
-    if chosen:
-        return _of_struct_array(source, variables, chosen[0])
-    is_lab_layout = False
-    if isinstance(variables, Columns):
-        gather_stimulus(source, variables)
-    elif variables is source.spikes:
-        is_lab_layout = read_lab_layout(source, repeats)
-    if structs and not variables.has("stimulus"):
-        raise InputError(
-            f"{structs[0]!r} is an array of {variables[structs[0]].size} structs. If each is a trial of the same "
-            f"neurons, give dataset.intervals={structs[0]}, and name its fields with dataset.names.stimulus=NAME and "
-            f"so on. It has {variables.listed()}."
-        )
-    experiment = _FrameReader(source, variables).experiment(check_unused=not is_lab_layout)
-    refuse_flags(source)
-    if experiment.likelihood != POISSON:
-        traces.refuse_rejected_regions(source)
-    return experiment.without_gaps()
-
-
-class _FrameReader:
+class FrameReader:
     """From a source's variables to an experiment. Time is their first axis or, if only that fits, their last."""
 
     def __init__(self, source: Source, variables: Variables) -> None:
@@ -115,9 +72,9 @@ class _FrameReader:
         if self.times is not None and clock is not None:
             trial = clock.trials(trial)
         filters, bad_bins = variables.find("filters"), variables.find("bad_bins")
-        width = options.settle("bar_width_deg", variables.fact("bar_width_deg"))
-        axes = options.settle("spatial_axes", variables.fact("spatial_axes"))
-        grey = options.settle("grey", variables.fact("grey"))
+        width = options.reconcile("bar_width_deg", variables.fact("bar_width_deg"))
+        axes = options.reconcile("spatial_axes", variables.fact("spatial_axes"))
+        grey = options.reconcile("grey", variables.fact("grey"))
         eye = self._eye(width)
         extras = {role: self._labels(role) for role in ("stimulus_id", "split")}
         covariates = {name: self._by_frame(name, f"values of {name!r}") for name in self._covariates()}
@@ -237,7 +194,7 @@ class _FrameReader:
             if seconds.size != 1 or not seconds.item() > 0:
                 raise InputError(f"{duration!r} must be one positive number, the duration of a frame.")
             rate = 1 / seconds.item()
-        rate = self.options.settle("frame_rate", rate)
+        rate = self.options.reconcile("frame_rate", rate)
         if rate is not None and not (isinstance(rate, int | float) and 0 < rate < np.inf):
             raise InputError(f"The frame rate must be a positive number of hertz, not {rate!r}.")
         return rate
@@ -329,7 +286,7 @@ class _FrameReader:
         if name is None:
             return None
         spelled = self.variables.fact("eye_unit") or self.variables[name].unit
-        unit = self.options.settle("eye_unit", unit_in_name(name) or known_unit(spelled))
+        unit = self.options.reconcile("eye_unit", unit_in_name(name) or known_unit(spelled))
         eye = self._by_frame(name, "eye positions")
         if unit in ("bars", "pixels"):
             return eye
@@ -426,36 +383,3 @@ def _within_trials(
     for row in np.flatnonzero(is_wanted):
         rows[slice(*np.searchsorted(clock.onsets, [starts[row] - EDGE, stops[row] - EDGE]))] = row
     return np.where((rows < 0) | (trial < 0), -1, numbered(rows, trial))
-
-
-def _of_struct_array(source: Source, variables: Variables, struct: str) -> Experiment:
-    """Each element of the struct is a trial with a clock of its own."""
-    parts, notes = [], []
-    for number, members in enumerate(variables.members(struct).ravel("F"), 1):
-        record = replace(source.of_record(variables.record(struct, members)), multi=[], notes=[], left_out={})
-        record.options = record.spikes.options
-        parts.append(experiment_of(record))
-        source.absorb(record)
-        source.multi, source.left_out = record.multi, record.left_out
-        notes += [f"In {struct}({number}): {note}" for note in parts[-1].notes]
-    first = parts[0]
-    for number, part in enumerate(parts, 1):
-        same_rate = np.isclose(part.frame_rate or 0, first.frame_rate or 0, rtol=0.01)
-        if (
-            not same_rate
-            or list(part.neurons) != list(first.neurons)
-            or part.stimulus.shape[1:] != first.stimulus.shape[1:]
-        ):
-            raise InputError(
-                f"{struct}({number}) differs from {struct}(1) in its frame rate, its frames' shape or its neurons: "
-                f"{some(part.neurons)} and {some(first.neurons)}."
-            )
-    joined = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("stimulus", "counts", "trial", "eye", "stimulus_id", "split")
-        if getattr(first, name) is not None
-    }
-    elements = np.repeat(np.arange(len(parts)), [len(part.trial) for part in parts])
-    joined["trial"] = np.where(joined["trial"] < 0, -1, numbered(elements, joined["trial"]))
-    covariates = {name: np.concatenate([part.covariates[name] for part in parts]) for name in first.covariates}
-    return replace(first, **joined, covariates=covariates, notes=notes)  # type: ignore[arg-type]

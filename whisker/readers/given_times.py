@@ -20,9 +20,9 @@ def first_frame_time(source: Source) -> float:
     files = [part for part in source.parts if part in (source.stimulus, source.spikes) and not part.is_table]
     for variables in files:
         if variables.has("first_frame_time"):
-            return _one_time(source, variables, str(variables.find("first_frame_time")))
+            return _one_time(source, variables, variables.require("first_frame_time"))
     if options.named("first_frame_time"):
-        source.spikes.find("first_frame_time")  # refuses the name
+        source.spikes.require("first_frame_time")  # no file has it, so this refuses it
 
     for variables in files:
         for name in variables.vectors(1):

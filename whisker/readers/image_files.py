@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from neuro.errors import some
+from sim.files.system import is_system_file
 from whisker.errors import InputError
 from whisker.readers.options import ReadOptions
 from whisker.readers.variables import check_size, reading
@@ -51,10 +52,9 @@ class ImageSet(NamedTuple):
     others: Sequence[str] = ()
 
 
-def _is_litter(name: str) -> bool:
-    """What macOS and Windows leave in folders and archives, such as ``__MACOSX/._a.jpg``."""
-    parts = PurePosixPath(name).parts
-    return any(part[0] == "." or part.lower() in ("__macosx", "@eadir", "thumbs.db", "desktop.ini") for part in parts)
+def _is_system_path(name: str) -> bool:
+    """Whether any part of a path, such as ``__MACOSX/._a.jpg``, was left there by the system."""
+    return any(map(is_system_file, PurePosixPath(name).parts))
 
 
 def _is_image(name: str) -> bool:
@@ -63,7 +63,7 @@ def _is_image(name: str) -> bool:
 
 def _names_in(folder: Path) -> list[str]:
     names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
-    return sorted(name for name in names if not _is_litter(name))
+    return sorted(name for name in names if not _is_system_path(name))
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -74,7 +74,7 @@ def images_in(folder: Path) -> list[Path]:
 def holds_images(path: Path) -> bool:
     """Whether a path is a zip archive, a TIFF stack, or a folder with an image in it."""
     if path.is_dir():
-        return any(_is_image(file.name) and not _is_litter(file.name) for file in path.rglob("*"))
+        return any(_is_image(file.name) and not _is_system_path(file.name) for file in path.rglob("*"))
     return path.suffix.lower() in (".zip", *STACK_SUFFIXES)
 
 
@@ -94,7 +94,7 @@ def open_images(path: Path, options: ReadOptions, stack: ExitStack) -> ImageSet:
     else:
         archive = stack.enter_context(zipfile.ZipFile(path))
         entries = [(entry.filename.replace("\\", "/"), entry) for entry in archive.infolist()]
-        entries = [(name, entry) for name, entry in entries if not name.endswith("/") and not _is_litter(name)]
+        entries = [(name, entry) for name, entry in entries if not name.endswith("/") and not _is_system_path(name)]
         files = {name: partial(_unpacked, archive, entry) for name, entry in entries}
         if len(files) < len(entries):
             raise InputError("Two of its files have the same name.")

@@ -132,4 +132,5 @@ def from_zero(numbers: Sequence[int], images: int) -> list[int]:
             f"The responses are to the images {least} to {most} of {images:,}, so it is not evident whether those "
             "count from 0 or from 1. List the files' names instead, or leave out the images that were not shown."
         )
-    return [number - (least > 0) for number in numbers]
+    first = 1 if least > 0 else 0
+    return [number - first for number in numbers]

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuro.recordings.experiment import numbered
 from whisker.errors import InputError
-from whisker.readers.folders import RUST_FILE
+from whisker.readers.file_kinds import RUST_FILE
 from whisker.readers.source import Source
 from whisker.readers.variables import Variables
 from whisker.readers.vocabulary import FACTS, is_among

@@ -104,8 +104,8 @@ def groups_under(file: h5py.File, *places: str) -> Iterator[tuple[str, h5py.Grou
 
 def _subgroups(parent: h5py.Group) -> list[tuple[str, h5py.Group]]:
     """Those that are the group's own, and not links to other parts of the file."""
-    own = (name for name in parent if not isinstance(parent.get(name, getlink=True), h5py.SoftLink))
-    return [(name, node) for name in own if isinstance(node := parent.get(name), h5py.Group)]
+    own = {name: parent.get(name) for name in parent if not isinstance(parent.get(name, getlink=True), h5py.SoftLink)}
+    return [(name, node) for name, node in own.items() if isinstance(node, h5py.Group)]
 
 
 def one_of_groups(found: dict[str, h5py.Group], role: str, options: ReadOptions) -> str | None:

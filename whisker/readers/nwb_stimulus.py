@@ -7,6 +7,7 @@ import numpy as np
 
 from neuro.errors import some
 from neuro.rsa.labelled import as_label
+from sim.files.nwb import is_series, series_times
 from whisker.errors import InputError
 from whisker.readers.arrays import hdf5_variable
 from whisker.readers.frame_clock import FrameClock
@@ -21,7 +22,7 @@ _PRESENTED = "stimulus/presentation"
 def all_series(file: h5py.File) -> dict[str, h5py.Group]:
     """The time series of the file, by their paths."""
     groups = groups_under(file, _PRESENTED, "acquisition", "processing")
-    return {path: node for path, node in groups if "data" in node and ("timestamps" in node or "starting_time" in node)}
+    return {path: node for path, node in groups if is_series(node)}
 
 
 def open_stimulus(path: Path, file: h5py.File, options: ReadOptions) -> tuple[Variables, list[str]]:
@@ -29,7 +30,7 @@ def open_stimulus(path: Path, file: h5py.File, options: ReadOptions) -> tuple[Va
     series = {name: node for name, node in all_series(file).items() if not is_hidden(name, options)}
     chosen = _stimulus_path(series, options)
     stimulus = _frames(series[chosen])
-    clock = FrameClock(_times(series[chosen]))
+    clock = FrameClock(series_times(series[chosen]))
     if len(stimulus) != len(clock.onsets):
         raise InputError(f"The stimulus has {len(stimulus):,} frames, but {len(clock.onsets):,} timestamps.")
     variables, used = Variables(path, {}, options), [chosen]
@@ -60,7 +61,7 @@ def open_responses(path: Path, file: h5py.File, name: str, options: ReadOptions,
     chosen = str(one_of_groups(found, "responses", options))
     source = open_regions(path, series[chosen], name, options, own_trials)
     source.spikes.supply("responses", _values(series[chosen]))
-    source.spikes.supply("response_times", _times(series[chosen]), "s")
+    source.spikes.supply("response_times", series_times(series[chosen]), "s")
     source.unused += [place for place in all_series(file) if place != chosen]
     return source
 
@@ -101,14 +102,6 @@ def _stimulus_path(series: dict[str, h5py.Group], options: ReadOptions) -> str:
             f"file as {options.PREFIX}path and this one as {options.PREFIX}spikes."
         )
     return chosen
-
-
-def _times(series: h5py.Group) -> np.ndarray:
-    if "timestamps" in series:
-        return _numbers(series["timestamps"]).astype(float)
-    start = series["starting_time"]
-    check_size(f"The times of {series.name}", series["data"].shape[:1], 8)
-    return float(start[()]) + np.arange(len(series["data"])) / float(start.attrs["rate"])
 
 
 def _numbers(dataset: h5py.Dataset) -> np.ndarray:
@@ -159,7 +152,7 @@ def covariate_at(file: h5py.File, name: str, times: np.ndarray) -> tuple[str, np
 
 
 def _at_times(series: h5py.Group, times: np.ndarray) -> np.ndarray:
-    sampled, trace = FrameClock(_times(series)), _values(series)
+    sampled, trace = FrameClock(series_times(series)), _values(series)
     columns = trace.reshape(len(trace), -1).T
     values = np.column_stack([np.interp(times, sampled.onsets, column, np.nan) for column in columns])
     values[times > sampled.offsets[np.searchsorted(sampled.onsets, times, "right") - 1]] = np.nan

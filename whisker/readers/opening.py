@@ -8,7 +8,8 @@ import h5py
 
 from whisker.readers.arrays import open_hdf5, open_npy, open_npz
 from whisker.readers.columns import Columns, open_table
-from whisker.readers.folders import RecordingFiles, is_array_of_images, is_table
+from whisker.readers.file_kinds import is_array_of_images, is_table
+from whisker.readers.folders import RecordingFiles
 from whisker.readers.image_files import holds_images, open_images
 from whisker.readers.nwb import open_nwb
 from whisker.readers.nwb_stimulus import all_series, open_responses, open_stimulus

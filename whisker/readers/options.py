@@ -10,7 +10,7 @@ import numpy as np
 from neuro.errors import some
 from neuro.recordings.experiment import MOST_BINS_PER_FRAME
 from neuro.recordings.likelihoods import LIKELIHOODS
-from sim.tables.names import ignore_list, ignore_setting, is_ignored
+from sim.tables.names import ignore_list, ignore_setting, is_ignored, is_left_out
 from whisker.checks import a_list, number, one_of, pairs, whole_number
 from whisker.errors import InputError
 from whisker.readers.vocabulary import NAMES, TIME_UNITS
@@ -56,7 +56,7 @@ class ReadOptions:
 
     def hides(self, name: str) -> bool:
         """Whether something is to be left unread. The pattern ``*`` hides nothing, and only lifts `refuse`."""
-        return is_ignored(name, [pattern for pattern in ignore_list(self.ignore) if pattern != "*"])
+        return is_left_out(name, self.ignore)
 
     def finds(self, role: str, name: str, path: Path) -> bool:
         """Whether a variable of a file gets the role that its name stands for. See `first_release` for when not."""
@@ -72,7 +72,7 @@ class ReadOptions:
             setting = ignore_setting(f"{self.PREFIX}ignore", [*ignore_list(self.ignore), name])
             raise InputError(f"{problem} {remedy}, add {setting}.")
 
-    def settle(self, option: str, in_file: Any) -> Any:
+    def reconcile(self, option: str, in_file: Any) -> Any:
         """The value that the file or the user gives. They may not disagree."""
         given = getattr(self, option)
         if given is None or in_file is None:

@@ -13,7 +13,7 @@ from sim.tables import SUMMARIES, is_ignored, name_key, name_words
 from whisker.errors import InputError
 from whisker.readers.columns import Columns
 from whisker.readers.labels import Labels
-from whisker.readers.responses import Part, RankingOptions, by_animal, label_names, symmetric
+from whisker.readers.responses import AnimalData, RankingOptions, by_animal, label_names, symmetric
 from whisker.readers.selection import (
     are_flags,
     is_flag_name,
@@ -51,7 +51,7 @@ _ROW_NUMBERS = re.compile(r"unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_\d+", re.IGNOR
 Animals = Sequence[str | None]
 
 
-def parts_of_table(source: Source, columns: Columns, options: RankingOptions) -> list[Part]:
+def parts_of_table(source: Source, columns: Columns, options: RankingOptions) -> list[AnimalData]:
     _choose_rows(source, columns)
     parts = list(_parts(source, columns, options))
     refuse_flags(source)
@@ -75,13 +75,13 @@ def _choose_rows(source: Source, columns: Columns) -> None:
             columns.use(column)
 
 
-def _parts(source: Source, columns: Columns, options: RankingOptions) -> Iterator[Part]:
+def _parts(source: Source, columns: Columns, options: RankingOptions) -> Iterator[AnimalData]:
     names = columns.unused()
     if not names:
         raise InputError("It has no column that is not ignored.")
     rdm = _matrix(columns, names)
     if rdm is not None:
-        return iter([Part(None, rdm)])
+        return iter([AnimalData(None, rdm)])
     animal = columns.find("animal")
     animals: Animals = columns.ids([animal]).tolist() if animal else [None] * len(columns.table)
     refuse_unused_animals(source)
@@ -140,7 +140,7 @@ def _numbers(columns: Columns, names: Iterable[str]) -> np.ndarray:
     return np.array([columns.numbers(name) for name in names])
 
 
-def _by_trial(source: Source, columns: Columns, animals: Animals, labels: Labels) -> Iterator[Part]:
+def _by_trial(source: Source, columns: Columns, animals: Animals, labels: Labels) -> Iterator[AnimalData]:
     """One row for each trial, and one column for each unit."""
     names, given = columns.unused(), source.options.named("responses")
     units = [name for name in names if is_ignored(name, given)] if given else _neuron_columns(columns, labels)
@@ -223,7 +223,7 @@ def _counts_rows(cells: Sequence[str]) -> bool:
 
 def _by_response(
     source: Source, columns: Columns, animals: Animals, labels: Labels, units: list[str]
-) -> Iterator[Part]:
+) -> Iterator[AnimalData]:
     """One row for each response."""
     response = columns.find("responses")
     if response is None:
@@ -234,7 +234,7 @@ def _by_response(
     return _gathered(source, columns, animals, units, labels, _numbers(columns, [response]))
 
 
-def _by_unit(source: Source, columns: Columns, animals: Animals, units: list[str]) -> Iterator[Part]:
+def _by_unit(source: Source, columns: Columns, animals: Animals, units: list[str]) -> Iterator[AnimalData]:
     """One row for each unit, or for each of its trials, and one column for each stimulus."""
     columns.use(*units)
     options = source.options
@@ -265,7 +265,7 @@ def _describes_unit(columns: Columns, name: str) -> bool:
 
 def _gathered(
     source: Source, columns: Columns, animals: Animals, unit_names: list[str], labels: Labels, responses: np.ndarray
-) -> Iterator[Part]:
+) -> Iterator[AnimalData]:
     """Trials from responses ``(column, row)`` and the label of each, in that order.
 
     Without a trial column, a unit's nth response to a stimulus is its nth trial.
@@ -344,7 +344,7 @@ def _joint(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return places.argsort().argsort()[codes]
 
 
-def _pairs(columns: Columns, animals: Animals, first: str, second: str, distance: str) -> Iterator[Part]:
+def _pairs(columns: Columns, animals: Animals, first: str, second: str, distance: str) -> Iterator[AnimalData]:
     """One row for each pair of stimuli."""
     columns.use(first, second, distance)
     ends, distances = [columns.ids([first]), columns.ids([second])], columns.numbers(distance)
@@ -363,4 +363,4 @@ def _pairs(columns: Columns, animals: Animals, first: str, second: str, distance
         check_size("The RDM", (len(shown), len(shown)), 64)  # checking it takes several copies
         matrix = np.where(np.eye(len(shown)), 0, np.nan)
         matrix[*places] = distances[own]
-        yield Part(animal or None, symmetric(matrix, [labels[place] for place in shown]))
+        yield AnimalData(animal or None, symmetric(matrix, [labels[place] for place in shown]))

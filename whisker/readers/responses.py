@@ -46,14 +46,14 @@ class RankingOptions(ReadOptions):
     rows: str | None = None
 
 
-class Part(NamedTuple):
+class AnimalData(NamedTuple):
     """What one file holds of one animal. A file need not name the animal."""
 
     animal: str | None
     data: Responses | LabelledRDM
 
 
-def parts_of_variables(source: Source, options: RankingOptions) -> Iterator[Part]:
+def parts_of_variables(source: Source, options: RankingOptions) -> Iterator[AnimalData]:
     """From ``stimulus``, perhaps ``animal``, and one of ``responses``, ``rdm`` and ``spike_times``."""
     variables = source.spikes
     role = _what_it_holds(variables)
@@ -63,7 +63,7 @@ def parts_of_variables(source: Source, options: RankingOptions) -> Iterator[Part
     if role == "spike_times":
         yield part_of_session(source, options)
         return
-    values = variables.numbers(str(variables.find(role))).astype(np.float64, copy=False)
+    values = variables.numbers(variables.require(role)).astype(np.float64, copy=False)
     labels = variables.ids(label_names(variables)).tolist()
     animal = variables.find("animal")
     animals: Sequence[str | None] = variables.ids([animal]).tolist() if animal else [None]
@@ -85,7 +85,7 @@ def label_names(variables: Variables) -> list[str]:
     return names
 
 
-def part_of_session(source: Source, options: RankingOptions) -> Part:
+def part_of_session(source: Source, options: RankingOptions) -> AnimalData:
     """Each unit's rate in the window of each trial."""
     window = options.window
     if window is None:
@@ -108,7 +108,7 @@ def part_of_session(source: Source, options: RankingOptions) -> Part:
     rates = window.rates(session.units, onsets[kept])
     if not np.nansum(rates):
         raise InputError("No spike of an observed unit falls in the window of a trial. They must be on one clock.")
-    return Part(session.animal, Responses(rates, tuple(labels[kept].tolist())))
+    return AnimalData(session.animal, Responses(rates, tuple(labels[kept].tolist())))
 
 
 def _no_labels(variables: Variables) -> InputError:
@@ -127,7 +127,7 @@ def _what_it_holds(variables: Variables) -> str | None:
         if rates and all(variables[name].is_vector for name in rates):
             roles = _ROLES[1:]
     for role in filter(variables.has, roles):
-        is_struct = variables[str(variables.find(role))].members is not None
+        is_struct = variables[variables.require(role)].members is not None
         if role == "spike_times" or not is_struct:
             return role
     return None
@@ -135,7 +135,7 @@ def _what_it_holds(variables: Variables) -> str | None:
 
 def _of_responses(
     source: Source, values: np.ndarray, labels: list[str], animals: Sequence[str | None]
-) -> Iterator[Part]:
+) -> Iterator[AnimalData]:
     """From (trials, units) with an animal for each trial, or (repeats, stimuli, units) with one for each unit."""
     variables, has_repeats = source.spikes, values.ndim == 3 and values.shape[1] == len(labels)
     if values.ndim == 2 and len(values) != len(labels) == values.shape[1]:
@@ -172,7 +172,7 @@ def _of_responses(
 
 def by_animal(
     values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None], axis: int = 0
-) -> Iterator[Part]:
+) -> Iterator[AnimalData]:
     """Divide (trials, units) among the animals that are given for each row or, with ``axis`` 1, for each column."""
     for animal in dict.fromkeys(animals):
         own = np.resize([each == animal for each in animals], values.shape[axis])
@@ -182,7 +182,9 @@ def by_animal(
         if not present.any():
             raise InputError(f"Every response{f' of {animal}' if animal else ''} is missing.")
         trials = present.any(axis=1)
-        yield Part(animal, Responses(block[trials][:, present.any(axis=0)], tuple(itertools.compress(shown, trials))))
+        yield AnimalData(
+            animal, Responses(block[trials][:, present.any(axis=0)], tuple(itertools.compress(shown, trials)))
+        )
 
 
 def symmetric(matrix: np.ndarray, labels: Sequence[str]) -> LabelledRDM:
@@ -226,7 +228,7 @@ def joined(animal: str, parts: Sequence[Responses | LabelledRDM]) -> Responses |
     return Responses(values, tuple(label for part in parts for label in part.labels))
 
 
-def _of_structs(source: Source, options: RankingOptions) -> Iterator[Part]:
+def _of_structs(source: Source, options: RankingOptions) -> Iterator[AnimalData]:
     """A vector of structs has one for each animal; a matrix has a row of sessions for each, as in the RSA toolbox.
 
     Several single structs, or HDF5 groups, are an animal each.
@@ -250,16 +252,20 @@ def _of_structs(source: Source, options: RankingOptions) -> Iterator[Part]:
             raise InputError(f"Several structs hold recordings: {', '.join(structs)}. Ignore all but one.")
         for number, sessions in enumerate(rows, 1):
             named = Labels.of(sessions[0]["name"].load("name")).names if "name" in sessions[0] else []
-            unnamed = struct if len(structs) > 1 else str(number) if len(rows) > 1 else None
+            unnamed = None
+            if len(structs) > 1:
+                unnamed = struct
+            elif len(rows) > 1:
+                unnamed = str(number)
             for members in sessions:
                 record = source.of_record(variables.record(struct, members))
                 record.spikes.use("name")
                 for animal, data in parts_of_variables(record, options):
-                    yield Part(animal or "".join(named) or unnamed, data)
+                    yield AnimalData(animal or "".join(named) or unnamed, data)
                 source.absorb(record)
 
 
-def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[Part]:
+def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | None]) -> Iterator[AnimalData]:
     count, pairs = len(labels), len(labels) * (len(labels) - 1) // 2
     if values.shape[-2:] == (count, count) and values.ndim <= 3 and not _stacked_last(values):
         stack = values.reshape(-1, count, count)
@@ -273,7 +279,7 @@ def _rdms(values: np.ndarray, labels: Sequence[str], animals: Sequence[str | Non
         animals = [str(number) for number in range(1, len(stack) + 1)]
     if len(animals) not in (1, len(stack)):
         raise InputError(f"There are {len(animals)} animal names for {len(stack)} RDMs.")
-    return (Part(animal, symmetric(matrix, labels)) for animal, matrix in zip(itertools.cycle(animals), stack))
+    return (AnimalData(animal, symmetric(matrix, labels)) for animal, matrix in zip(itertools.cycle(animals), stack))
 
 
 def _stacked_last(values: np.ndarray) -> bool:

@@ -53,7 +53,7 @@ def columns_of_units(source: Source, ids: Sequence[str], columns: ColumnView | N
     columns = columns or ColumnView(len(ids))
     described = source.unit_columns
     if described is not None:
-        places = {id_: row for row, id_ in enumerate(described.labels(str(described.find("id"))).tolist())}
+        places = {id_: row for row, id_ in enumerate(described.labels(described.require("id")).tolist())}
         columns.add(described, described.vectors(len(places)), np.array([places.get(id_, -1) for id_ in ids], int))
     if not source.spikes.is_table:
         columns.add(source.spikes, source.spikes.vectors(len(ids)))

@@ -101,10 +101,6 @@ class Source:
         return " ".join(sentences)
 
 
-def how_many(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def mean_of_each(values: np.ndarray, rows: np.ndarray | bool = True) -> np.ndarray:
     """The mean of each column over the chosen rows that are not NaN. It is NaN where there are none."""
     totals, counts = np.zeros(values.shape[1]), np.zeros(values.shape[1])

@@ -15,15 +15,16 @@ from whisker.readers.animals import read_animals
 from whisker.readers.arrays import open_npy
 from whisker.readers.columns import Columns
 from whisker.readers.experiments import find_experiments, read_experiments
-from whisker.readers.folders import find_recordings, is_table
+from whisker.readers.file_kinds import is_table
+from whisker.readers.folders import find_recordings
 from whisker.readers.nwb import groups_under
 from whisker.readers.opening import open_source, open_variables
 from whisker.readers.options import ReadOptions
 from whisker.readers.responses import RankingOptions
-from whisker.readers.source import how_many
 from whisker.readers.trials import read_session
 from whisker.readers.units import read_spikes
 from whisker.readers.variables import reading
+from whisker.wording import counted
 
 TRIAL_SECONDS = 1.0
 """How long a trial is taken to be, since no simulated stimuli are at hand to tell."""
@@ -40,7 +41,7 @@ def describe_experiments(
     notes += differences(experiments, pool_unlike)
     if len(experiments) > 1:
         neurons = sum(len(each.neurons) for each in experiments)
-        lines.insert(0, f"{len(experiments):,} experiments, with {how_many(neurons, 'neuron')} in all.")
+        lines.insert(0, f"{len(experiments):,} experiments, with {counted(neurons, 'neuron')} in all.")
     return lines + notes
 
 
@@ -52,7 +53,7 @@ def describe_sessions(path: Path, options: ReadOptions) -> list[str]:
             session = read_session(source, TRIAL_SECONDS)
             if session.ids is None and session.labels is None:
                 raise InputError("Its trials have neither a 'trial' with their ids nor a 'stimulus' with their labels.")
-            size = how_many(len(session.onsets), "trial")
+            size = counted(len(session.onsets), "trial")
             if session.labels is not None:
                 size += f" of {len(set(session.labels)):,} stimuli"
             rates = _mean_rates([unit.spikes for unit in session.units])
@@ -75,7 +76,7 @@ def describe_spikes(path: Path, options: ReadOptions) -> list[str]:
     for files in find_recordings([path], options):
         with open_source(files, options, with_trials=False) as source:
             trains = read_spikes(source, assume_seconds=False).trains
-            lines.append(source.summary(how_many(sum(map(len, trains)), "spike"), _mean_rates(trains), "spikes/s"))
+            lines.append(source.summary(counted(sum(map(len, trains)), "spike"), _mean_rates(trains), "spikes/s"))
     return lines
 
 
@@ -94,7 +95,7 @@ def list_contents(path: Path, ignore: Sequence[str] | None = None) -> Iterator[s
             groups |= groups_under(file, "intervals", "stimulus/presentation", "acquisition", "processing")
             for name, node in groups.items():
                 if "id" in node:
-                    yield f"{name}: {how_many(len(node['id']), 'row')} of {', '.join(node)}"
+                    yield f"{name}: {counted(len(node['id']), 'row')} of {', '.join(node)}"
                 elif "data" in node:
                     yield f"{name}: a series of shape {node['data'].shape}"
     else:
@@ -115,9 +116,9 @@ def _variables(path: Path, options: ReadOptions, stack: ExitStack) -> list[str]:
     shapes = variables.contents()
     if isinstance(variables, Columns):
         columns = some([name or "(unnamed)" for name in shapes], 40)
-        return [f"{how_many(len(variables.table), 'row')}, under the columns {columns}"]
+        return [f"{counted(len(variables.table), 'row')}, under the columns {columns}"]
     if variables.is_table:
-        return [f"{how_many(next(iter(shapes.values()))[0], 'row')} of numbers, with no header"]
+        return [f"{counted(next(iter(shapes.values()))[0], 'row')} of numbers, with no header"]
     names = sorted(shapes, key=lambda name: -math.prod(shapes[name]))
     return [f"{name}: {_shape(shapes[name])}" for name in names]
 

@@ -118,7 +118,7 @@ def _samples(source: Source, name: str, clock: FrameClock) -> tuple[np.ndarray, 
         raise InputError(f"{name!r} has the shape {samples.shape}. It needs the axes (sample, neuron).")
     samples = samples.reshape(len(samples), -1)
     timed = variables.find("response_times")
-    rate = source.options.settle("response_rate", variables.fact("response_rate"))
+    rate = source.options.reconcile("response_rate", variables.fact("response_rate"))
     if timed is None:
         if not (isinstance(rate, int | float) and 0 < rate < np.inf):
             raise InputError(f"The responses' rate must be a positive number of hertz, not {rate!r}.")

@@ -1,7 +1,8 @@
 """Tracked whiskers and the spikes that were recorded with them, on one clock."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,9 @@ import numpy as np
 from neuro.errors import some
 from neuro.recordings.sessions import usable_trials
 from neuro.recordings.spikes import Unit
-from sim.tables import ignore_list
 from sim.tracking.options import TrackingOptions
 from sim.tracking.reading import read_tracking
-from sim.tracking.saved import BETWEEN_BOUTS_S, SavedSeries, SavedTracking, SavedWhisker, settle
+from sim.tracking.saved import BETWEEN_BOUTS_S, SavedSeries, SavedTracking, SavedWhisker, as_tracking
 from sim.tracking.traces import Tracking
 from whisker.checks import pairs
 from whisker.errors import InputError
@@ -23,9 +23,11 @@ from whisker.readers.folders import RecordingFiles
 from whisker.readers.opening import open_source
 from whisker.readers.options import ReadOptions, checked
 from whisker.readers.selection import refuse_flags
-from whisker.readers.source import Source, how_many
+from whisker.readers.source import Source
+from whisker.readers.struct_trials import each_trial, struct_arrays, struct_of_trials
 from whisker.readers.trials import invalid_times, read_session
 from whisker.readers.units import read_spikes
+from whisker.wording import counted
 
 PREFIX = ReadOptions.PREFIX
 
@@ -91,7 +93,7 @@ def read_tracked_session(
         starts, stops = tracking.times[spans[:, 0]], tracking.times[spans[:, 1] - 1] + 1 / tracking.frame_rate
         seconds = float((stops - starts).sum())
         rates = np.array([np.nansum(unit.counts(starts, stops)) for unit in units]) / seconds
-        size = f"{seconds:,.4g} s of {some(tracking.whiskers, 12)} in {how_many(len(spans), 'trial')}"
+        size = f"{seconds:,.4g} s of {some(tracking.whiskers, 12)} in {counted(len(spans), 'trial')}"
         source.read += tracking.notes
         is_read = partial(_is_mentioned, tracking.notes)
         source.unused = [name for name in source.unused if not is_read(name)]
@@ -102,9 +104,8 @@ def read_tracked_session(
 
 def _is_mentioned(notes: tuple[str, ...], name: str) -> bool:
     """Whether the reader of tracking says that it took this variable or series."""
-    return any(
-        name.rpartition("/")[2] in note for note in notes if note.startswith(("Angles", "Curvatures", "Touches"))
-    )
+    as_a_word = re.compile(rf"(?<!\w){re.escape(name.rpartition('/')[2])}(?!\w)")
+    return any(as_a_word.search(note) for note in notes if note.startswith(("Angles", "Curvatures", "Touches")))
 
 
 def _on_one_clock(source: Source, tracking: Tracking, filmed: np.ndarray) -> tuple[list[Unit], np.ndarray, np.ndarray]:
@@ -118,7 +119,7 @@ def _on_one_clock(source: Source, tracking: Tracking, filmed: np.ndarray) -> tup
         return units, filmed, invalid_times(source)
 
     with table.reading():
-        count = table[str(table.find("onset"))].size
+        count = table[table.require("onset")].size
     session = read_session(source, (times[-1] - times[0]) / max(count, 1))
     clocks.check_same_clock(source, session.units, times[0], times[-1], "tracking runs")
     order = np.argsort(session.onsets)
@@ -141,14 +142,13 @@ def _chosen_struct(source: Source) -> str | None:
     variables = source.spikes
     if Path(variables.path).suffix.lower() != ".mat":
         return None
-    structs = [name for name in variables if variables[name].members is not None and variables[name].size > 1]
-    chosen = [name for name in structs if name in ignore_list(source.options.intervals)]
-    if structs and not chosen and not variables.has("spike_times") and not source.options.named("spike_times"):
+    structs, chosen = struct_arrays(variables), struct_of_trials(variables)
+    if structs and chosen is None and not variables.has("spike_times") and not source.options.named("spike_times"):
         raise InputError(
             f"{structs[0]!r} is an array of {variables[structs[0]].size} structs. If each is a trial with its own "
             f"angles and spikes, give {PREFIX}intervals={structs[0]}. It has {variables.listed()}."
         )
-    return chosen[0] if chosen else None
+    return chosen
 
 
 def _of_records(source: Source, struct: str, options: TrackingOptions) -> tuple[Tracking, list[Unit]]:
@@ -163,14 +163,12 @@ def _of_records(source: Source, struct: str, options: TrackingOptions) -> tuple[
     columns: dict[str, list[np.ndarray]] = {kind: [] for kind in ("time", *named)}
     trains: dict[str, list[np.ndarray]] = {}
     start = 0.0
-    for number, members in enumerate(source.spikes.members(struct).ravel("F"), 1):
-        record = replace(source.of_record(source.spikes.record(struct, members)), multi=[], left_out={})
-        record.options = record.spikes.options
-        traces = _traces(record, named, options.frame_rate, f"{struct}({number})")
+    for title, record in each_trial(source, source.spikes, struct):
+        traces = _traces(record, named, options.frame_rate, title)
         times, units = traces["time"], read_spikes(record, assume_seconds=True).units(record)
-        clocks.check_same_clock(record, units, times[0], times[-1], f"frames of {struct}({number}) run")
+        clocks.check_same_clock(record, units, times[0], times[-1], f"frames of {title} run")
         if trains and list(trains) != [unit.id for unit in units]:
-            raise InputError(f"{struct}({number}) has other neurons than {struct}(1): {some(u.id for u in units)}.")
+            raise InputError(f"{title} has other neurons than {struct}(1): {some(u.id for u in units)}.")
         shift, margin = start - times[0], BETWEEN_BOUTS_S / 2
         for unit in units:
             is_near = (times[0] - margin < unit.spikes) & (unit.spikes < times[-1] + margin)
@@ -178,14 +176,13 @@ def _of_records(source: Source, struct: str, options: TrackingOptions) -> tuple[
         for kind, values in (traces | {"time": times + shift}).items():
             columns[kind].append(values)
         start = times[-1] + shift + BETWEEN_BOUTS_S
-        source.absorb(record)
-        source.multi, source.left_out = record.multi, record.left_out
+        source.notes += [f"In {title}: {note}" for note in record.notes]
 
     series = {kind: SavedSeries(name, partial(np.concatenate, columns[kind])) for kind, name in named.items()}
     whisker = SavedWhisker(named["angle"], series["angle"], series.get("curvature"), series.get("touch"))
     saved = SavedTracking("an array of structs", [whisker], np.concatenate(columns["time"]))
     units = [Unit(name, np.concatenate(parts)) for name, parts in trains.items()]
-    return settle(saved, Path(source.spikes.path), options, PREFIX), units
+    return as_tracking(saved, Path(source.spikes.path), options, PREFIX), units
 
 
 def _traces(record: Source, named: Mapping[str, str], frame_rate: float | None, title: str) -> dict[str, np.ndarray]:

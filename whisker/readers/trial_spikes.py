@@ -17,10 +17,11 @@ from whisker.readers.folders import RecordingFiles
 from whisker.readers.opening import open_source
 from whisker.readers.options import ReadOptions
 from whisker.readers.selection import refuse_flags
-from whisker.readers.source import how_many, mean_of_each
+from whisker.readers.source import mean_of_each
 from whisker.readers.trial_covariates import in_frames_of_trials
 from whisker.readers.trials import read_session
 from whisker.readers.variables import check_size
+from whisker.wording import counted
 
 
 class TrialBins(NamedTuple):
@@ -89,7 +90,7 @@ def read_recorded(
         _leave_out_unknown(counts, covariates, notes)
 
         width = (bins.edges[-1] - bins.edges[0]) / counts.shape[1]
-        size = f"{len(kept):,} of {how_many(len(simulated), 'trial')}, each in {how_many(counts.shape[1], 'bin')}"
+        size = f"{len(kept):,} of {counted(len(simulated), 'trial')}, each in {counted(counts.shape[1], 'bin')}"
         rates = mean_of_each(counts.reshape(-1, counts.shape[2])) / width
         summary = source.summary(f"{size} of {1000 * width:.4g} ms", rates, "spikes/s")
     return Recorded(

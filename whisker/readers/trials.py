@@ -43,7 +43,7 @@ def invalid_times(source: Source) -> np.ndarray:
 
 def _on_one_clock(source: Source, table: Variables, duration: float) -> Session:
     with table.reading():
-        onset = str(table.find("onset"))
+        onset = table.require("onset")
         if not table[onset].is_vector:
             raise InputError(
                 f"{onset!r} must be a list with the time of each trial, not of shape {table[onset].shape}."
@@ -137,7 +137,7 @@ def _from_trial_starts(source: Source, duration: float, by_id: bool) -> Session:
     elif spikes.trials.columns is not None and (table is None or table is source.spikes):
         if "" in spikes.trials.ids:
             raise source.spikes.error(
-                _first_blank(source.spikes), str(source.spikes.find("trial")), "every row needs one"
+                _first_blank(source.spikes), source.spikes.require("trial"), "every row needs one"
             )
         columns, places = spikes.trials.columns, np.arange(len(spikes.trials.ids))
         ids, labels = spikes.trials.ids, _labels_in(columns, source)
@@ -197,7 +197,7 @@ def _listed_trials(variables: Variables, trials: SpikeTrials, label: str) -> tup
 
 
 def _first_blank(variables: Variables) -> int:
-    trials = variables.labels(str(variables.find("trial")))
+    trials = variables.labels(variables.require("trial"))
     return int(np.argmax(trials.where(not name for name in trials.names)))
 
 

@@ -90,6 +90,16 @@ class Variables:
             raise InputError(f"{self.options.naming(role)} takes one name, and not {some(found)}.")
         return found[0] if found else None
 
+    def require(self, role: str) -> str:
+        """As `find`, for a role that some variable must have."""
+        name = self.find(role)
+        if name is None:
+            raise InputError(
+                f"It has no {role.replace('_', ' ')} among {self.listed()}. Say which with "
+                f"{self.options.naming(role)}=NAME."
+            )
+        return name
+
     def find_all(self, role: str, size: int | None = None, usual: Sequence[str] | None = None) -> list[str]:
         """As `find`, for a role that the user may give to several variables together."""
         if role in self._roles:

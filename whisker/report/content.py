@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from whisker.wording import counted as counted
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -91,10 +93,6 @@ def p_text(p_value: float) -> str:
 
 def interval_text(interval: Sequence[float], level: float, form: str = ".2f") -> str:
     return f"{100 * (1 - level):g}% interval {written(interval[0], form)} to {written(interval[1], form)}"
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

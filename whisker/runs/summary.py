@@ -3,11 +3,12 @@
 from neuro.errors import some
 from whisker.formats import reading
 from whisker.generation.summary import by_split
-from whisker.readers.source import how_many, read_summaries
+from whisker.readers.source import read_summaries
 from whisker.runs.health import describes_recording, diagnose, window_is_unchecked
 from whisker.runs.run import CURVES, DATASET, GIVEN_PAST_SPIKES, LAST, MODEL, Run
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest
+from whisker.wording import counted
 
 _NOT_SCORES = ("examples", "neurons")
 
@@ -35,7 +36,7 @@ def run_in_a_line(run: Run) -> str:
     with reading(run.path):
         model = f"{run.record.model}, seed {run.record.seed}"
         if not run.finished:
-            return f"{model}, unfinished after {how_many(_epochs(run), 'epoch')}."
+            return f"{model}, unfinished after {counted(_epochs(run), 'epoch')}."
         problem = diagnose(run)
         line = f"{model}, {run.record.chosen_by} {_number(run.score)}."
         if run.uses_past_spikes:

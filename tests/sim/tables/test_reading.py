@@ -205,12 +205,10 @@ def test_empty_rows_keep_their_place_among_frames(tmp_path, content, expected):
     np.testing.assert_array_equal(table.rows_as_frames().floats("x", math.nan), expected)
 
 
-@pytest.mark.parametrize(
-    ("content", "missing"), [("x,y\n1,1\n\n2,2\n3,3", True), ("x\n1\n\n2\n\n3", True), ("x,y\n1,1\n,\n2,2", False)]
-)
-def test_an_empty_row_that_cannot_be_kept_is_refused(tmp_path, content, missing):
+@pytest.mark.parametrize("content", ["x,y\n1,1\n\n2,2\n3,3", "x\n1\n\n2\n\n3"])
+def test_an_empty_row_that_cannot_be_kept_is_refused(tmp_path, content):
     with pytest.raises(InputError, match=r"line 3 is empty.*lost frame"):
-        table_of(tmp_path, content, "x").rows_as_frames(missing)
+        table_of(tmp_path, content, "x").rows_as_frames()
 
 
 @pytest.mark.parametrize("content", ["x,y\n-,-\n1,1", "x\n-\n1", "x;y\n - ;\n1;1", "x|y\n---|---\n-|-\n1|1"])
@@ -227,9 +225,6 @@ def test_a_frame_counter_is_known_under_any_title(tmp_path, title):
     table = table_of(tmp_path, "\n".join([f"{title},row,trial,x", *rows]))
     assert table.frame_counters() == [title, "row"]
     assert table.frame_counters(["trial", "x"]) == []
-    assert [each.tolist() for each in table.frame_gaps(title)] == [[3, 5], [3, 1]]
-    with pytest.raises(InputError, match=r"line 3: trial is '0'; frame numbers must rise"):
-        table.frame_gaps("trial")
 
 
 @pytest.mark.parametrize("title", ["", "index", "Unnamed: 0"])
