@@ -1,8 +1,9 @@
 """A thalamic neuron in free whisking, predicted from named variables in the last fifth of its recording.
 
 The recording is VPM_cell_83_E2.mat of Moore et al. (2015), in the folder that VIBRISSA_TEST_DATA names. A GLM is given
-the phase and amplitude, and then whichever inputs and lags cross-validate best. That choice, the length of its
-history, and what the history acts on, are made on the first three of the four stretches, which hold no test bin.
+the phase and amplitude, and then whichever inputs and lags cross-validate best. That choice, and the length of its
+history, are made on the first three of the four stretches, which hold no test bin. History is tried both on the rate,
+as by default, and on the drive.
 """
 
 import argparse
@@ -29,9 +30,7 @@ READING = {
 }
 INPUTS = (["angle"], ["velocity"], ["phase"], ["phase", "amplitude"], ["phase", "amplitude", "midpoint"], "all")
 LAGS, FOLDS = (1, 5, 14), 3
-HISTORIES = [
-    {"model.history": bins, "model.terms_act_on": place} for place in ("rate", "drive") for bins in (20, 50, 100, 250)
-]
+HISTORY_BINS = 20, 50, 100, 250
 
 Options = Mapping[str, Any]
 
@@ -53,6 +52,12 @@ def best_of(candidates: Sequence[Options], early: Path, whole: Path) -> Options:
     return best
 
 
+def try_histories(options: Options, early: Path, whole: Path) -> None:
+    for place in "rate", "drive":
+        histories = [{**options, "model.history": bins, "model.terms_act_on": place} for bins in HISTORY_BINS]
+        best_of(histories, early, whole)
+
+
 def main(arguments: Sequence[str]) -> None:
     argparse.ArgumentParser(description=__doc__).parse_args(arguments)
     if "VIBRISSA_TEST_DATA" not in os.environ:
@@ -64,8 +69,8 @@ def main(arguments: Sequence[str]) -> None:
         savemat(early, {"Fs": saved["Fs"], "whiskparams": saved["whiskparams"][:, :3]})
         print("The phase and amplitude, fixed in advance")
         rhythm = best_of([{"dataset.inputs": ["phase", "amplitude"]}], early, whole)
-        best_of([{**rhythm, **history} for history in HISTORIES], early, whole)
+        try_histories(rhythm, early, whole)
         print("Any inputs and lags")
         grid = [{"dataset.inputs": inputs, "model.lags": lags} for inputs, lags in itertools.product(INPUTS, LAGS)]
         best = best_of(grid, early, whole)
-        best_of([{**best, **history} for history in HISTORIES], early, whole)
+        try_histories(best, early, whole)

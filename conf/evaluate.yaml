@@ -3,7 +3,7 @@ defaults:
   - _self_
   - analysis: all  # or one analysis, or a list of them: analysis=[performance,ranking]
   - logger: wandb
-  - experiment: null
+  - experiment: null  # paper reads recurrent layers at their last step, as Zhuang et al. did
 
 runs: null  # run or multirun folders; null is the latest run. {name:[DIR,...],...} groups them into models by hand
 stimuli: null  # a dataset to run the models on instead of their own, or for analysis=tracking

@@ -1,5 +1,6 @@
 """The table of false positives and power, on its first few seeds."""
 
+import csv
 import subprocess
 import sys
 
@@ -33,11 +34,23 @@ def test_a_row_that_fails_is_run_once_more_on_fresh_seeds():
         return True
 
     row, holds = nulls.measured(Claim("bad/row", "It is so", "Anything", always, needs_fit=True))
-    assert not holds and "on fresh seeds 100.0" in row and len(set(draws)) == 3 * 30
+    assert not holds and row[-1].startswith("100.0 (") and len(set(draws)) == 3 * 30
 
 
 def test_the_command_runs_single_rows():
     command = [sys.executable, "-m", "benchmarks", "nulls", "rdms/permutation", "--seeds", "3"]
     done = subprocess.run(command, cwd=timing.ROOT, capture_output=True, text=True, check=True)
-    _, _, row = done.stdout.splitlines()
-    assert row.startswith("| `rdms/permutation` |") and "| 3 |" in row
+    (row,) = csv.DictReader(done.stdout.splitlines())
+    assert (row["row"], row["seeds"]) == ("rdms/permutation", "3")
+
+
+def test_the_manuals_table_has_every_claim_and_none_of_them_fails():
+    with (timing.ROOT / "docs/tables/controls.csv").open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert tuple(header) == nulls.HEADER
+    described = [[claim.name, claim.says, claim.data, str(claim.seeds)] for claim in nulls.claims()]
+    assert sorted(row[:4] for row in rows) == sorted(described)
+    for name, _, _, seeds, *numbers, _ in rows:
+        false_positives, power = (Rate(round(float(each) * int(seeds) / 100), int(seeds)) for each in numbers[::3])
+        assert numbers == false_positives.percentages + power.percentages, name
+        assert not false_positives.above_level, name

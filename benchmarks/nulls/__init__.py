@@ -1,9 +1,11 @@
-"""How often each kind of claim is made when it is false, and when it is true: the table of docs/controls.md.
+"""How often each kind of claim is made when it is false, and when it is true: docs/tables/controls.csv.
 
-Every module of this package that has a list ``CLAIMS`` adds its rows.
+The rows are printed as CSV, and docs/results/controls.md gives the method. To add a row, add a `Claim` to the list
+``CLAIMS`` of any module in this package, run it, and copy its line into that file.
 """
 
 import argparse
+import csv
 import importlib
 import pkgutil
 import sys
@@ -12,7 +14,10 @@ from collections.abc import Sequence
 from benchmarks.nulls.claim import LEVEL, Claim
 
 HEADER = (
-    "| Row | Claim | Data in which it is false | Seeds | False positives, % | Power, % |\n|---|---|---|--:|--:|--:|"
+    *("row", "claim", "data_in_which_it_is_false", "seeds"),
+    *("false_positives_percent", "false_positives_low", "false_positives_high"),
+    *("power_percent", "power_low", "power_high"),
+    "false_positives_on_fresh_seeds",
 )
 
 
@@ -23,19 +28,18 @@ def claims(starts: Sequence[str] = ()) -> list[Claim]:
     return [claim for claim in found if not starts or claim.name.startswith(tuple(starts))]
 
 
-def measured(claim: Claim, seeds: int | None = None) -> tuple[str, bool]:
+def measured(claim: Claim, seeds: int | None = None) -> tuple[list[str], bool]:
     """A claim's row of the table, and whether it holds its level.
 
     A sound row fails by chance up to one time in forty, so one that fails is run once more, on fresh seeds.
     """
     false_positives = claim.rate(planted=False, seeds=seeds)
-    shown = str(false_positives)
-    if false_positives.above_level:
-        false_positives = claim.rate(planted=False, seeds=seeds, fresh=True)
-        shown += f"; on fresh seeds {false_positives}"
     power = claim.rate(planted=True, seeds=seeds)
-    row = f"| `{claim.name}` | {claim.says} | {claim.data} | {power.seeds} | {shown} | {power} |"
-    return row, not false_positives.above_level
+    row = [claim.name, claim.says, claim.data, str(power.seeds), *false_positives.percentages, *power.percentages]
+    if not false_positives.above_level:
+        return [*row, ""], True
+    again = claim.rate(planted=False, seeds=seeds, fresh=True)
+    return [*row, "{} ({} to {})".format(*again.percentages)], not again.above_level
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -53,11 +57,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     if args.list:
         print("\n".join(f"{claim.name}: {claim.says}" for claim in chosen))
         return
-    print(HEADER)
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(HEADER)
     failed = []
     for claim in chosen:
         row, holds = measured(claim, args.seeds)
-        print(row, flush=True)
+        table.writerow(row)
+        sys.stdout.flush()
         if not holds:
             failed.append(claim.name)
     if failed:

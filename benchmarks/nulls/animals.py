@@ -1,4 +1,8 @@
-"""Simulated animals and models for the claims about RDMs, with the troubles of real recordings."""
+"""Simulated animals and models for the claims about RDMs, with the troubles of real recordings.
+
+An animal has 30 units that fire Poisson counts in shuffled trials. Their mean rates differ, they share a gain that
+changes by 20% from trial to trial, and each drifts by about 30% over the session.
+"""
 
 import numpy as np
 

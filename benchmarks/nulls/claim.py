@@ -30,9 +30,10 @@ class Rate(NamedTuple):
         """Whether the whole interval lies above the level."""
         return self.interval[0] > LEVEL
 
-    def __str__(self) -> str:
-        low, high = self.interval
-        return f"{100 * self.made / self.seeds:.1f} ({100 * low:.1f} to {100 * high:.1f})"
+    @property
+    def percentages(self) -> list[str]:
+        """The rate and the ends of its interval, as the table writes them."""
+        return [f"{100 * share:.1f}" for share in (self.made / self.seeds, *self.interval)]
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,15 @@ class Claim:
     is_made: Callable[[np.random.Generator, bool], bool]
     needs_fit: bool = False
 
+    @property
+    def seeds(self) -> int:
+        """How many studies the table simulates."""
+        return SEEDS_WITH_FITS if self.needs_fit else SEEDS
+
     def generators(self, planted: bool, seeds: int | None = None, fresh: bool = False) -> list[np.random.Generator]:
         """The random numbers of each study. ``fresh`` takes a second fixed set of seeds."""
-        seeds = seeds or (SEEDS_WITH_FITS if self.needs_fit else SEEDS)
         row = zlib.crc32(self.name.encode())
-        return [np.random.default_rng([row, planted, fresh, seed]) for seed in range(seeds)]
+        return [np.random.default_rng([row, planted, fresh, seed]) for seed in range(seeds or self.seeds)]
 
     def rate(self, planted: bool, seeds: int | None = None, fresh: bool = False) -> Rate:
         """The false-positive rate or, if ``planted``, the power."""

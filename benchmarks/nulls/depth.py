@@ -1,4 +1,7 @@
-"""The claim that inhibition is deep, as a report makes it from a small scaffold that is fitted to eight neurons."""
+"""The claim that inhibition is deep, as a report makes it from a small scaffold that is fitted to eight neurons.
+
+The rows share one measurement of power, on the built-in deep population.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

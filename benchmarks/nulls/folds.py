@@ -2,6 +2,9 @@
 
 Each study fits a ridge regression to every fold, on the product's own splits, so that the folds truly share their
 training data.
+
+An interval must hold the score that the same fits get on endless new data. Without the wider variance that the product
+gives to folds, ``folds/interval_weak`` had 12.5% false positives and ``folds/better`` 8.5%.
 """
 
 from dataclasses import dataclass

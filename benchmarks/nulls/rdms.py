@@ -1,4 +1,7 @@
-"""Claims that users make with the functions of `neuro`: distances, reliability, permutation tests and bootstraps."""
+"""Claims that users make with the functions of `neuro`: distances, reliability, permutation tests and bootstraps.
+
+Distances, reliabilities and corrected scores come with no p-value, so their rows use a t-test over six animals.
+"""
 
 from functools import partial
 

@@ -1,4 +1,7 @@
-"""What is said of a run that was trained without labels: that this helped, and that it collapsed."""
+"""What is said of a run that was trained without labels: that this helped, and that it collapsed.
+
+The limits on the effective rank were set with the runs of ``simclr/collapsed`` in view, so that row is no fresh test.
+"""
 
 import tempfile
 from functools import cache

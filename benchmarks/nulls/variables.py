@@ -1,4 +1,7 @@
-"""Claims about which variables a neuron needs, on a made-up whisker that touches a pole."""
+"""Claims about which variables a neuron needs, on a made-up whisker that touches a pole.
+
+Each study has 30 trials of 1 s.
+"""
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d

@@ -1,4 +1,4 @@
-# Each model's psychometric curve on held-out trials, beside the animal's. See docs/sessions.md.
+# Each model's psychometric curve on held-out trials, beside the animal's. See docs/howto/behaviour.md.
 behaviour:
   _target_: whisker.analysis.behaviour.analyse
   _partial_: true

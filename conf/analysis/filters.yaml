@@ -1,5 +1,5 @@
 # Each neuron's field and time course, a table of centre, size and latency, the subunits that are alive, the
-# nonlinearities, and the filters of history, coupling and covariates. See docs/reports.md#fields-and-filters.
+# nonlinearities, and the filters of history, coupling and covariates.
 filters:
   _target_: whisker.analysis.neurons.filters.analyse
   _partial_: true

@@ -1,11 +1,11 @@
-# The models against recordings=PATH.
+# The models against recordings=PATH. See docs/tutorials/ranking.md.
 ranking:
   _target_: whisker.analysis.ranking.analyse
   _partial_: true
   kind: [classes, quantities]
   metric: correlation  # or euclidean, squared_euclidean, crossnobis; if you give RDMs, the one that you used
   match: auto  # whether stimulus labels name an object or a class
-  label: null  # the column or variable with the stimulus labels, if it has no usual name
+  label: null  # the column or variable with the stimulus labels, if it has no usual name; a list of columns gives labels such as pole/near
   onset: null  # the same for the stimuli's onsets; in NWB, start_time by default
   where: null  # the trials, or the rows of a table, to keep: {outcome:correct}
   rows: null  # trials or units: what a table's rows are, if its first column has no name to tell

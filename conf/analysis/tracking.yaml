@@ -1,5 +1,5 @@
 # A session's simulated bending and touches against the tracked ones, and the taper and resting curvature that fit them.
-# It needs no runs: whisker-evaluate analysis=tracking stimuli=DATASET. See docs/sessions.md.
+# It needs no runs: whisker-evaluate analysis=tracking stimuli=DATASET. See docs/howto/experiment.md.
 tracking:
   _target_: whisker.analysis.tracking.analyse
   _partial_: true

@@ -1,4 +1,5 @@
-# Which named variables each neuron needs, with its tuning curve and its response to touch. See docs/variables.md.
+# Which named variables each neuron needs, with its tuning curve and its response to touch.
+# See docs/howto/variables.md.
 # It fits its own models, to simulated trials (stimuli=DATASET, with recordings=SPIKES unless they came from an NWB
 # file), or to the data of runs with dataset=session or dataset=trials.
 variables:

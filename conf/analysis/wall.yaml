@@ -1,5 +1,5 @@
 # The wall experiment of Sofroniew et al. (2015): simulate it with the runs' own whiskers, and rank them against the
-# mice in recordings=DIR. See docs/experiments.md.
+# mice in recordings=DIR. See docs/tutorials/ranking.md.
 ranking:
   _target_: whisker.analysis.wall.analyse
   _partial_: true

@@ -1,4 +1,4 @@
-# Spikes, and named variables straight from the tracked whiskers of the same session. See docs/variables.md.
+# Spikes, and named variables straight from the tracked whiskers of the same session. See docs/tutorials/session.md.
 defaults:
   - /shared/tracking@_here_
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Spikes that were recorded in simulated trials, for a whisker network or a V1 model. See docs/experiments.md.
+# Spikes that were recorded in simulated trials, for a whisker network or a V1 model. See docs/howto/experiment.md.
 defaults:
   - /model/shared/point_process@_global_
   - _self_
@@ -8,7 +8,7 @@ dataset:
   _target_: whisker.training.trial_data.TrialData
   path: null  # a folder made by whisker-simulate protocol=trials
   spikes: null  # a file or Phy folder, or a folder with one for each session; null is the NWB file of the trials
-  inputs: null  # for an encoding model: named variables such as [moment,phase], or all; null is the loads. See docs/variables.md
+  inputs: null  # for an encoding model: named variables such as [moment,phase], or all; null is the loads
   whiskers: null  # those whose named variables are used, such as [C2]; null is all
   per: auto  # step or trial; auto is step for recurrent networks and V1 models
   bin_samples: ${oc.select:model.frame_samples,5}  # samples in a step

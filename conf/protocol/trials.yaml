@@ -12,7 +12,10 @@ rate: null # samples per second; null is 1000 for an NWB file, which resolves si
 repeats: 1
 approach: null # where objects come from: the right, left, front, behind, above or below
 
-# For a table as your rig saved it. See docs/sessions.md.
+# For a table as your rig saved it. See docs/howto/experiment.md. A row's length is its stop_time or duration_s,
+# whichever is shorter, and arrive_s and leave_s count from its start. A trial that was tracked in part keeps its longest
+# unbroken stretch; one with no tracking, or no value in a column that `columns` names, is left out with a warning.
+# Fits to spikes use all of each trial. A classifier gets as much as the shortest has, so length cannot give the class away.
 columns: null # settings in columns of other titles, with any scale and offset: {y_mm:[pole_position,0.001,-5],class:type}
 constants: null # settings that are the same in every trial: {mesh:pole,follicle:C2,x_mm:8}
 intervals: trials # the table of an NWB file that lists the trials

@@ -2,6 +2,9 @@
 
 Relabelling the stimuli takes them to be alike in noise. Where a few have far fewer trials than the rest, their
 distances vary more, and a model that sets just those apart scores high or low more often than relabelling allows for.
+
+So with unequal numbers of trials, a model must also beat 30 shuffles of the trials, to which a t distribution is
+fitted. Given only RDMs or means, of five animals or more, it must also pass a t-test over the animals.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,15 @@
-"""The cross-validated Mahalanobis distance (Walther et al. 2016, NeuroImage 137, 188)."""
+"""The cross-validated Mahalanobis distance (Walther et al. 2016, NeuroImage 137, 188).
+
+Two stimuli that the neurons answer alike have an expected distance of exactly 0, whatever their numbers of trials and
+the distribution of the noise, provided that trials are independent. Give ``folds`` if there were sessions or blocks.
+Without it, drifting rates can add a common offset to all distances. Correlations between RDMs ignore that, but cosines
+and tests against zero do not.
+
+The trials are dealt into four parts, and a stimulus with fewer than four trials goes into one part whole. Each two
+parts give distances under the noise of the other two, and the six results are averaged. With few trials the estimate
+of the noise is rough, and so is the scale of the distances: with two trials of each of a dozen stimuli, correlated
+noise is hardly removed. If some two parts leave fewer than two degrees of freedom, all units weigh the same.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence

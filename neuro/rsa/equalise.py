@@ -3,6 +3,9 @@
 The mean of few trials is noisy, and so lies far from every other. That pattern is the same in every animal and in both
 halves of the trials, so it passes for reliable signal. Noise adds only to each mean's squared length, by the variance
 of a trial over the number of trials. So it can be estimated, and replaced by that of the median number.
+
+Plain ``Responses.rdm()`` is the textbook RDM of the means, as in rsatoolbox, so equalise it or use crossnobis before
+handing it to a test. An RDM or a table of means does not say how many trials lie behind it, and cannot be corrected.
 """
 
 import numpy as np

@@ -1,4 +1,10 @@
-"""Inner products of response patterns, gathered a block of units at a time."""
+"""Inner products of response patterns, gathered a block of units at a time.
+
+An RDM is computed in double precision, unless it is large (stimuli² × units from 2²⁸) and is Euclidean or of float32
+responses. Those are multiplied in single precision, and stay within 1e-5 of SciPy. Pairs so close that their distance
+would lose its digits are computed again in double precision. So is everything if a sample of the patterns has tight
+clusters or tied distances, as counts and binary codes do.
+"""
 
 import mmap
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""RDMs that know their stimuli, so that they are aligned by label and never by position."""
+"""RDMs that know their stimuli, so that they are aligned by label and never by position.
+
+Two pandas DataFrames are aligned by label too. Beside a plain array, or with repeated labels, a frame is taken by
+position.
+"""
 
 import re
 import unicodedata

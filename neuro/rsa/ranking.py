@@ -135,6 +135,10 @@ def rank_models(
     With one animal, half of its trials choose the layer and the other half score it; without repeated trials, half of
     the stimuli do. The RDMs of trials are corrected for unequal numbers of trials, as by ``rdm(equalise=True)``.
 
+    A stimulus that is undefined for one model is left out for all. A layer that is undefined for over a quarter of the
+    stimuli is dropped instead. Labels that are at distance 0 in every model are one stimulus, and are pooled, unless
+    all the models are of categories. Two animals with the very same RDM are refused as copies.
+
     Parameters
     ----------
     models

@@ -147,6 +147,9 @@ def corrected_score(
 ) -> CorrectedScore:
     """Score a model against recorded trials, and correct the score for their noise as Chung et al. (2025) do.
 
+    The correction is approximate where reliability is low. In 12 simulations each of 30 stimuli, 8 trials and 100
+    units, the true model averaged 0.98 to 1.00 at reliabilities of 0.65 and above, and 1.07 at 0.36.
+
     Parameters
     ----------
     model

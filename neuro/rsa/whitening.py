@@ -1,4 +1,9 @@
-"""Weighing response patterns by the inverse of their noise covariance, which is called the precision."""
+"""Weighing response patterns by the inverse of their noise covariance, which is called the precision.
+
+Each unit's variance is drawn, with the weight of two trials, towards the share of the total variance that is noise in
+the average unit, so that an almost silent unit cannot outweigh the rest. Correlations between units are shrunk as by
+Ledoit and Wolf (2004).
+"""
 
 import numpy as np
 

@@ -46,7 +46,13 @@ def compare_variables(
     """For each neuron, which variables it needs, by held-out comparison of models with and without each.
 
     A model multiplies a smooth tuning curve for each of its variables, each at one latency, and a gain for each block
-    of time. Five folds of the blocks are held out in turn. docs/variables.md describes the tests.
+    of time. Five folds of the blocks are held out in turn. There are up to about 100 blocks, and the t-tests are over
+    them. In a neuron that bursts, the 4 ms after each spike are not scored.
+
+    A neuron is given no variable unless the one that the training blocks choose predicts the other blocks, with Holm's
+    correction for the number of neurons. Variables that correlate above 0.95 are "too alike to tell apart" if the lead
+    of one is not significant, or is under 5% of its score. A further variable is needed if the model significantly
+    loses at least 3% of its score without it. With ten trials or more, the time in the trial is a rival to them all.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""The commands of docs/experiments.md, on fewer and shorter trials."""
+"""The commands of examples/README.md, on fewer and shorter trials."""
 
 import json
 import re
@@ -25,7 +25,7 @@ from whisker.runs.run import Run
 from whisker.runs.spikes import traces_of
 from whisker.tasks import placements
 
-MANUAL = commands(ROOT / "docs/experiments.md")
+MANUAL = commands(ROOT / "examples/README.md")
 COMMANDS = {"whisker-simulate": simulate, "whisker-train": train, "whisker-evaluate": evaluate}
 SHORT = ["protocol.duration=0.5", "workers=1"]
 QUIET = ["trainer=cpu", "trainer.precision=32-true", "logger=none"]
@@ -33,7 +33,7 @@ BRIEF = [*QUIET, "dataset.least_epoch=400", "trainer.max_epochs=2", "batch_size=
 
 
 def documented(fragment, *changes):
-    """Run the manual's command that has this in it, with some options replaced. Returns its metrics, if any."""
+    """Run the page's command that has this in it, with some options replaced. Returns its metrics, if any."""
     (words,) = (words for words in MANUAL if fragment in " ".join(words))
     program, *options = words[words[0] == "python" :]
     if program not in COMMANDS:

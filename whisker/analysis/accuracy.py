@@ -1,4 +1,8 @@
-"""Accuracy, with intervals that respect how the examples came about."""
+"""Accuracy, with intervals that respect how the examples came about.
+
+An interval allows for seeds only where a model has several, and with two to four it is wide (Banerjee 1961). In a
+test, a model with one seed is taken to vary as much as the seeds of the other models do, if any has several.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial

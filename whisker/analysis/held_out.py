@@ -1,4 +1,9 @@
-"""What a split really held out from training, in words, and which of its examples are independent samples."""
+"""What a split really held out from training, in words, and which of its examples are independent samples.
+
+Trials that are exact copies of training or validation trials are left out, and other copies count once, so a report's
+accuracy can differ from the run's own. From a split that has only copies nothing is concluded. Telling which trials
+are copies needs the dataset's shards.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""The job of evaluating: analyse runs, and write a report."""
+"""The job of evaluating: analyse runs, and write a report.
+
+A run's folder is enough for its report. Only object RDMs, the ranking, the plan, robustness, slips and the search for
+exact copies of trials need the dataset's shards. Most of the time goes to running the networks for the object RDMs.
+"""
 
 import json
 import logging

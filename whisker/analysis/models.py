@@ -1,4 +1,7 @@
-"""Sorting run folders into models: runs that differ only in their seed are one model."""
+"""Sorting run folders into models: runs that differ only in their seed are one model.
+
+A second run with the same settings and seed is left out, and the report says so.
+"""
 
 import json
 import os

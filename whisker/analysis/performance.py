@@ -1,4 +1,10 @@
-"""Figure 4 of Zhuang et al. (2017): how well each model recognises objects, what it confuses, and what helps it."""
+"""Figure 4 of Zhuang et al. (2017): how well each model recognises objects, what it confuses, and what helps it.
+
+Top-1 and top-5 accuracy stand beside chance and each network's size. With classes of unequal size, top-1 is also
+averaged over the classes, but models are still ranked and tested by plain top-1. That more sweeps help is tested, by
+adding the log probabilities of several examples of one object. The commonest mistake, and the trends with size and
+speed, only describe these examples. The confusion matrix is ordered by the top hidden layer's category RDM.
+"""
 
 import numpy as np
 

@@ -1,4 +1,11 @@
-"""Planning an experiment: how many neurons, stimuli and repeats it takes to pick the true model."""
+"""Planning an experiment: how many neurons, stimuli and repeats it takes to pick the true model.
+
+The report plots that chance against each size, and names the design with the fewest responses whose interval lies
+above the target. It then chooses stimuli one at a time to widen the true model's lead, and judges them against random
+ones on seeds that did not help to choose them. ``tables/chosen_stimuli.csv`` lists them, best first. The report also
+gives the reliability that its noise implies, so that ``mean_count`` can be set by a pilot recording. With fewer than
+four seeds, a plan holds for those very networks only.
+"""
 
 import itertools
 import math

@@ -1,4 +1,13 @@
-"""Ranking the models against a user's recordings."""
+"""Ranking the models against a user's recordings.
+
+Each stimulus needs a label that names an object of the dataset (``mug/a.off``, ``a.off`` or ``a``), or each a class. A
+label with no match stops the command. The baselines are each network untrained, the raw signals and contact counts,
+and they go through the same choice of a layer.
+
+The networks and baselines feel nothing outside ``window``, and spikes are counted over it, ``latency`` later. A
+recurrent layer is averaged over it, as many steps later as signals take to reach that layer. A feedforward layer that
+keeps a time axis has a unit for each time.
+"""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence

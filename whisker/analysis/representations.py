@@ -1,4 +1,8 @@
-"""Figure 5 of Zhuang et al. (2017): every layer's RDM, and whether models differ by more than their seeds do."""
+"""Figure 5 of Zhuang et al. (2017): every layer's RDM, and whether models differ by more than their seeds do.
+
+Every layer has a category RDM and an object RDM, of its mean responses to the validation sweeps. Two layers lie 1 less
+the similarity of their RDMs apart, and multidimensional scaling (MDS) draws those distances in a plane.
+"""
 
 import itertools
 from typing import Any

@@ -1,4 +1,15 @@
-"""``analysis=robustness``: each model's score with noisy sensors, and on other bodies than the dataset's."""
+"""``analysis=robustness``: each model's score with noisy sensors, and on other bodies than the dataset's.
+
+One imperfection changes at a time, and nothing is trained again. An ideal or noisy sensor is replaced by one with the
+level in question, and any other sensor is given noisy loads. For each body the examples are simulated once for all the
+runs, and compared with the same examples simulated on the dataset's own animals. So a change of engine since the
+dataset was made counts as no loss. A regression's targets stay as stored. If the meshes are gone or have changed, only
+the sensors are tried.
+
+An example that a network refuses counts as wrong, or as a guess of the training mean. Each loss is tested in pairs,
+with Holm's correction over all levels and models. Where there is none, the report says how large a loss could have been
+missed. A network that was given to `whisker.fit` as a module, or that has its own dataset class, cannot be analysed.
+"""
 
 from __future__ import annotations
 

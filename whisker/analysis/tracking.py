@@ -1,4 +1,15 @@
-"""``analysis=tracking``: a session's simulated bending and touches against the tracked ones, and a fitted whisker."""
+"""``analysis=tracking``: a session's simulated bending and touches against the tracked ones, and a fitted whisker.
+
+Three numbers are fitted for each whisker, by robust least squares on curvature as a camera above would see it: the
+taper, which is 1 − tip radius / base radius; the resting curvature; and how far ahead of the table's positions the
+objects stood. Bending and touches are scored before and after the fit, on the trials outside ``train``, or else on
+every third. The report writes ``tables/fitted_array.csv``, and gives the options with which to simulate again.
+
+No taper is given if fewer than five trials have a touch, if the fit explains less than half of the bending in held-out
+touches, if it runs to a limit, or if its interval is wider than 0.2. Intervals come from a jackknife over trials. They
+also allow for a modulus 1.5 times too low, and 0.02 for the method's own error, but take the description of the rig as
+exact. A push that nearly slips past the pole may do so in the simulation, which then misses the rest of that bout.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The wall experiment of Sofroniew et al. (2015, eLife 4: e12559), from its simulation to a ranking."""
+"""The wall experiment of Sofroniew et al. (2015, eLife 4: e12559), from its simulation to a ranking.
+
+The recordings are the folder ``data`` of github.com/sofroniewn/tactile-coding at commit 36f4123. The authors now point
+to doi:10.5281/zenodo.2949959, which has not been tried. Only the units that pass their criteria are used.
+
+The files do not state the wall's zero, so it is assumed to be the base of the most lateral follicle. At 0 mm the wall
+would then stand in the face, and from 21 mm no whisker reaches it, which leaves six distances. It is also assumed that
+all the whiskers are there, and that the head and the wall are still. Every distance weighs the same, though a rate at
+3 mm rests on as few as 4 trials and one at 18 mm on 18 or more.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -42,7 +51,7 @@ def analyse(
     if not isinstance(evaluation.recordings, str) or evaluation.stimuli is not None:
         raise InputError(
             "analysis=wall simulates its own stimuli, and needs recordings=DIR: the data of Sofroniew et al. (2015), "
-            "with a folder for each mouse. See docs/experiments.md."
+            "with a folder for each mouse. See docs/tutorials/ranking.md."
         )
     zero_mm = number("analysis.ranking.zero_mm", zero_mm, -20, 20)
     rhythm = {"frequency_hz": frequency_hz, "amplitude_deg": amplitude_deg, "setpoint_deg": setpoint_deg}

@@ -60,6 +60,6 @@ def read_mice(root: Path) -> tuple[dict[str, Mouse], list[float]]:
     if len(mice) < 2:
         raise InputError(
             f"{root} does not hold the probe recordings of Sofroniew et al. (2015): a folder for each mouse, with "
-            "tuning.csv and units.csv. docs/experiments.md says where to get them."
+            "tuning.csv and units.csv. docs/tutorials/ranking.md says where to get them."
         )
     return mice, distances

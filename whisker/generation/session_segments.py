@@ -169,7 +169,7 @@ def session_files(path: Any, spikes: Any) -> tuple[Path, Path]:
     if path is None:
         raise InputError(
             "To predict neurons from tracked whiskers, give dataset.path=FILE with the tracking and, if they are in "
-            "another file, dataset.spikes=FILE. See docs/variables.md."
+            "another file, dataset.spikes=FILE. See docs/tutorials/session.md."
         )
     tracking = Path(str(path)).expanduser()
     if not tracking.is_file():

@@ -68,7 +68,7 @@ def spikes_and_onset(session: SimulatedSession, spikes: Any, onset: str | None) 
     table = Path(str(session.protocol.table))
     is_nwb = table.suffix.lower() == ".nwb"
     if spikes is None and not is_nwb:
-        raise InputError("Give dataset.spikes=FILE, recorded in these trials. See docs/experiments.md.")
+        raise InputError("Give dataset.spikes=FILE, recorded in these trials. See docs/howto/experiment.md.")
     path = session.source if spikes is None else Path(str(spikes)).expanduser()
     is_source = is_nwb and path.resolve() == table.resolve()
     return path, onset or ("start_time" if is_source else None)

@@ -1,4 +1,10 @@
-"""Simulated trials and the spikes that were recorded in them, cut into the segments that a recording's shards hold."""
+"""Simulated trials and the spikes that were recorded in them, cut into the segments that a recording's shards hold.
+
+A ``split`` column in the table of trials says what is held out. Without one, about a fifth of each stimulus's trials
+test and a tenth validate, or ``dataset.split=last`` tests on the end of the session. Trials with identical signals stay
+in one split, and a few long trials are cut into blocks. Before a trial the whiskers read zero. A recurrent network gets
+a long trial in segments, each after ``dataset.warm_up`` steps of its past, which bounds the memory that it can learn.
+"""
 
 import hashlib
 import math

@@ -1,4 +1,11 @@
-"""Networks that predict neurons from whisker signals: a whisker network with a readout, or a V1 model of the pad."""
+"""Networks that predict neurons from whisker signals: a whisker network with a readout, or a V1 model of the pad.
+
+From each layer, a readout takes a weighted mean over positions and a weighted sum over channels, and passes the total
+through a softplus. A recurrent network predicts each step from no later sample, and takes trials of any length. Each of
+its edges takes a step, so only ``node1`` has felt the present frame. Other whisker networks see a whole trial at once,
+and so predict one count for it. To a V1 model the pad is an image, with a pixel for each whisker and its loads as
+channels. Scores for steps and for whole trials cannot be compared.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""The spikes of a session, bin by bin, beside the simulated trials that they were recorded in."""
+"""The spikes of a session, bin by bin, beside the simulated trials that they were recorded in.
+
+A recorded trial's ``trial``, or else its NWB ``id``, names a simulated one: the table's ``trial``, or else its number
+from 0. Where the file has stimulus labels, they must agree. Without labels, ids that lack a trial 0 need a ``trial``
+column in the table, and ids that seem off by one are refused. Trials that only one side has are counted in a note.
+
+In a table of spikes that is timed by trial, a trial with no row counts as not recorded. So give a silent trial a row
+with a negative time, or list all the trials in ``dataset.intervals=FILE``.
+
+To predict each time step, give each trial its own tracked angles. Without those, ``dataset.match=stimulus`` lets the
+simulated trials of a label stand in turn for its showings, which suits passive stimuli and counts per trial.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

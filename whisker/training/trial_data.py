@@ -80,7 +80,7 @@ class TrialData(RecordingData):
         if path is None:
             raise InputError(
                 "To predict neurons from whisker signals, give dataset.path=DIR, which whisker-simulate made with "
-                "protocol=trials, and dataset.spikes=FILE, recorded in those trials. See docs/experiments.md."
+                "protocol=trials, and dataset.spikes=FILE, recorded in those trials. See docs/howto/experiment.md."
             )
         _check_named_inputs(inputs, whiskers, lags is not None, angles)
         self._run, options = _readout(dict(readout or {}), is_v1=lags is not None)
