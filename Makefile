@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 # Sweep the built-in shapes, train a network on them and write its report.
 demo: $(READY)
 	$(BIN)/python simulate.py task=builtin
-	$(BIN)/python train.py model=rnn_feedback trainer.max_epochs=5
+	$(BIN)/python train.py model=rnn_feedback trainer.max_epochs=3 optimizer.lr=3e-3
 	$(BIN)/python evaluate.py
 
 # The manual's site, in build/docs/html. A page's code is run again only if it, or the product, has changed.
