@@ -133,7 +133,8 @@ def test_the_reference_has_names_options_and_commands(site):
 def test_the_tutorial_on_meshes_recognises_new_objects(site):
     result = result_of(site, "tutorials/meshes")
     dataset, report = metrics(result.folder / "data/upright"), result.folder / "outputs/touch_report"
-    assert (dataset["objects"], dataset["skipped"]) == (40, 0)
+    assert (dataset["objects"], dataset["skipped"], dataset["sweeps"]) == (40, 0, 1296)
+    assert metrics(result.folder / "outputs/touch/1")["test/top1"] > 0.6
     assert metrics(report)["performance/temporal_spatial/top1"] > 0.85 and pictures(report) >= 3
     assert re.search(r"^(\w+)/\d+\.stl feels like a \1$", article(site, "tutorials/meshes").text, re.MULTILINE)
 
@@ -144,3 +145,18 @@ def test_the_tutorial_on_spikes_tells_the_simple_cell_from_the_complex(site):
         scores = {row["neuron"]: (float(row["ln"]), float(row["nim"])) for row in csv.DictReader(table)}
     assert min(scores["simple"]) > 0.9 and scores["complex"][0] < 0.02 and scores["complex"][1] > 0.2
     assert pictures(report) >= 4
+
+
+def test_the_tutorial_on_a_session_finds_what_each_neuron_follows(site):
+    report = result_of(site, "tutorials/session").folder / "outputs/report"
+    with (report / "tables/variables.csv").open(encoding="utf-8-sig") as table:
+        verdicts = {row["neuron"]: row["verdict"] for row in csv.DictReader(table)}
+    assert verdicts == {"a": "phase", "b": "amplitude", "c": "none of the variables"}
+
+
+def test_the_tutorial_on_ranking_finds_the_planted_network(site):
+    scores = metrics(result_of(site, "tutorials/ranking").folder / "outputs/ranking")
+    planted, untrained = scores["ranking/rnn_feedback/score"], scores["ranking/rnn_feedback (untrained)/score"]
+    assert planted > 0.85 and planted > untrained + 0.15
+    choices = metrics(result_of(site, "howto/behaviour").folder / "outputs/choices")
+    assert -3 < choices["behaviour/rnn_feedback/threshold"] < 1  # the classes meet at -2 mm
