@@ -22,7 +22,7 @@ def a_list(name: str, values: Any) -> list[Any]:
 
 
 def pairs(name: str, value: Any, example: str) -> dict[Any, Any]:
-    """Names with their values. None is none."""
+    """Names with their values. None gives an empty dict."""
     if not isinstance(value, Mapping | None):
         raise InputError(f"{name}={value} must be pairs of a name and a value, like {example}.")
     return dict(value or {})
@@ -30,6 +30,8 @@ def pairs(name: str, value: Any, example: str) -> dict[Any, Any]:
 
 def time_span(name: str, value: Any, most: float) -> list[float] | None:
     """A start and a stop in seconds, or None."""
-    if value is not None and not (isinstance(value, list | tuple) and len(value) == 2):
+    if value is None:
+        return None
+    if not (isinstance(value, list | tuple) and len(value) == 2):
         raise InputError(f"{name}={value} must be a start and a stop in seconds, such as {name}=[0.1,0.5].")
-    return value and [number(name, edge, 0, most) for edge in value]
+    return [number(name, edge, 0, most) for edge in value]

@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a job killed halfway, never meets half of it."""
+"""Paths, and writing a file so that a reader, or a job killed halfway, never meets half of it."""
 
 import errno
 import json
@@ -41,3 +41,18 @@ def write_text(path: Path, text: str) -> None:
 def write_json(path: Path, content: Any) -> None:
     """Write strict JSON: an undefined number must already be ``None``."""
     write_text(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def remove_partial_files(folder: Path, name: str = "*") -> None:
+    """Remove what a job left under a folder when it was killed while writing files that match ``name``."""
+    for path in folder.rglob(f".{name}.*{PARTIAL}"):
+        path.unlink(missing_ok=True)
+
+
+def absolute(path: Any) -> Path:
+    """The path that an option names, with ``~`` expanded. Hydra may have read it as a number."""
+    return Path(str(path)).expanduser().absolute()
+
+
+def absolute_or_none(path: Any) -> Path | None:
+    return None if path is None else absolute(path)

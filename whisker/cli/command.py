@@ -22,9 +22,10 @@ from whisker.cli.help import help_page
 from whisker.clock import clock_from_zero
 from whisker.errors import InputError
 from whisker.jobs import folders
+from whisker.jobs.choices import forcing_shared_options
 from whisker.jobs.config import composed, explaining, for_task, hydra_app, users_error
 from whisker.jobs.job import SWEEP, Job, Outcome, invocation, wanted_folder
-from whisker.jobs.overrides import admitted, key_of, literal, quoted, readable
+from whisker.jobs.overrides import key_of, literal, quoted, readable
 from whisker.progress import start_logging
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Command:
                 if _answered_query(app, name, args):
                     return
                 if args.multirun:
-                    overrides[:] = admitted(overrides, compose)
+                    overrides[:] = forcing_shared_options(overrides, compose)
                 cfg = compose(overrides)
                 if args.multirun or cfg.hydra.mode == RunMode.MULTIRUN or recipes.KEY in cfg:
                     _announce(self._sweep(app, name, overrides, cfg))

@@ -33,7 +33,8 @@ def help_page(app: Hydra, name: str, overrides: Sequence[str], program: str) -> 
     comments: dict[str, str] = {}
     for default in loader.compute_defaults_list(name, list(overrides), RunMode.RUN).defaults:
         paths = [folder / f"{default.config_path}.yaml" for folder in folders]
-        if path := next(filter(Path.is_file, paths), None):
+        path = next(filter(Path.is_file, paths), None)
+        if path is not None:
             lines = path.read_text("utf-8").splitlines()
             comments |= dict(_comments(yaml.compose("\n".join(lines)), lines, default.package))
             if default.primary and lines[0].startswith("#"):
@@ -60,7 +61,8 @@ def _comments(node: Any, lines: Sequence[str], prefix: str) -> Iterator[tuple[st
     """Each key's full name, and the comment at the end of its line."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         name = f"{prefix}.{key.value}".lstrip(".")
-        if found := re.search(r"\s#\s*(.+)", lines[key.start_mark.line]):
+        found = re.search(r"\s#\s*(.+)", lines[key.start_mark.line])
+        if found:
             yield name, found[1]
         yield from _comments(value, lines, name)
 

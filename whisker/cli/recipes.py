@@ -29,7 +29,8 @@ def _options(app: Hydra, cfg: DictConfig) -> list[list[str]]:
         raise InputError(f'{KEY} must be a list of lists of options, such as [["model=rnn", "seed=0,1"], ["seed=2"]].')
     parse = OverridesParser.create(config_loader=app.config_loader).parse_overrides
     given, grids = parse(list(cfg.hydra.overrides.task)), [parse(grid) for grid in grids]
-    if clash := {each.key_or_group for each in given} & {each.key_or_group for grid in grids for each in grid}:
+    clash = {each.key_or_group for each in given} & {each.key_or_group for grid in grids for each in grid}
+    if clash:
         raise InputError(f"The recipe chooses {min(clash)} for its jobs. Leave it off, or write your own recipe.")
     return [job for grid in grids for job in BasicSweeper.split_arguments([*given, *grid], None)[0]]
 

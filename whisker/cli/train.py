@@ -11,13 +11,14 @@ from omegaconf import DictConfig
 
 from whisker.cli.command import Command
 from whisker.errors import InputError
-from whisker.fitting.job import FIT, is_secondary, scores_of
+from whisker.fitting.job import FIT, is_secondary
 from whisker.fitting.resume import command_to_resume
 from whisker.fitting.slurm import requeue, slurm_folder
 from whisker.jobs.config import plain
 from whisker.jobs.job import Outcome, invocation
 from whisker.runs.folds import has_begun
 from whisker.runs.run import find_runs
+from whisker.runs.scores import scores_in_a_line
 from whisker.training.devices import Cluster
 from whisker.training.stops import REQUEUE, Stopped
 
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 
 
 def _before_sweep(options: Sequence[str]) -> Path | None:
-    if cluster := Cluster.detect():
+    cluster = Cluster.detect()
+    if cluster is not None:
         raise InputError(
             f"{cluster.launcher} started {cluster.world_size} processes, and each would run the whole multirun. Start "
             "it once instead: each job uses every GPU of its machine, and hydra/launcher=submitit_slurm gives a job "
@@ -38,7 +40,7 @@ def _after_sweep(folder: Path) -> Outcome:
     runs = [run for run in find_runs(folder) if run.finished]
     lines = [
         f"  {run.path.relative_to(folder).as_posix()}: {run.record.model}, seed {run.record.seed}: "
-        f"{scores_of(run, run.metrics)}"
+        f"{scores_in_a_line(run.metrics, run.record.score_name)}"
         for run in runs
     ]
     made = "\n".join([f"{len(runs)} runs in {folder}", *lines])

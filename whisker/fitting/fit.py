@@ -20,6 +20,7 @@ from omegaconf import DictConfig
 
 from neuro.recordings.experiment import Experiment
 from whisker.errors import InputError
+from whisker.files import absolute
 from whisker.fitting.folds import fold_configs, fold_runs, neuron_scores
 from whisker.fitting.job import FIT, fit_config, prepare
 from whisker.formats import reading
@@ -28,7 +29,8 @@ from whisker.jobs.config import plain
 from whisker.jobs.job import Outcome
 from whisker.jobs.overrides import literal
 from whisker.runs.folds import folds_to_fit, has_begun
-from whisker.runs.run import GIVEN_PAST_SPIKES, MODEL, PAST_SPIKES, SHARDS, Run, read_config
+from whisker.runs.run import MODEL, SHARDS, Run, read_config
+from whisker.runs.scores import scores_in_a_line
 from whisker.shards.manifest import FORMAT, MANIFEST
 from whisker.training.stops import Stopped
 
@@ -87,16 +89,10 @@ class FitResult:
         return str(self.path)
 
     def __repr__(self) -> str:
-        scores = [
-            f"{name} {value:.3f}"
-            for name, value in self.metrics.items()
-            if name.partition("/")[2] == self.score and value is not None
-        ]
-        if self.metrics.get(PAST_SPIKES):
-            scores[-1] += f" ({GIVEN_PAST_SPIKES})"
+        scores = scores_in_a_line(self.metrics, self.score)
         place = "" if self.path is None else f", in {self.path}"
         problem = "" if self.problem is None else f". {self.problem}"
-        return f"<FitResult of {type(self.model).__name__}: {', '.join(scores)}{place}{problem}>"
+        return f"<FitResult of {type(self.model).__name__}: {scores}{place}{problem}>"
 
 
 def fit(
@@ -205,8 +201,7 @@ def _result(run: Run, module: nn.Module | None, is_kept: bool) -> FitResult:
         network = load_model(run.path, trust=_modules_named(run.config["model"]))
     else:
         network = load_weights(copy.deepcopy(module), run.path / MODEL)
-    score = run.record.chosen_by.partition("/")[2]
-    return FitResult(network, run.metrics, run.curves, score, run.path if is_kept else None)
+    return FitResult(network, run.metrics, run.curves, run.record.score_name, run.path if is_kept else None)
 
 
 @dataclass
@@ -222,7 +217,7 @@ class _Fitting:
         cfg = prepare(cfg, None if self.network is None else type(self.network).__name__)
         if self.experiments and cfg.resume is None:
             folder = cfg.dataset.get("shards") or Path(cfg.out, SHARDS)
-            cfg.dataset.path = literal(str(Path(folder).expanduser().absolute()))
+            cfg.dataset.path = literal(str(absolute(folder)))
         return cfg
 
     def run(self, cfg: DictConfig, out: Path) -> Outcome:
@@ -249,7 +244,7 @@ def _write_shards(config: dict[str, Any], experiments: list[Experiment]) -> None
     if not takes(target_of(config["dataset"]), "experiments"):
         raise InputError(
             f"model={config['choices']['model']} learns from whisker signals, not from a neuro.Experiment. Give it a "
-            "dataset's folder, or choose a model of spikes: ln, nim, shared_subunits, deep_cnn or scaffold."
+            "dataset's folder, or choose a model of spikes: glm, ln, nim, shared_subunits, deep_cnn or scaffold."
         )
     folder = Path(config["dataset"]["path"] or "")
     if config["resume"] is None and not (folder / MANIFEST).exists():

@@ -13,7 +13,7 @@ from neuro.recordings.folds import checked_fold
 from neuro.recordings.segments import Summary
 from whisker.clock import clock_from_zero
 from whisker.errors import InputError
-from whisker.files import write_json
+from whisker.files import absolute, write_json
 from whisker.jobs.folders import claimed
 from whisker.jobs.job import Outcome, invocation
 from whisker.report.content import counted, interval_text
@@ -59,7 +59,7 @@ def fold_configs(config: Config, out: Path) -> list[Config]:
         dataset = own["dataset"]
         dataset["fold"], own["out"] = number, str(folder)
         if dataset.get("shards") is not None:
-            is_in_memory = dataset["path"] == str(Path(dataset["shards"]).expanduser().absolute())
+            is_in_memory = dataset["path"] == str(absolute(dataset["shards"]))
             dataset["shards"] = str(fold_folder(Path(dataset["shards"]), number))
             if is_in_memory:
                 dataset["path"] = str(fold_folder(Path(dataset["path"]), number))
@@ -104,15 +104,11 @@ def neuron_scores(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """A table by columns: each neuron's name, test bins, score, 95% interval, p-value and `MEASURES`."""
     summary, responses, sessions = _tested_on(runs)
     gains = gain_of_each_neuron([responses], sessions, LEVEL)
-    rows = [
-        [
-            name,
-            len(trace.time),
-            *(gains[name][:4] if name in gains else [math.nan] * 4),
-            *agreement(trace, runs[0].uses_past_spikes),
-        ]
-        for name, trace in responses.neurons.items()
-    ]
+    rows = []
+    for name, trace in responses.neurons.items():
+        gain = gains.get(name)
+        tested = [math.nan] * 4 if gain is None else [gain.value, gain.low, gain.high, gain.p]
+        rows.append([name, len(trace.time), *tested, *agreement(trace, runs[0].uses_past_spikes)])
     columns = ["neuron", "bins", SCORES[summary.likelihood].key, "low", "high", "p", *MEASURES]
     return {name: [row[place] for row in rows] for place, name in enumerate(columns)}
 

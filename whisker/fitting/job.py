@@ -11,6 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from whisker.errors import InputError
+from whisker.files import absolute
 from whisker.fitting.folds import check_folds, cross_validate, fold_runs
 from whisker.fitting.ranks import fit_on_ranks
 from whisker.fitting.resume import resumed
@@ -21,8 +22,8 @@ from whisker.jobs.overrides import key_of, literal
 from whisker.readers.image_order import ORDERS
 from whisker.runs.agreement import agreement_lines
 from whisker.runs.folds import folds_to_fit, has_begun
-from whisker.runs.run import CONFIG, GIVEN_PAST_SPIKES, METRICS, MODEL, PAST_SPIKES, RECORD, Run, flattened, read_config
-from whisker.runs.scores import further_scores
+from whisker.runs.run import CONFIG, METRICS, MODEL, RECORD, Run, flattened, read_config
+from whisker.runs.scores import further_scores, scores_in_a_line
 from whisker.shards.urls import refuse_credentials
 from whisker.training.allocator import importing_torch
 from whisker.training.devices import Cluster, Devices
@@ -100,28 +101,22 @@ def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
     if "loss=poisson" in hydra.overrides.task and "likelihood" in config["dataset"]:
         config["choices"]["poisson_was_asked_for"] = True
     if config["dataset"].get("image_order") not in (None, *ORDERS):
-        config["dataset"]["image_order"] = str(Path(str(config["dataset"]["image_order"])).expanduser().absolute())
+        config["dataset"]["image_order"] = str(absolute(config["dataset"]["image_order"]))
     for holder, key in [(config, "resume"), *((config["dataset"], key) for key in ("path", "spikes", "table"))]:
         if holder.get(key) is not None and "://" not in str(holder[key]):
-            holder[key] = str(Path(str(holder[key])).expanduser().absolute())
-    for _, value in flattened(config["dataset"], ()):
-        refuse_credentials(str(value))
-    if _SECRET.search(" ".join(_keys(config["dataset"].get("storage_options")))):
-        raise InputError(
-            "The dataset's options seem to hold a credential, which would be saved with the run and sent to W&B. "
-            "Put it in the environment (such as AWS_SECRET_ACCESS_KEY), in the storage library's own files or, for a "
-            "web server, in ~/.netrc."
-        )
+            holder[key] = str(absolute(holder[key]))
+    _refuse_secrets(config["dataset"])
     if config["resume"] is not None:
         config = resumed(config, hydra.overrides.task)
         _check_resumed_network(config, module_name)
     elif module_name is None:
         _check_model(config, hydra.overrides.task)
-    elif unused := sorted(set(config["model"]) - _OF_ANY_MODULE):
-        raise InputError(
-            f"A module given in Python is used as it is, so it takes no {unused[0]}. Leave that option off."
-        )
     else:
+        unused = set(config["model"]) - _OF_ANY_MODULE
+        if unused:
+            raise InputError(
+                f"A module given in Python is used as it is, so it takes no {min(unused)}. Leave that option off."
+            )
         config["network"] |= {"name": module_name, "family": "own"}
     check_folds(config)
     if in_sweep() and config["logger"]["group"] is None:
@@ -132,6 +127,17 @@ def prepare(cfg: DictConfig, module_name: str | None = None) -> DictConfig:
     if config["out"] is None and Cluster.detect():
         raise InputError("Under torchrun every process must use the same folder: name it with out=DIR.")
     return OmegaConf.create(literal(config), flags={"struct": True})
+
+
+def _refuse_secrets(dataset: dict[str, Any]) -> None:
+    for _, value in flattened(dataset, ()):
+        refuse_credentials(str(value))
+    if _SECRET.search(" ".join(_keys(dataset.get("storage_options")))):
+        raise InputError(
+            "The dataset's options seem to hold a credential, which would be saved with the run and sent to W&B. "
+            "Put it in the environment (such as AWS_SECRET_ACCESS_KEY), in the storage library's own files or, for a "
+            "web server, in ~/.netrc."
+        )
 
 
 def _check_resumed_network(config: dict[str, Any], module_name: str | None) -> None:
@@ -195,18 +201,10 @@ def _keys(options: Any) -> list[str]:
     return [name for key, value in options.items() for name in (str(key), *_keys(value))]
 
 
-def scores_of(run: Run, metrics: dict[str, Any]) -> str:
-    name = run.record.chosen_by.partition("/")[2]
-    own = {key: value for key, value in metrics.items() if key.partition("/")[2] == name and value is not None}
-    scores = ", ".join(f"{key} {value:.3f}" for key, value in own.items())
-    return f"{scores}, {GIVEN_PAST_SPIKES}" if metrics.get(PAST_SPIKES) else scores
-
-
 def _outcome(out: Path, metrics: dict[str, Any]) -> Outcome:
     run = Run.open(out)
-    made = [
-        f"a run of {run.record.model} in {out}: {scores_of(run, metrics)} ({MODEL} is epoch {metrics['chosen_epoch']})"
-    ]
+    scores = scores_in_a_line(metrics, run.record.score_name)
+    made = [f"a run of {run.record.model} in {out}: {scores} ({MODEL} is epoch {metrics['chosen_epoch']})"]
     for line in [*further_scores(run, metrics), *agreement_lines(metrics)]:
         log.info("%s", line)
     analysis = {"analysis": "variables"} if run.config["dataset"].get("inputs") else {}

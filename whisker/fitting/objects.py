@@ -45,7 +45,7 @@ def assemble(
     Parameters
     ----------
     arguments
-        The trainer's, as `whisker.training.lightning_setup.settled` gives them.
+        The trainer's, as `whisker.training.lightning_setup.checked_arguments` gives them.
     source
         The folder that the run carries on from, if that holds a run.
     module

@@ -17,7 +17,7 @@ from whisker.shards.retries import StoreError
 from whisker.training.allocator import reusing_freed_memory
 from whisker.training.data import Rank
 from whisker.training.devices import Devices
-from whisker.training.lightning_setup import make_trainer, meet, quiet_lightning, settled
+from whisker.training.lightning_setup import checked_arguments, join_process_group, make_trainer, quiet_lightning
 from whisker.training.precision import agreed_precision
 from whisker.training.stops import Stops
 from whisker.training.tracking import check_logger
@@ -32,14 +32,14 @@ def fit_in_process(
     out: Path,
     devices: Devices,
     stops: Stops,
-    meeting: Path | None = None,
+    rendezvous: Path | None = None,
     module: nn.Module | None = None,
 ) -> dict[str, Any]:
     """Train as the config says, carrying on from what ``out`` holds, and return the metrics.
 
     Parameters
     ----------
-    meeting
+    rendezvous
         The file through which processes started on this machine find each other.
     module
         A network to train in place of that of the config.
@@ -49,7 +49,7 @@ def fit_in_process(
         if devices.accelerator == "cpu":
             stack.enter_context(reusing_freed_memory())
         check_logger(config["logger"])
-        arguments = settled(config["trainer"], devices.accelerator)
+        arguments = checked_arguments(config["trainer"], devices.accelerator)
         callbacks = instantiate(arguments.get("callbacks", []), _convert_="all")
         stack.enter_context(_restoring_torch(devices))
         trainer = make_trainer(arguments, devices, callbacks, out)
@@ -60,8 +60,8 @@ def fit_in_process(
         # Threads buy wall time with CPU time, so a budget of that goes furthest on one.
         if devices.accelerator == "cpu" and (options.length.budget or _suits_one_thread(config, scorer.network)):
             torch.set_num_threads(1)
-        if meeting is not None:
-            meet(devices, meeting)
+        if rendezvous is not None:
+            join_process_group(devices, rendezvous)
         if devices.world_size > 1:
             trainer.strategy.setup_environment()  # the tasks of srun or torchrun meet here
         if config["trainer"]["precision"] == "auto":

@@ -30,9 +30,9 @@ def fit_on_ranks(config: dict[str, Any], out: Path, devices: Devices, stops: Sto
     """Run `fit_in_process` in one process for each device, and return the first one's metrics."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory(prefix="vibrissa-") as name, stops.deferred():
-        meeting = Path(name)
+        rendezvous = Path(name)
         job = {"config": config, "out": str(out), "devices": asdict(devices)}
-        (meeting / "job.json").write_text(json.dumps(job))
+        (rendezvous / "job.json").write_text(json.dumps(job))
         ranks = [
             subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, name],  # -P: the working folder may be a stranger's run
@@ -50,7 +50,7 @@ def fit_on_ranks(config: dict[str, Any], out: Path, devices: Devices, stops: Sto
             for process in ranks:
                 process.kill()
                 process.communicate()
-        reports = {path.stem: json.loads(path.read_text()) for path in meeting.glob("rank*.json")}
+        reports = {path.stem: json.loads(path.read_text()) for path in rendezvous.glob("rank*.json")}
     for report in reports.values():
         if "refusal" in report:
             raise InputError(report["refusal"])
@@ -85,9 +85,9 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _main(meeting: Path) -> int:
+def _main(rendezvous: Path) -> int:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    job = json.loads((meeting / "job.json").read_text())
+    job = json.loads((rendezvous / "job.json").read_text())
     start_logging()
     report: dict[str, Any]
     try:
@@ -97,7 +97,9 @@ def _main(meeting: Path) -> int:
 
             devices = Devices(**job["devices"])
             report = {
-                "metrics": fit_in_process(job["config"], Path(job["out"]), devices, stops, meeting=meeting / "store")
+                "metrics": fit_in_process(
+                    job["config"], Path(job["out"]), devices, stops, rendezvous=rendezvous / "store"
+                )
             }
     except Stopped as stop:
         report = {"signal": stop.number}
@@ -105,11 +107,11 @@ def _main(meeting: Path) -> int:
         cause = users_error(error)
         if cause is not None:
             report = {"refusal": str(cause)}
-        elif any(meeting.glob("rank*.json")):  # we only lost a process that has said why it left
+        elif any(rendezvous.glob("rank*.json")):  # we only lost a process that has said why it left
             return 1
         else:
             raise
-    write_json(meeting / f"rank{os.environ['RANK']}.json", report)
+    write_json(rendezvous / f"rank{os.environ['RANK']}.json", report)
     return 0 if "metrics" in report else 1
 
 

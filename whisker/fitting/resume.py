@@ -30,7 +30,7 @@ _ABSENT = object()
 
 
 def command_to_resume(config: Mapping[str, Any], folder: Path) -> str:
-    """The command that carries on a run, with the leave to stream that a stored config cannot give."""
+    """The command that carries on a run, with the permission to stream that a stored config cannot give."""
     options: dict[str, Any] = {"resume": folder}
     if config["dataset"].get("stream"):
         options["dataset.stream"] = True

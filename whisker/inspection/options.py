@@ -12,7 +12,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from sim.objects.splits import Selection
 from sim.tracking.options import TrackingOptions
 from whisker.errors import InputError
-from whisker.jobs.overrides import choices, readable
+from whisker.jobs.choices import choices
+from whisker.jobs.overrides import readable
 from whisker.readers.options import ReadOptions
 from whisker.readers.vocabulary import NAMES
 

@@ -30,7 +30,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from sim.errors import SimulationError
 from whisker.errors import InputError, is_out_of_memory
 from whisker.files import NO_ROOM
-from whisker.jobs.overrides import Compose, check_choices, explain, literal
+from whisker.jobs.choices import Compose, check_choices, explain
+from whisker.jobs.overrides import literal
 from whisker.runs.run import write_config
 
 PACKAGE = Path(__file__).resolve().parents[1]

@@ -1,19 +1,15 @@
-"""Between the shell and Hydra's override grammar: quoting, and plain advice when an override is refused."""
+"""Between the shell and Hydra's override grammar: how values are quoted and read."""
 
-import difflib
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from hydra.errors import HydraException
 
 from whisker.errors import InputError
 from whisker.shards.urls import refuse_credentials
@@ -26,11 +22,6 @@ _TEXT_OPTIONS = {
 }
 """Options that hold paths or names, by any part of their key. These are text even if they look like numbers."""
 _ITEM = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\$\{[^}]*\}|(?P<bare>[^\s,:\[\]{}()'"$]+)(?P<key>\s*:)?""")
-_MOST_OWNERS = 6  # more choices than this would be no advice
-
-Compose = Callable[[list[str]], DictConfig]
-Options = Callable[[str], list[str]]
-"""The choices of a group; none for a key that is not a group."""
 
 
 def quoted(value: Any) -> str:
@@ -51,7 +42,7 @@ def quoted(value: Any) -> str:
     if not isinstance(value, str):
         raise InputError(f"An option is text, a number, a path, None, or a list or dict of them, not {value!r:.80}.")
     text = literal(value)
-    if re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII) and _parse(f"key={text}").value() == text:
+    if re.fullmatch(r"[A-Za-z_./][\w./-]*", text, re.ASCII) and parse_override(f"key={text}").value() == text:
         return text
     return QuotedString(text, Quote.double).with_quotes()
 
@@ -84,7 +75,7 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def _parse(override: str) -> Any:
+def parse_override(override: str) -> Any:
     return OverridesParser.create().parse_override(override)
 
 
@@ -113,7 +104,7 @@ def readable(override: str, multirun: bool, open_groups: Sequence[str]) -> str:
         key = f"++{key}"
     override = f"{key}{equals}{value}"
     try:
-        is_sweep = _parse(override).is_sweep_override()
+        is_sweep = parse_override(override).is_sweep_override()
     except HydraException:
         is_sweep = None
     if is_sweep is False or (is_sweep and multirun):
@@ -149,85 +140,9 @@ def _as_text(value: str) -> str:
     def as_text(item: re.Match[str]) -> str:
         if item["bare"] and not item["key"]:
             with suppress(HydraException):
-                if isinstance(_parse(f"key={item[0]}").value(), int | float):
+                if isinstance(parse_override(f"key={item[0]}").value(), int | float):
                     return quoted(item[0])
         return item[0]
 
-    return value if " " in value.strip() and value[0] not in "[{" else _ITEM.sub(as_text, value)
-
-
-def check_choices(overrides: Sequence[str], options: Options) -> None:
-    """Refuse a group that is given a number, null or a table, which Hydra would answer with a traceback."""
-    for override in overrides:
-        group, parsed = key_of(override), _parse(override)
-        if "." in group or parsed.is_delete() or parsed.is_sweep_override() or not (valid := options(group)):
-            continue
-        if not isinstance(parsed.value(), str | list):
-            name = override.partition("=")[2]
-            raise InputError(f"There is no {group}={name}. {choices(name, valid)}")
-
-
-def admitted(overrides: Sequence[str], compose: Compose) -> list[str]:
-    """A multirun's overrides, with those forced that every choice of a swept group has, such as ``model.lags``.
-
-    Hydra first applies them to the group's default choice, and would refuse them if that one lacks them.
-    """
-    plain = {each: _parse(each) for each in overrides if "." not in key_of(each)}
-    fixed = [each for each, parsed in plain.items() if not parsed.is_sweep_override()]
-    sweeps = [parsed for parsed in plain.values() if parsed.is_choice_sweep()]
-    composed = cache(lambda *chosen: compose([*fixed, *chosen]))
-
-    def has(key: str, *chosen: str) -> bool:
-        return _has(key, lambda: composed(*chosen))
-
-    def is_forced(key: str) -> bool:
-        jobs = ([f"{each.get_key_element()}={one}" for one in each.sweep_string_iterator()] for each in sweeps)
-        return "." in key and key[0] not in "+~" and not has(key) and any(all(has(key, j) for j in js) for js in jobs)
-
-    return [f"++{each}" if sweeps and is_forced(each.partition("=")[0]) else each for each in overrides]
-
-
-def _has(key: str, compose: Callable[[], DictConfig]) -> bool:
-    with suppress(HydraException, OmegaConfBaseException):  # what else is wrong is explained later
-        parent, _, name = key.rpartition(".")
-        node = OmegaConf.select(compose(), parent)
-        return isinstance(node, DictConfig) and name in node.keys()  # noqa: SIM118 - `in` passes over a value left as ???
-    return False
-
-
-def choices(name: str, valid: Sequence[str]) -> str:
-    """The closing sentence of a refusal: the nearest valid name, and all of them."""
-    nearest = difflib.get_close_matches(name, valid, n=1)
-    return (f"Did you mean {nearest[0]}? " if nearest else "") + f"Choose from: {', '.join(sorted(valid))}."
-
-
-def explain(error: HydraException, overrides: Sequence[str], compose: Compose, options: Options) -> InputError:
-    """Say which choice or key does not exist, and list those that do."""
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        return InputError(f"There is no {group}={name}. {choices(name, error.options)}")
-    refused = re.match(r"Could not override '([^']+)'", str(error))
-    if refused is None:
-        return InputError(str(error).partition("\nConfig search path")[0].strip())
-    key = refused[1]
-    others = [override for override in overrides if key_of(override) != key]
-    try:
-        node = compose(others)
-    except HydraException as another:
-        return explain(another, others, compose, options) if len(others) < len(overrides) else InputError(str(error))
-    group = key.partition(".")[0]
-    rest = [override for override in others if key_of(override).partition(".")[0] != group]
-    owners = [f"{group}={name}" for name in options(group) if _has(key, partial(compose, [*rest, f"{group}={name}"]))]
-    if 0 < len(owners) <= _MOST_OWNERS:
-        chosen = node.hydra.runtime.choices[group]
-        return InputError(f"{group}={chosen} has no option {key}. Did you mean to add {' or '.join(owners)}?")
-    prefix = ""
-    for part in key.split(".")[:-1]:
-        child = OmegaConf.select(node, part, throw_on_resolution_failure=False)
-        if not isinstance(child, DictConfig):
-            break
-        node, prefix = child, f"{prefix}{part}."
-    valid = {f"{prefix}{name!s}" for name in node if not str(name).startswith("_") and name != "hydra"}
-    if not prefix:
-        valid |= {group for group in node.hydra.runtime.choices if not group.startswith("hydra/")}
-    return InputError(f"There is no option {key}. {choices(key, list(valid))}")
+    is_one_text_with_spaces = " " in value.strip() and value[0] not in "[{"
+    return value if is_one_text_with_spaces else _ITEM.sub(as_text, value)

@@ -18,15 +18,13 @@ from whisker.checks import number, whole_number
 from whisker.errors import InputError
 from whisker.networks.precision import full_precision
 from whisker.networks.products import is_traced
-from whisker.networks.sensors import IdealSensor
+from whisker.networks.sensors import CACHED_VALUES, IdealSensor
 from whisker.shards.layout import SignalLayout
 
 if TYPE_CHECKING:
     from sim import Mechanics, WhiskerArray
 
 _PARAMETERS = tuple(each.name for each in fields(AfferentCells))
-_CACHED_VALUES = 2**17
-"""How many rates a CPU works on at once, so that they stay in its cache."""
 
 
 class AfferentSensor(IdealSensor):
@@ -104,7 +102,10 @@ def _where_bent(bending: Tensor, cells: equations.Coefficients) -> Tensor:
     samples, sweeps, whiskers, _ = bending.shape
     rates = bending.new_zeros(sweeps, samples, whiskers, len(cells.left))
     bent = bending.abs().sum(0).sum(-1).nonzero()
-    for block in bent.split(max(_CACHED_VALUES // (samples * len(cells.left)), 1)) if len(bent) else ():
+    if not len(bent):
+        return rates
+    at_once = max(CACHED_VALUES // (samples * len(cells.left)), 1)
+    for block in bent.split(at_once):
         sweep, whisker = block.T
         rates[sweep, :, whisker] = equations.respond(bending[:, sweep, whisker], cells, torch)[0].transpose(0, 1)
     return rates

@@ -37,7 +37,7 @@ class Window:
     def same(cls, grid: Shape, size: Shape, stride: Shape | None = None) -> Window:
         """TensorFlow's rule, as published: ⌈length / stride⌉ outputs, with an odd cell of padding going at the end."""
         stride = stride or (1,) * len(grid)
-        total = [max((-(-n // s) - 1) * s + k - n, 0) for n, k, s in zip(grid, size, stride, strict=True)]
+        total = [max((math.ceil(n / s) - 1) * s + k - n, 0) for n, k, s in zip(grid, size, stride, strict=True)]
         return cls(grid, size, stride, tuple(p // 2 for p in total), tuple(p - p // 2 for p in total))
 
     @classmethod

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
-from whisker.networks.sensors import IdealSensor
+from whisker.networks.scaling import NOTHING_TOUCHED
+from whisker.networks.sensors import CACHED_VALUES, IdealSensor
 from whisker.shards.layout import SignalLayout
 
 _STARTS = 2**20
 """How many different stretches of noise a sweep can be given."""
-_CACHED_VALUES = 2**17
-"""How many values a CPU works on at once, so that they stay in its cache."""
 _LOW_BITS = 2**31 - 1
 
 
@@ -71,7 +70,7 @@ class NoisySensor(IdealSensor):
         super().fit(batches)
         magnitudes = torch.cat([loads.norm(dim=-1).flatten(0, 2) for loads, _ in batches]).flatten(1)
         if not magnitudes.any():
-            raise InputError("No whisker touches anything in these training examples, so there is nothing to learn.")
+            raise InputError(NOTHING_TOUCHED)
         medians = torch.stack([column[column > 0].median() for column in magnitudes.T])
         self.median_load.copy_(medians.nan_to_num().view_as(self.median_load))
 
@@ -118,7 +117,7 @@ class NoisySensor(IdealSensor):
         floor = self.floor * self.median_load.to(values)
         floor_variance = floor.square()[:, :, None].expand(whiskers, -1, -1, 3).flatten()
         starts = keys % _STARTS
-        at_once = max(_CACHED_VALUES // length, 1) if sweeps.is_cpu else count
+        at_once = max(CACHED_VALUES // length, 1) if sweeps.is_cpu else count
         noisy = torch.empty_like(values)
         for first in range(0, count, at_once):
             part = slice(first, first + at_once)

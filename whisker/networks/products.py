@@ -25,7 +25,9 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (a, b), (for_a, for_b) = ctx.saved_tensors, ctx.needs_input_grad
         # Transposed twice, so that a weight's gradient is laid out like the weight.
-        return _Product.apply(grad, b.T) if for_a else None, _Product.apply(grad.T, a).T if for_b else None
+        grad_b = _Product.apply(grad.T, a).T if for_b else None
+        grad_a = _Product.apply(grad, b.T) if for_a else None
+        return grad_a, grad_b
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

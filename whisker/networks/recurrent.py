@@ -139,15 +139,17 @@ class Recurrent(TactileNetwork):
                 "model.cell and model.cell_nodes too."
             )
         # A dense node's feedback reaches every position, so that none stays at rest.
-        spreads = any(self.is_map[i] and not self.is_map[j] for i, js in enumerate(self.wiring.sources) for j in js)
-        self._stays_sparse = not spreads and all(cell.takes_sparse_maps for cell in on_maps)
+        edges = [(source, target) for target, sources in enumerate(self.wiring.sources) for source in sources]
+        dense_feeds_a_map = any(self.is_map[target] and not self.is_map[source] for source, target in edges)
+        self._stays_sparse = not dense_feeds_a_map and all(cell.takes_sparse_maps for cell in on_maps)
 
     def trunk(self, touch: FeatureMap, record: Recorder) -> Tensor:
         layers = [*self.names, *(self.attender.layer_names if self.attender else ())]
         shown = {name: self._read_steps(self._node_of(name), record.step) for name in layers if record.wants(name)}
         readings, responses = self._respond(touch, self.readout, shown)
         for name, (first, *others) in responses.items():
-            record(name, sum(others, first) / (1 + len(others)) if others else first)
+            mean_over_steps = sum(others, first) / (1 + len(others)) if others else first
+            record(name, mean_over_steps)
         return readings
 
     def responses_by_step(
@@ -219,7 +221,9 @@ class Recurrent(TactileNetwork):
                 if not self.is_map[i] and max(self.wiring.sources[i]) < block.start and last[i] >= 0
             }
             for step in range(max(last) + 1):
-                for i in (i for i in block if step <= last[i]):
+                for i in block:
+                    if step > last[i]:
+                        continue
                     drive = ahead[i][step] if i in ahead else self._drive(i, step, movie, responses)
                     responses[i, step], states[i] = self.cells[self.names[i]](drive, states[i])
         return responses

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from whisker.checks import number
 from whisker.errors import InputError
 
+NOTHING_TOUCHED = "No whisker touches anything in these training examples, so there is nothing to learn."
+
 ENOUGH_ROWS = 500_000
 """Touching (time, whisker) rows after which fitting stops reading: the medians are settled well before."""
 
@@ -60,7 +62,7 @@ class SignalScaling(nn.Module):
                 break
         count = sum(map(len, found))
         if not count:
-            raise InputError("No whisker touches anything in these training examples, so there is nothing to learn.")
+            raise InputError(NOTHING_TOUCHED)
         if not all(rows.isfinite().all() for rows in found):
             raise InputError("The training signals hold NaN or infinite values.")
         vectors = (rows.double().unflatten(1, (-1, self._sharing)) for rows in found)

@@ -16,6 +16,9 @@ from whisker.shards.layout import SignalLayout
 if TYPE_CHECKING:
     from sim import Mechanics, WhiskerArray
 
+CACHED_VALUES = 2**17
+"""How many values a sensor works on at once on a CPU, so that they stay in its cache."""
+
 TrainingSignals = Iterable[Tensor | tuple[Tensor, Tensor | None]]
 """Batches of raw training signals or, for a sensor that takes angles, pairs of signals and angles."""
 

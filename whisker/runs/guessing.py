@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from whisker.runs.run import Arrays
+from whisker.runs.scores import logits_and_labels
 
 LUCK = 0.05
 """A classifier that only guesses may pass as having learned this often."""
@@ -37,9 +38,10 @@ class Guesses:
     @classmethod
     def of(cls, stored: Arrays, split: str) -> "Guesses | None":
         """From a run's stored predictions; None unless they hold a row of logits and a class for each example."""
-        logits, labels = stored.get("logits"), stored.get("label")
-        if logits is None or labels is None or logits.ndim != 2 or labels.shape != logits.shape[:1] or not len(labels):
+        found = logits_and_labels(stored)
+        if found is None:
             return None
+        logits, labels = found
         guessed = logits.argmax(axis=1)
         numbers = np.unique(np.concatenate([labels, guessed]), return_inverse=True)[1]
         labels, guessed = np.split(numbers, 2)

@@ -131,7 +131,7 @@ def window_is_unchecked(run: Run) -> bool:
 
 def deciding_splits(run: Run) -> tuple[str, ...]:
     """The held-out splits that `diagnose` reads: val, and the one that chose the run's epoch."""
-    chooser = run.record.chosen_by.partition("/")[0]
+    chooser = run.record.choosing_split
     return ("val", chooser) if "val" in run.splits and chooser != "val" else (chooser,)
 
 
@@ -158,7 +158,7 @@ class _Fit:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.score = run.record.chosen_by.partition("/")[2]
+        self.score = run.record.score_name
         self.split = deciding_splits(run)[0]
         self.scale = _SCALES.get(self.score) if math.isfinite(self.final(self.split)) else None
         if self.score == "top1" and self.split not in self.guesses:
@@ -339,7 +339,8 @@ def _against_overfitting(run: Run) -> str:
     strengths = _model(run).get("strengths")
     if not strengths:
         return "Give it more data, fewer weights, or a higher optimizer.weight_decay."
-    stronger = ",".join(f"{max(strengths) * factor or factor:g}" for factor in (1, 3, 10))
+    strongest = max(strengths) or 1  # multiples of 0 would be no advice
+    stronger = ",".join(f"{strongest * factor:g}" for factor in (1, 3, 10))
     return (
         f"Try stronger penalties, such as model.strengths=[{stronger}], or a smaller model. It also helps to crop the "
         "stimulus to the receptive fields, and to give no more model.lags than the response needs."

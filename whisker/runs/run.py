@@ -98,6 +98,16 @@ class Record:
     started_from: str | None = None
     targets: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def choosing_split(self) -> str:
+        """The split that chose the checkpoint, such as ``dev``."""
+        return self.chosen_by.partition("/")[0]
+
+    @property
+    def score_name(self) -> str:
+        """The score that chose the checkpoint, without its split, such as ``top1``."""
+        return self.chosen_by.partition("/")[2]
+
     def write(self, folder: Path) -> None:
         write_json(folder / RECORD, {"format": FORMAT, "version": VERSION, **asdict(self)})
 

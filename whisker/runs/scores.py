@@ -1,11 +1,29 @@
-"""The scores that stand beside the one that chose a run's epoch."""
+"""A run's final scores in words, and the scores that stand beside the one that chose its epoch."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from whisker.runs.run import Arrays, Run, read_arrays
+from whisker.runs.run import GIVEN_PAST_SPIKES, PAST_SPIKES, Arrays, Run, read_arrays
+
+
+def scores_in_a_line(metrics: Mapping[str, Any], name: str) -> str:
+    """One score on each split that has it, such as ``val/top1 0.950, test/top1 0.910``."""
+    parts = [
+        f"{key} {value:.3f}" for key, value in metrics.items() if key.partition("/")[2] == name and value is not None
+    ]
+    line = ", ".join(parts)
+    return f"{line}, {GIVEN_PAST_SPIKES}" if metrics.get(PAST_SPIKES) else line
+
+
+def logits_and_labels(stored: Arrays) -> tuple[np.ndarray, np.ndarray] | None:
+    """Those of a run's stored predictions; None unless they hold a row of logits and a class for each example."""
+    logits, labels = stored.get("logits"), stored.get("label")
+    if logits is None or labels is None:
+        return None
+    has_a_row_each = logits.ndim == 2 and labels.shape == logits.shape[:1]
+    return (logits, labels) if has_a_row_each and len(labels) else None
 
 
 def class_weights(labels: np.ndarray) -> np.ndarray:
@@ -23,9 +41,10 @@ def balanced_scores(stored: Arrays) -> dict[str, float]:
 
     Predictions that are not a row of logits and a class for each example have no such scores.
     """
-    logits, labels = stored.get("logits"), stored.get("label")
-    if logits is None or labels is None or logits.ndim != 2 or labels.shape != logits.shape[:1]:
+    found = logits_and_labels(stored)
+    if found is None:
         return {}
+    logits, labels = found
     is_right = logits.argmax(axis=1) == labels
     return {
         "balanced_top1": float(np.mean(class_weights(labels) * is_right)),

@@ -65,7 +65,9 @@ def probe_window(manifest: RecordingManifest) -> WindowProbe | None:
         train, val = (_stretches(split, group) for split in splits)
         # Short trials are probed over half of their scored bins, so that the other half is left to fit.
         reach = summary.lags + min(further, (int(min(train.age.max(), val.age.max())) + 1 - summary.lags) // 2)
-        for neuron in members[group] if reach > summary.lags else ():
+        if reach <= summary.lags:
+            continue
+        for neuron in members[group]:
             shares = _explained(train, val, neuron - summary.groups[group][0], reach)
             if shares is not None:
                 explained[neuron] = np.pad(shares, ((0, 0), (0, summary.lags + further - reach)), mode="edge")

@@ -61,8 +61,9 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     made = f"{out / FILE_NAME}, with {', '.join(map(path_of, items))}\n  {found.finding}"
     then: dict[str, Any] = {"mechanics": "file", "mechanics.path": out / FILE_NAME}
     if array is not rat_array():
-        options = {f"array.{name}": value for name, value in plain(cfg)["array"].items() if value and name[0] != "_"}
-        then = {"array": HydraConfig.get().runtime.choices["array"]} | options | then
+        settings = plain(cfg)["array"]
+        of_array = {f"array.{name}": value for name, value in settings.items() if value and not name.startswith("_")}
+        then = {"array": HydraConfig.get().runtime.choices["array"]} | of_array | then
     metrics = {"objects": 0, "sweeps": 0, "skipped": 0, "whiskers": len(array), **found.metrics}
     return Outcome(metrics, [made], invocation("simulate", then))
 
@@ -88,6 +89,7 @@ def _by_recovery(array: WhiskerArray, bounds: recovery.Bounds, trials: int, seed
             bar.update()
     fits: dict[str, recovery.RecoveryFit] = {name: by_whisker[w] for w, name in enumerate(array.names)}
     after = [fit.loss for fit in fits.values()]
+    # A push that is never recovered from adds 20 times NO_RECOVERY_TIME to the loss, less a small reward.
     stuck = [name for name, fit in fits.items() if fit.loss > 19 * recovery.NO_RECOVERY_TIME]
     if stuck:
         raise InputError(

@@ -16,8 +16,8 @@ from whisker.figures.scene import peak_sample, save_animation, sweep_figure
 from whisker.figures.style import save_figure
 from whisker.generation.scene import busiest_sweep, telling_sweep
 from whisker.generation.stored import replay
+from whisker.jobs.choices import choices
 from whisker.jobs.job import Outcome, invocation
-from whisker.jobs.overrides import choices
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Example, Sweeps
 from whisker.tasks.dataset import builtin_dataset

@@ -27,8 +27,8 @@ from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.files import write_text
 from whisker.generation.recipe import CAUSES, Prepared, Recipe
+from whisker.jobs.choices import choices
 from whisker.jobs.job import Outcome, invocation
-from whisker.jobs.overrides import choices
 from whisker.progress import progress_bar
 from whisker.tasks.setups import recipe_from
 from whisker.workers import Workers, worker_count

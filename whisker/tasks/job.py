@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 
 from whisker.checks import whole_number
 from whisker.errors import InputError
-from whisker.files import PARTIAL
+from whisker.files import remove_partial_files
 from whisker.jobs.config import in_sweep, plain
 from whisker.jobs.folders import contents
 from whisker.jobs.job import Job, Outcome
@@ -31,17 +31,12 @@ log = logging.getLogger(__name__)
 def _task(cfg: DictConfig, out: Path) -> Outcome:
     target = cfg.task._target_
     if not _is_part(cfg):
-        _remove_partial_files(out, (CONFIG, METRICS) if target == DATASET else ("*",))
+        names = (CONFIG, METRICS) if target == DATASET else ("*",)  # a dataset's own job clears up its shards
+        for name in names:
+            remove_partial_files(out, name)
     if (out / METRICS).exists() and target not in (DATASET, BUILTIN_TASK):
         return _confirm_results(cfg, out)
     return get_method(target)(cfg, out)
-
-
-def _remove_partial_files(folder: Path, names: tuple[str, ...]) -> None:
-    """A job that was killed while it wrote a file has left the first part of it."""
-    for name in names:
-        for path in folder.rglob(f".{name}.*{PARTIAL}"):
-            path.unlink(missing_ok=True)
 
 
 def _confirm_results(cfg: DictConfig, out: Path) -> Outcome:

@@ -50,10 +50,8 @@ def run(cfg: DictConfig, out: Path) -> Outcome:
     options = plain(cfg)["task"]
     if options["path"] is None:
         raise InputError("task=tracking needs a file of tracking: add task.path=FILE. See docs/howto/tracking.md.")
-    rate, coupling = (
-        number("task.rate", options["rate"], 10, 20_000),
-        one_of("task.coupling", options["coupling"], COUPLINGS),
-    )
+    rate = number("task.rate", options["rate"], 10, 20_000)
+    coupling = one_of("task.coupling", options["coupling"], COUPLINGS)
     saved = _read(str(options["path"]), TrackingOptions.among(options), out)
     rigs = _rigs(saved, cfg)
     cleaned = saved.cleaned()
@@ -144,7 +142,7 @@ def _moving(tracking: Tracking, name: str, rig: Rig) -> Tracked:
 
 
 def _write_loads(path: Path, whiskers: dict[str, Iterable[LoadsInAir]]) -> dict[str, tuple[int, float]]:
-    """Simulate and write a piece at a time. For each whisker, give the number of samples and the r.m.s. moment."""
+    """Simulate and write one stretch at a time. For each whisker, give the number of samples and the r.m.s. moment."""
     path.parent.mkdir(exist_ok=True)
     sizes = {}
     with csv.CSVWriter(str(path), _SCHEMA) as writer, progress_bar("Whiskers", len(whiskers)) as bar:

@@ -95,7 +95,7 @@ class Learner(LightningModule):
         return self._cpu_earlier + self._over_processes([self._own_cpu_seconds()], "SUM")[0]
 
     def _own_cpu_seconds(self) -> float:
-        """Of this process alone, since this sitting began."""
+        """Of this process alone, since the run was started or last resumed."""
         return cpu_seconds()
 
     def _expected_steps(self) -> int:
@@ -213,7 +213,7 @@ class Learner(LightningModule):
             self.loss.tune(self.network, lambda: self.scorer.measure(options.watched[-1]))
             for split in options.watched:
                 with self.trainer.precision_plugin.forward_context():
-                    scored = self.scorer.glance(split, options.rdm if split == options.watched[0] else None)
+                    scored = self.scorer.validate(split, options.rdm if split == options.watched[0] else None)
                 if not math.isfinite(scored.scores[f"{split}/loss"]):
                     self._diverged(f"{split} loss")
                 row |= scored.scores
@@ -262,7 +262,7 @@ class Learner(LightningModule):
             messages = [str(self._batches.failure or "")] * self.rank.world_size
             if distributed.is_initialized():
                 distributed.all_gather_object(messages, messages[0])
-            raise StoreError(next(filter(None, messages)))
+            raise StoreError(next(message for message in messages if message))
 
     def _over_processes(self, values: Sequence[float | Tensor], how: str) -> list[float]:
         """Reduce some numbers, of which one may lie on the device. The host waits for the device just once."""

@@ -44,7 +44,7 @@ _LOG_LEVELS = {
 _PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 
-def settled(trainer: Mapping[str, Any], accelerator: str) -> dict[str, Any]:
+def checked_arguments(trainer: Mapping[str, Any], accelerator: str) -> dict[str, Any]:
     """The checked arguments, with ``precision`` and ``fast_dev_run`` worked out.
 
     An automatic precision is that of this process's hardware. Processes agree on one later, once they have met.
@@ -61,10 +61,10 @@ def settled(trainer: Mapping[str, Any], accelerator: str) -> dict[str, Any]:
         number("trainer.gradient_clip_val", trainer["gradient_clip_val"], 0)
     if not isinstance(trainer.get("max_time"), str | Mapping | None):
         raise InputError(f"trainer.max_time={trainer['max_time']} must be days:hours:minutes:seconds, as 00:01:30:00.")
-    if quick := arguments.pop("fast_dev_run", False):
-        arguments |= dict.fromkeys(
-            ("max_steps", "limit_val_batches", "limit_test_batches"), 1 if quick is True else quick
-        )
+    fast_dev_run = arguments.pop("fast_dev_run", False)
+    if fast_dev_run:
+        batches = 1 if fast_dev_run is True else fast_dev_run
+        arguments |= dict.fromkeys(("max_steps", "limit_val_batches", "limit_test_batches"), batches)
     precision = _PRECISIONS.get(str(trainer["precision"]), trainer["precision"])
     one_of("trainer.precision", precision, ("auto", *_PRECISIONS.values()))
     if precision == "auto":
@@ -131,11 +131,11 @@ def quiet_lightning() -> Iterator[None]:
         yield
 
 
-def meet(devices: Devices, meeting: Path) -> None:
+def join_process_group(devices: Devices, rendezvous: Path) -> None:
     """Join this machine's other processes through a file, so that no port is opened to the network or fought over."""
     rank = int(os.environ["RANK"])
     if devices.accelerator == "cuda":
         torch.cuda.set_device(devices.per_node[rank] if isinstance(devices.per_node, list) else rank)
-    store = distributed.FileStore(str(meeting), devices.world_size)
+    store = distributed.FileStore(str(rendezvous), devices.world_size)
     backend = "nccl" if devices.accelerator == "cuda" else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=devices.world_size)

@@ -31,13 +31,14 @@ def fit_probe(features: Tensor, labels: Tensor, groups: Tensor, classes: int) ->
     spread = spread + 0.1 * spread.mean() + 1e-4 * mean.abs().mean() + 1e-20
     standard = F.pad((features - mean) / spread, (0, 1), value=1.0)
     held = _held_out(groups, classes)
-    fitted, judged = (standard[~held], labels[~held]), (standard[held], labels[held])
 
-    weights, tried = standard.new_zeros(standard.shape[1], classes), []
-    for strength in STRENGTHS if len(fitted[1]) else ():
-        weights = _fitted(weights, *fitted, strength)
-        tried.append((F.cross_entropy(judged[0] @ weights, judged[1]).item(), strength, weights))
-    _, strength, weights = min(tried, key=lambda each: each[0], default=(0, STRENGTHS[0], weights))
+    strength, weights = STRENGTHS[0], standard.new_zeros(standard.shape[1], classes)
+    if not held.all():  # a single example leaves nothing to choose a penalty by
+        tried = []
+        for strength in STRENGTHS:
+            weights = _fitted(weights, standard[~held], labels[~held], strength)
+            tried.append((F.cross_entropy(standard[held] @ weights, labels[held]).item(), strength, weights))
+        _, strength, weights = min(tried, key=lambda each: each[0])
     weights = _fitted(weights, standard, labels, strength)
     weight = weights[:-1].T / spread
     return weight, weights[-1] - weight @ mean

@@ -79,9 +79,12 @@ class ReadAhead:
             raise self.failure
 
 
-class SteadyLoader(DataLoader):
-    """``scancel`` and torchrun signal every process of a job, and torch raises an error wherever a worker's death
-    finds the main process. So workers start with those signals blocked, and end only when their parent says so."""
+class SignalSafeLoader(DataLoader):
+    """A loader whose workers outlive a signal to the whole job, so that the run can save first.
+
+    ``scancel`` and torchrun signal every process, and torch raises an error in the main one when a worker dies. So
+    workers start with those signals blocked, and end only when their parent says so.
+    """
 
     def __init__(self, batches: Any, workers: int, pin_memory: bool) -> None:
         start = _obey_only_the_parent if _CAN_WAIT else None

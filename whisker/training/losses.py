@@ -91,7 +91,7 @@ class Loss(nn.Module):
         """Before the network is built, refuse one of the wrong class, or a batch that is too small or is cut up."""
 
     def connect(self, scorer: Any) -> None:
-        """Before training, meet the `Scorer`, whose network still has its initial weights."""
+        """Before training, take what is needed from the `Scorer`, whose network still has its initial weights."""
 
     def baselines(self, splits: Sequence[str]) -> dict[str, dict[str, Any]]:
         """After training, score other networks beside the chosen one: a `Scored` by baseline, and then by split."""

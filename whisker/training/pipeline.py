@@ -35,6 +35,7 @@ from whisker.shards.reader import Sweeps
 from whisker.shards.segments import RecordingManifest, Segments, named_covariates
 from whisker.shards.store import Folder, Remote, open_store
 from whisker.training.recording_data import RecordingData
+from whisker.training.run_length import next_multiple
 
 Numbers = NDArray[np.int64]
 
@@ -49,9 +50,9 @@ def deal(groups: Sequence[Numbers], size: int, ranks: int) -> list[Numbers]:
     """
     batches = [[group[start : start + size] for start in range(0, len(group), size)] for group in groups]
     count, examples = sum(map(len, batches)), sum(map(len, groups))
-    if count + -count % ranks <= examples:
+    if next_multiple(count, ranks) <= examples:
         flat = [batch for of_group in batches for batch in of_group]
-        for _ in range(-count % ranks):
+        for _ in range(next_multiple(count, ranks) - count):
             last = range(max(len(flat) - 2 * ranks, 0), len(flat))
             candidates = last if any(len(flat[at]) > 1 for at in last) else range(len(flat))
             largest = max(reversed(candidates), key=lambda at: len(flat[at]))
@@ -65,7 +66,7 @@ def deal(groups: Sequence[Numbers], size: int, ranks: int) -> list[Numbers]:
     return [batch for of_group in batches for batch in of_group]
 
 
-class Dealer(IterableDataset[Numbers]):
+class BatchSource(IterableDataset[Numbers]):
     """The first stage: the numbers of the examples in each batch that this rank and this worker are to read.
 
     A loader's workers are copies that know nothing of earlier epochs. So each counts its passes in shared memory,
@@ -125,7 +126,7 @@ class Dealer(IterableDataset[Numbers]):
         elif self._batch_size % ranks:
             raise InputError(
                 f"A batch of {self._batch_size} cannot be shared equally among {ranks} ranks. batch_size is global: "
-                f"make it a multiple, such as {self._batch_size + -self._batch_size % ranks}."
+                f"make it a multiple, such as {next_multiple(self._batch_size, ranks)}."
             )
         else:
             batches = deal(groups, self._batch_size // ranks, ranks)
@@ -143,7 +144,9 @@ class Dealer(IterableDataset[Numbers]):
     def __iter__(self) -> Iterator[Numbers]:
         if self._begun is None:  # a stage such as `repeat` starts the next pass
             self.begin()
-        batches, self._begun, worker = self.batches(self._begun or 0), None, get_worker_info()
+        batches = self.batches(self._begun or 0)
+        self._begun = None
+        worker = get_worker_info()
         return iter(batches[worker.id :: worker.num_workers] if worker else batches)
 
 
@@ -186,22 +189,22 @@ class Pipeline(webdataset.DataPipeline, webdataset.FluidInterface):
     """
 
     def __init__(
-        self, dealer: Dealer, read: Callable[[Numbers], Batch], manifest: Manifest | RecordingManifest
+        self, source: BatchSource, read: Callable[[Numbers], Batch], manifest: Manifest | RecordingManifest
     ) -> None:
-        super().__init__(dealer, webdataset.map(read))
-        self._dealer, self.manifest = dealer, manifest
+        super().__init__(source, webdataset.map(read))
+        self._source, self.manifest = source, manifest
 
     @property
     def steps(self) -> int:
         """The batches, or single examples, that this rank gets in an epoch, before any stage that you add."""
-        return len(self._dealer.batches(0))
+        return len(self._source.batches(0))
 
     def set_epoch(self, epoch: int) -> None:
         """Give the next pass the order of this epoch. Without it, passes count from 0."""
-        self._dealer.set_epoch(whole_number("epoch", epoch, 0, 2**30))
+        self._source.set_epoch(whole_number("epoch", epoch, 0, 2**30))
 
     def __iter__(self) -> Iterator[Any]:
-        self._dealer.begin()
+        self._source.begin()
         return super().__iter__()
 
 
@@ -288,7 +291,7 @@ def open_pipeline(
         groups, read = [range(*span) for span in segments.spans.values()], _SegmentReader(segments)
     if run_length is None:
         run_length = STREAMED_RUN_LENGTH if isinstance(manifest.store, Remote) else 1
-    dealer = Dealer(
+    first_stage = BatchSource(
         groups,
         None if batch_size is None else whole_number("batch_size", batch_size),
         split == "train" if shuffle is None else one_of("shuffle", shuffle, (True, False)),
@@ -296,8 +299,8 @@ def open_pipeline(
         whole_number("run_length", run_length),
         place,
     )
-    dealer.batches(0)  # what cannot be dealt out is refused now, and not inside a worker
-    pipeline = Pipeline(dealer, read, manifest)
+    first_stage.batches(0)  # what cannot be dealt out is refused now, and not inside a worker
+    pipeline = Pipeline(first_stage, read, manifest)
     return pipeline.unbatched() if batch_size is None else pipeline
 
 

@@ -82,10 +82,10 @@ class ConditionMeans:
 
 def layer_rdms(layers: tuple[str, ...], conditions: tuple[str, ...], rdms: np.ndarray, halves: np.ndarray) -> LayerRDMs:
     """The RDMs, with the reliability that their halves imply."""
-    return LayerRDMs(layers, conditions, rdms, halves, neuro.spearman_brown([agreement(*pair) for pair in halves]))
+    return LayerRDMs(layers, conditions, rdms, halves, neuro.spearman_brown([_correlation(*pair) for pair in halves]))
 
 
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Pearson r between two RDMs; NaN if it is undefined, as with fewer than three conditions."""
     with warnings.catch_warnings(action="ignore", category=neuro.UndefinedWarning):
         return neuro.compare_rdms(first, second, method="pearson")
@@ -98,9 +98,11 @@ def rdm_scores(now: LayerRDMs, before: LayerRDMs | None = None) -> dict[str, flo
     """
     scores = {f"rdm/reliability/{layer}": float(r) for layer, r in zip(now.layers, now.reliability, strict=True)}
     if RECORDED in now.layers:
-        scores |= {f"rdm/match/{name}": agreement(now[name], now[RECORDED]) for name in now.layers if name != RECORDED}
+        scores |= {
+            f"rdm/match/{name}": _correlation(now[name], now[RECORDED]) for name in now.layers if name != RECORDED
+        }
     if before is not None:
-        scores |= {f"rdm/stability/{layer}": agreement(now[layer], before[layer]) for layer in now.layers}
+        scores |= {f"rdm/stability/{layer}": _correlation(now[layer], before[layer]) for layer in now.layers}
     return scores
 
 

@@ -22,6 +22,7 @@ from neuro.recordings.folds import checked_fold
 from neuro.recordings.likelihoods import POISSON
 from whisker.checks import number, one_of, whole_number
 from whisker.errors import InputError
+from whisker.files import absolute_or_none
 from whisker.generation.recordings import Preparation, shards_of_builtin, shards_of_experiments, shards_of_files
 from whisker.generation.shard_cache import EarlierShards
 from whisker.readers.options import ReadOptions, checked
@@ -82,17 +83,13 @@ class _TrainingBatches:
             yield TrainingBatch(stimulus, responses.nan_to_num(), ~responses.isnan(), **options)
 
 
-def _absolute(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(str(path)).expanduser().absolute()
-
-
 def shards_of_run(folder: str | Path | None) -> EarlierShards | None:
     """What a run's folder says of the shards that it was trained on."""
     if folder is None:
         return None
     location = None
     if Path(folder, run.RECORD).is_file():
-        location = _absolute(run.Run.open(folder).record.dataset.get("location"))
+        location = absolute_or_none(run.Run.open(folder).record.dataset.get("location"))
     return EarlierShards(Path(folder, run.DATASET), location)
 
 
@@ -164,7 +161,7 @@ class RecordingData(Data):
             checked_reach("coupling", coupling),
             checked_fold(fold, folds),
         )
-        folder, spike_list = _absolute(shards), _absolute(spikes)
+        folder, spike_list = absolute_or_none(shards), absolute_or_none(spikes)
         earlier = shards_of_run(earlier_run)
         if experiments is not None:
             if path is not None or spikes is not None or exclude:

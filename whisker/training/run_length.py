@@ -15,11 +15,15 @@ def limited(batches: int, limit: float | None, name: str) -> int:
     """Lightning's ``limit_*_batches``: a whole number counts batches, and a float is a share of them."""
     if limit is None:
         return batches
-    if isinstance(limit, float):
-        number(f"trainer.{name}", limit, 0, 1)
-    if not limit or not isinstance(limit, float):
-        return min(batches, whole_number(f"trainer.{name}", limit))
-    return min(batches, max(int(batches * limit), 1))
+    if isinstance(limit, float) and limit != 0:
+        share = number(f"trainer.{name}", limit, 0, 1)
+        return min(batches, max(int(batches * share), 1))
+    return min(batches, whole_number(f"trainer.{name}", limit))
+
+
+def next_multiple(value: int, of: int) -> int:
+    """The least multiple that is not below the value."""
+    return value + -value % of
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,14 @@ class RunLength:
 
     @classmethod
     def plan(cls, examples: int, step_size: int, world_size: int, trainer: Mapping[str, Any]) -> "RunLength":
-        """The course for ``step_size`` examples a step, under Lightning's arguments ``trainer``."""
+        """The length of a run with ``step_size`` examples in each step, under Lightning's arguments ``trainer``."""
         accumulate = whole_number("trainer.accumulate_grad_batches", trainer.get("accumulate_grad_batches", 1))
         parts = accumulate * world_size
         if whole_number("batch_size", step_size) % parts:
+            larger = next_multiple(step_size, parts)
             raise InputError(
                 f"batch_size={step_size} counts all the examples of a step, and cannot be cut into {parts} equal parts "
-                f"({world_size} devices, {accumulate} accumulated). Try batch_size={step_size + -step_size % parts}."
+                f"({world_size} devices, {accumulate} accumulated). Try batch_size={larger}."
             )
         if examples < step_size:
             raise InputError(

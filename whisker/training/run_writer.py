@@ -44,10 +44,10 @@ class RunWriter:
 
     def catch_up(self, history: History) -> None:
         """Bring the curves and W&B to where a resumed run starts."""
-        events = [(step, 0, {"step": step, "batch/loss": loss}) for step, loss in history.losses]
-        events += [(row["step"], 1, row) for row in history.epochs]
-        for step, _, values in sorted(events, key=lambda event: event[:2]):
-            self.tracker.log(int(step), values, self._images(values) if "epoch" in values else None)
+        batches = [{"step": step, "batch/loss": loss} for step, loss in history.losses]
+        # The sort is stable, so an epoch's row follows the batch that ended it.
+        for values in sorted([*batches, *history.epochs], key=lambda values: values["step"]):
+            self.tracker.log(int(values["step"]), values, self._images(values) if "epoch" in values else None)
         if history.epochs:
             self._write_curves(history)
 
@@ -72,10 +72,10 @@ class RunWriter:
             write_checkpoint(self._folder / MODEL, {**self._rebuild, **chosen, "run": self._record.id})
         self._write_curves(history)
         self.tracker.log(history.step, row, self._images(row))
-        name = self._record.chosen_by.partition("/")[2]
+        name = self._record.score_name
         shown = [f"{key} {row[key]:.3f}" for key in row if key == "train/loss" or key.endswith(f"/{name}")]
         say(log, f"Epoch {row['epoch']}: {', '.join(shown)}")
-        collapse = low_rank(row, self._record.chosen_by.partition("/")[0])
+        collapse = low_rank(row, self._record.choosing_split)
         if collapse:
             say(log, f"The network may be collapsing: {collapse}.")
 
@@ -104,8 +104,8 @@ class RunWriter:
         return self._epoch_folder(row) / f"{quote(layer, safe='')}.png"
 
     def _images(self, row: Mapping[str, float]) -> dict[str, Path]:
-        layers = (*self._record.layers, RECORDED)
-        return {layer: path for layer in layers if (path := self._image(row, layer)).exists()}
+        paths = {layer: self._image(row, layer) for layer in (*self._record.layers, RECORDED)}
+        return {layer: path for layer, path in paths.items() if path.exists()}
 
     def _write_curves(self, history: History) -> None:
         text = io.StringIO()

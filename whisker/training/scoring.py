@@ -73,7 +73,7 @@ class Scorer:
     sizes: dict[str, int]
     limits: dict[str, Any]
 
-    def glance(self, split: str, rdm: dict[str, int] | None = None) -> Scored:
+    def validate(self, split: str, rdm: dict[str, int] | None = None) -> Scored:
         """The scores, and if ``rdm`` gives their ``examples`` and ``units``, RDMs from that much of the split."""
         means = None if rdm is None else self._means(split, **rdm)
         scores = computed(self.measure(split, means), split)
@@ -92,7 +92,7 @@ class Scorer:
                 self._observe(waiting, means)
         return metric
 
-    def examine(self, split: str, rdms: bool = True) -> Scored:
+    def predict(self, split: str, rdms: bool = True) -> Scored:
         """The scores, every example's output and, if asked, RDMs from every example and unit."""
         metric = new_metric(self.loss, self.rank.device)
         means = self._means(split) if rdms else None

@@ -11,6 +11,7 @@ from sim.stored import file_digest
 from sim.tracking.options import TrackingOptions
 from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
+from whisker.files import absolute_or_none
 from whisker.generation.recordings import kept_shards
 from whisker.generation.session_segments import SessionBins, SessionPool, binned_inputs, session_files, the_one
 from whisker.generation.shard_cache import files_to_read, stored_manifest
@@ -60,10 +61,7 @@ class SessionData(RecordingData):
         if chosen_fold is not None:
             check_folds_are_free(split, False)
         tracking_options, options = TrackingOptions.among(reading), spike_options(reading)
-        folder, earlier = (
-            None if shards is None else Path(str(shards)).expanduser().absolute(),
-            shards_of_run(earlier_run),
-        )
+        folder, earlier = absolute_or_none(shards), shards_of_run(earlier_run)
         recordings, hashes = files_to_read(spike_file, options, stored_manifest(folder, earlier))
         summaries: list[str] = []
 

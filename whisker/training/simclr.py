@@ -104,7 +104,7 @@ class SimCLR(CrossEntropy):
         untrained.load_state_dict(self._initial, strict=False)
         self._fit_probe(untrained)
         scorer = replace(self._scorer, network=untrained, loss=CrossEntropy())
-        return {"untrained": {split: scorer.examine(split, rdms=False) for split in splits}}
+        return {"untrained": {split: scorer.predict(split, rdms=False) for split in splits}}
 
     @torch.no_grad()
     def _fit_probe(self, network: Any) -> None:
@@ -138,7 +138,8 @@ def contrastive_loss(embeddings: Tensor, temperature: float) -> Tensor:
     with torch.autocast(views.device.type, enabled=False):  # bfloat16 cannot tell apart cosines near 1
         logits = views @ views.T / temperature
     own = torch.arange(len(views), device=views.device)
-    return F.cross_entropy(logits.masked_fill(own[:, None] == own, -math.inf), own ^ 1)
+    partner = own ^ 1  # the views of an example are neighbours: 0 and 1, 2 and 3, and so on
+    return F.cross_entropy(logits.masked_fill(own[:, None] == own, -math.inf), partner)
 
 
 def _features_of_views(network: Any, views: Tensor, angles_deg: Tensor | None) -> Tensor:

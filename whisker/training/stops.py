@@ -81,6 +81,7 @@ class Stops:
             self._deferring = False
 
     def _handle(self, number: int, _: FrameType | None) -> None:
-        if not self._deferring or self.pending == number == signal.SIGINT:
+        is_second_interrupt = number == signal.SIGINT and self.pending == signal.SIGINT
+        if not self._deferring or is_second_interrupt:
             raise Stopped(number)
         self.pending = number

@@ -24,7 +24,7 @@ from whisker.shards.batches import Expander, SweepBatches
 from whisker.shards.manifest import Manifest
 from whisker.shards.reader import Sweeps
 from whisker.training.data import Batch, Batches, Conditions, Data, Rank
-from whisker.training.loader import SteadyLoader, workers_for_a_gpu
+from whisker.training.loader import SignalSafeLoader, workers_for_a_gpu
 from whisker.training.target_values import RANGES, TargetValues, value_ranges
 
 SCALING_EXAMPLES = 512
@@ -166,7 +166,7 @@ class SweepData(Data):
             world_size=share.world_size,
             **plan,
         )
-        loader = SteadyLoader(batches, workers, pin_memory=share.device.type == "cuda")
+        loader = SignalSafeLoader(batches, workers, pin_memory=share.device.type == "cuda")
         return loader if self._targets is None else _BatchesOfSplit(loader, split)
 
 

@@ -14,7 +14,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 
 from whisker.errors import InputError
-from whisker.files import PARTIAL, replacing
+from whisker.files import remove_partial_files, replacing
 from whisker.runs.checkpoints import read_checkpoint, write_checkpoint
 from whisker.runs.collapse import collapse_of
 from whisker.runs.run import LAST, METRICS, MODEL, RECORD, SHARDS, Record, Run, read_config, write_config
@@ -140,8 +140,7 @@ def _check_length(length: RunLength, history: History, source: Path) -> None:
 def _start_folder(folder: RunFolder, record: Record, data: Data) -> None:
     """Everything has been checked, so now the folder may change."""
     out, source = folder.path, folder.source
-    for leftover in out.rglob(f".*{PARTIAL}"):
-        leftover.unlink()
+    remove_partial_files(out)
     (out / METRICS).unlink(missing_ok=True)
     write_config(out, folder.config)
     if source != out:
@@ -189,7 +188,7 @@ def _score(learner: Learner, record: Record, test: bool) -> dict[str, Any]:
     learner.to(scorer.rank.device)
     learner.copy_from_first_process()
     splits = [*watched, *(split for split in ("test", "repeats") if test and split in scorer.data.counts)]
-    scored = {split: scorer.examine(split) for split in splits}
+    scored = {split: scorer.predict(split) for split in splits}
 
     found: dict[str, Any] = {"parameters": record.parameters, "units": record.units}
     for split, result in scored.items():

@@ -13,13 +13,14 @@ from neuro.recordings.experiment import MOST_BINS_PER_FRAME
 from neuro.recordings.folds import checked_fold
 from whisker.checks import number, one_of, pairs, whole_number
 from whisker.errors import InputError
+from whisker.files import absolute_or_none
 from whisker.generation.recordings import kept_shards
 from whisker.generation.session import SimulatedSession, check_common_length
 from whisker.generation.shard_cache import files_to_read, is_of_first_release, stored_manifest
 from whisker.generation.trial_inputs import TrialInputPool, spikes_and_onset
 from whisker.generation.trial_segments import Cut, TrialPool, bin_edges, in_stored_order
-from whisker.networks.neurons import apart
 from whisker.networks.sensors import show_whiskers
+from whisker.networks.trial_signals import split_off_angles
 from whisker.readers.first_release import FirstReleaseOptions
 from whisker.readers.options import ReadOptions, checked
 from whisker.readers.source import write_summaries
@@ -117,7 +118,7 @@ class TrialData(RecordingData):
             raise InputError("dataset=trials counts spike times, so its likelihood is Poisson. Leave loss= off.")
         self._simulated_recipe = simulated.recipe
         earlier = shards_of_run(earlier_run)
-        folder = None if shards is None else Path(str(shards)).expanduser().absolute()
+        folder = absolute_or_none(shards)
         recordings, hashes = files_to_read(spike_file, how, stored_manifest(folder, earlier))
         if cut.bin_samples is None:
             check_common_length(simulated)
@@ -180,7 +181,7 @@ class TrialData(RecordingData):
             network.front.fit(signals)
             return
         if self._run is None:
-            network.trunk.fit_scaling(apart(batch, network.trunk.sensor) for batch in signals)
+            network.trunk.fit_scaling(split_off_angles(batch, network.trunk.sensor) for batch in signals)
         else:
             network.start_from(read_checkpoint(model_file(self._run)), self._run)
         scored = ((self.inputs(batch), self._scored_frames(batch)) for batch in self._some_batches())

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, top_k_accuracy_score
 from whisker.errors import InputError
 from whisker.training.data import Conditions
 from whisker.training.devices import Devices
-from whisker.training.lightning_setup import settled
+from whisker.training.lightning_setup import checked_arguments
 from whisker.training.losses import CrossEntropy
 from whisker.training.rdms import ConditionMeans, rdm_scores
 from whisker.training.run_length import RunLength
@@ -125,7 +125,7 @@ def test_bfloat16_is_the_default_only_where_it_is_native(monkeypatch, accelerato
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: native or including_emulation)
     trainer = {"precision": "auto", "strategy": "auto", "log_every_n_steps": 1, "gradient_clip_val": None}
-    assert settled(trainer, accelerator)["precision"] == expected
+    assert checked_arguments(trainer, accelerator)["precision"] == expected
 
 
 SRUN = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_NUM_NODES": "2", "SLURM_PROCID": "5"}

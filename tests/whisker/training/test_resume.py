@@ -125,8 +125,8 @@ def test_a_finished_run_without_its_checkpoints_keeps_its_results(left_alone, tm
 
 
 def test_a_signal_during_the_last_validation_is_not_lost(data, tmp_path, monkeypatch):
-    glance = Scorer.glance
-    monkeypatch.setattr(Scorer, "glance", lambda *args: signal.raise_signal(signal.SIGTERM) or glance(*args))
+    validate = Scorer.validate
+    monkeypatch.setattr(Scorer, "validate", lambda *args: signal.raise_signal(signal.SIGTERM) or validate(*args))
     with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
         tiny_run(tmp_path, data, "trainer.max_steps=1")
     COMMAND.main([f"resume={tmp_path}"])

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from sim.whiskers.mechanics import MAX_LINKS, Mechanics
 from whisker.errors import InputError
+from whisker.networks.scaling import NOTHING_TOUCHED
 from whisker.networks.surface import kernels
 from whisker.networks.surface.contacts import Cloud, check_quick
 from whisker.networks.surface.kernels import ALONG, ARC, MISS, POINT, SHARE
@@ -107,7 +108,7 @@ class ExactContacts(nn.Module):
         found = [_Loads.of(batch) for batch in batches]
         inertia = np.concatenate([loads.inertia for loads in found])
         if not len(inertia):
-            raise InputError("No whisker touches anything in these training examples, so there is nothing to learn.")
+            raise InputError(NOTHING_TOUCHED)
         self.limits[0] = float(np.quantile(inertia, STEADY_SHARE))
         found = [loads.steady(self.limits[0].item()) for loads in found]
         self.limits[1] = float(np.quantile(np.concatenate([self._bent(each)[:, MISS] for each in found]), SINGLE_SHARE))
@@ -149,7 +150,7 @@ class ExactContacts(nn.Module):
         pushes = _unit((loads.at_base.take(early, axis=0) + loads.at_base.take(early + 1, axis=0))[:, :3])
 
         slip, usual = math.sin(math.atan(self.friction.item())), self.usual_velocity.cpu().double().numpy()
-        spread = float(np.linalg.norm(usual)) / 4 or 1e3  # until the usual velocity is fitted, any will do
+        spread = float(np.linalg.norm(usual)) / 4 if usual.any() else 1e3  # until it is fitted, any velocity will do
         velocities = np.empty((batch, 3), np.float32)
         starts = np.searchsorted(sweep, sweeps * np.arange(batch + 1))
         kernels.fit_velocity(pushes, moves, starts, slip, usual, spread, velocities)

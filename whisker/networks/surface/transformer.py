@@ -156,8 +156,10 @@ class KeypointTransformer(WhiskerNetwork):
 
         kept = nn.functional.dropout(torch.ones_like(features[:, :1]), self.feature_dropout, self.training)
         x = self.embedding(self.standard(features.flatten(0, 1)).view_as(features) * kept)
-        for name, block in [("embedding", None), *self.blocks.items()]:
-            x = x if block is None else block(x, relations)
+        if record.wants("embedding"):
+            record("embedding", mean(x))
+        for name, block in self.blocks.items():
+            x = block(x, relations)
             if record.wants(name):
                 record(name, mean(x))
         x = self.norm(x)
