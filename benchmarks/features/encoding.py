@@ -106,6 +106,12 @@ CASES = [
     _on_bars("history and coupling", _PAST, how="solved"),
     _on_bars("folds", {"model": "ln", "dataset.folds": 5}, how=f"5 folds, each {CAPPED}"),
     _case(
+        "many neurons",
+        Size(2 * NEURONS, f"neurons of one scaffold, {FRAMES:,} frames of {recordings.BARS} bars, one epoch", study=10),
+        lambda scale: bars(FRAMES, 2 * NEURONS * scale),
+        {"model": "scaffold"},
+    ),
+    _case(
         "local fields",
         Size(FRAMES, f"frames of {PIXELS} by {PIXELS} pixels, {NEURONS} neurons, {CAPPED}", study=10),
         lambda scale: checkerboard(FRAMES * scale),
