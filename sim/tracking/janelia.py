@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Segments = NDArray[Any]
 
 _HEADER_BYTES = 16
+_ROWS_AT_ONCE = 4096
 _FIXED_BYTES = {b"measV1": (40,), b"measv2": (44, 48), b"measv3": (41,)}
 """The bytes of a row before its measures. Version 2 depends on the machine that wrote it."""
 _MEASURES = ("length", "score", "angle", "curvature")
@@ -42,10 +43,8 @@ def read_measurements(path: Path, options: TrackingOptions, prefix: str) -> Save
     frames = int(rows["frame"][-1]) - first + 1
     check_frames(frames)
     saved = SavedTracking("Janelia Whisk's measurements", [], frame_numbers=first + np.arange(frames))
-    named = rows[rows["label"] >= 0]
-    if len(named) and len(np.unique(named[["frame", "label"]])) == len(named):
-        whiskers = {str(label): named[named["label"] == label] for label in np.unique(named["label"])}
-    else:
+    whiskers = _classified(rows)
+    if not whiskers:
         whiskers = {str(number): own for number, own in enumerate(_followed(rows, frames))}
         saved.notes.append(
             "Whisk did not tell its whiskers apart, so the long segments were followed through the frames."
@@ -63,7 +62,7 @@ def read_measurements(path: Path, options: TrackingOptions, prefix: str) -> Save
         saved.whiskers.append(SavedWhisker(label, angle, curvature, about=_about(own, frames)))
     saved.notes.append("Whisk's curvature is the mean along the whole whisker, and not that at its base.")
     saved.must_be_named = saved.is_measured_here = True
-    saved.draw = partial(_draw, whiskers, rows)
+    saved.draw = partial(_draw, whiskers, rows[rows["frame"] == rows["frame"][len(rows) // 2]])
     return saved
 
 
@@ -85,9 +84,13 @@ def _segments(path: Path) -> Segments:
     stored = np.dtype(
         {"names": list(layout), "formats": formats, "offsets": offsets, "itemsize": fixed + 16 * measures}
     )
-    rows = np.fromfile(path, stored, offset=_HEADER_BYTES)
-    rows = rows[np.argsort(rows["frame"], kind="stable")]
-    rows = rows[np.isfinite(rows["length"] + rows["follicle"].sum(axis=1) + rows["tip"].sum(axis=1))]
+    rows = np.empty(count, list(zip(layout, formats, strict=True)))  # under half of each stored row is needed
+    for start in range(0, count, _ROWS_AT_ONCE):
+        offset = _HEADER_BYTES + start * stored.itemsize
+        rows[start : start + _ROWS_AT_ONCE] = np.fromfile(path, stored, _ROWS_AT_ONCE, offset=offset)
+    order = np.argsort(rows["frame"], kind="stable")
+    is_measured = np.isfinite(rows["length"] + rows["follicle"].sum(axis=1) + rows["tip"].sum(axis=1))
+    rows = rows.take(order[is_measured[order]])
 
     # With the face along x, Whisk measures from x towards y. With it along y, it measures from y towards x.
     from_x = np.radians(rows["angle"])
@@ -99,6 +102,17 @@ def _segments(path: Path) -> Segments:
         is_along_y = np.isin(rows["axis"], [b"y", b"v"])
     rows["angle"] = np.where(is_along_y, from_y, from_x)
     return rows
+
+
+def _classified(rows: Segments) -> dict[str, Segments]:
+    """The segments of each whisker that Whisk has labelled. There are none if a frame has some label twice."""
+    whiskers = {}
+    for label in np.unique(rows["label"][rows["label"] >= 0]):
+        own = rows.compress(rows["label"] == label)
+        if (np.diff(own["frame"]) == 0).any():
+            return {}
+        whiskers[str(label)] = own
+    return whiskers
 
 
 def _followed(rows: Segments, frames: int) -> list[Segments]:
@@ -149,11 +163,10 @@ def _trace(label: str, own: Segments, first: int, frames: int, heading: Any, mea
     return values
 
 
-def _draw(whiskers: dict[str, Segments], rows: Segments) -> Figure:
+def _draw(whiskers: dict[str, Segments], of_one_frame: Segments) -> Figure:
     from sim.tracking.plotting import plot_segments
 
     def ends(own: Segments) -> Floats:
         return np.stack([own["follicle"], own["tip"]], axis=1)
 
-    others = ends(rows[rows["frame"] == rows["frame"][len(rows) // 2]])
-    return plot_segments({label: ends(own) for label, own in whiskers.items()}, others)
+    return plot_segments({label: ends(own) for label, own in whiskers.items()}, ends(of_one_frame))
