@@ -19,7 +19,8 @@ from torch.nn import functional
 import whisker
 from benchmarks.timing import run_command, timed
 from neuro.encoding.likelihood import bits_per_spike
-from neuro.recordings.experiment import Experiment, runs
+from neuro.recordings.experiment import Experiment
+from neuro.recordings.stretches import runs
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
 from whisker.runs.spikes import traces_of

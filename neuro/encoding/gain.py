@@ -17,7 +17,7 @@ from neuro.encoding.bases import through_basis, widening_tents
 from neuro.encoding.population import ALL, Population, TrainingBatch, checked_count
 from neuro.errors import InputError, some
 from neuro.recordings.bins import bins_back, checked_reach
-from neuro.recordings.experiment import runs
+from neuro.recordings.stretches import runs
 
 TERMS = ("history", "coupling", "covariates", "gain_weights", "gain_penalties")
 """The options of a model that are those of its `Gain`."""

@@ -9,6 +9,7 @@ from neuro.errors import InputError
 USUAL_PAST = 20
 """The frames of past spikes that ``history=true`` or ``coupling=true`` stands for."""
 MOST_PAST = 20_000
+MOST_BINS_PER_FRAME = 1000
 SPLINE_FRAMES = 3
 """With finer bins, a frame's effect is spread over this many frames."""
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from neuro.recordings.experiment import numbered, runs, trial_spans
 from neuro.recordings.folds import Fold
-from neuro.recordings.repeats import Ties, position_in_run
+from neuro.recordings.repeats import Ties, first_with_label
+from neuro.recordings.stretches import in_equal_parts, numbered, runs, trial_spans
 
 SPLITS = ("train", "val", "test", "repeats")
 TRAIN, VAL, TEST, REPEATS = range(4)
@@ -52,8 +52,8 @@ def deal(
         lead = np.arange(len(fresh))  # the first of the fresh frames of each one's unit
         if ties.unit is not ties.identity:
             showing = numbered(unit, trial)
-            fresh = fresh[showing[fresh] == showing[fresh][_first_alike(unit[fresh])]]
-            lead = _first_alike(unit[fresh])
+            fresh = fresh[showing[fresh] == showing[fresh][first_with_label(unit[fresh])]]
+            lead = first_with_label(unit[fresh])
         block = numbered(_blocks(numbered(trial)[fresh], least_block)[lead])
         counted = np.ones(len(fresh), bool) if can_be_scored is None else can_be_scored[own][fresh]
         if isinstance(how, Fold):
@@ -67,11 +67,6 @@ def deal(
         undecided = split_of[unit[fresh]] < 0
         split_of[unit[fresh][undecided]] = split[undecided]
     return np.where(trials >= 0, split_of[ties.unit], np.int8(-1))
-
-
-def _first_alike(values: np.ndarray) -> np.ndarray:
-    _, first, which = np.unique(values, return_index=True, return_inverse=True)
-    return first[which]
 
 
 def by_pattern(block: np.ndarray, is_late: np.ndarray, how: str) -> np.ndarray:
@@ -131,5 +126,4 @@ def _blocks(trial: np.ndarray, least: int = 0) -> np.ndarray:
     lengths = np.diff(runs(trial))[:, 0]
     size = BLOCK if np.sum(lengths >= lengths.max() / 4) >= 10 else min(BLOCK, len(trial) / 20)
     size = max(size, min(least, len(trial) / 10))
-    parts = np.maximum(np.round(lengths / size), 1).astype(int)
-    return numbered(trial, position_in_run(trial) * np.repeat(parts, lengths) // np.repeat(lengths, lengths))
+    return in_equal_parts(trial, size)

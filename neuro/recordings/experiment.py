@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,19 @@ from numpy.typing import ArrayLike
 
 from neuro.errors import InputError, some
 from neuro.recordings import images as flashed
-from neuro.recordings.conversion import as_codes, as_flags, as_labels, as_numbers
+from neuro.recordings.arguments import (
+    as_columns,
+    as_covariates,
+    as_split_names,
+    as_stimulus_ids,
+    check_size,
+    checked_bins_per_frame,
+    checked_grey,
+    checked_spatial_axes,
+    names_of_neurons,
+    positive_or_none,
+)
+from neuro.recordings.conversion import as_codes, as_flags, as_numbers
 from neuro.recordings.likelihoods import (
     GAUSSIAN,
     HOW_TO_CHOOSE,
@@ -20,11 +31,7 @@ from neuro.recordings.likelihoods import (
     QUASI_POISSON,
     evident_likelihood,
 )
-
-SPLIT_NAMES = ("train", "val", "test", "repeats", "none")
-MOST_FRAMES, MOST_VALUES, MOST_NEURONS = 200_000_000, 2**35, 100_000
-"""Limits for one experiment: two days at 1 kHz, 32 GiB of one-byte pixels or counts, and many Neuropixels probes."""
-MOST_BINS_PER_FRAME = 1000
+from neuro.recordings.stretches import coarse_bins, trial_spans
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -148,25 +155,25 @@ class Experiment:
     ) -> None:
         frames = as_numbers(stimulus, "stimulus")
         frames = frames.reshape(len(frames), *(size for size in frames.shape[1:] if size != 1))
-        spikes = _columns(counts, "spike counts")
-        _check_size(frames, spikes)
+        spikes = as_columns(counts, "spike counts")
+        check_size(frames, spikes)
         spikes = spikes.astype(np.float32, copy=False)
         fields = {
             "stimulus": frames,
             "counts": spikes,
-            "frame_rate": _positive(frame_rate, "frame_rate", "hertz"),
-            "bins_per_frame": _bins_per_frame(bins_per_frame),
+            "frame_rate": positive_or_none(frame_rate, "frame_rate", "hertz"),
+            "bins_per_frame": checked_bins_per_frame(bins_per_frame),
             "name": str(name or ""),
-            "neurons": _neuron_names(neurons, counts, spikes.shape[1]),
+            "neurons": names_of_neurons(neurons, counts, spikes.shape[1]),
             "trial": np.zeros(len(frames), int) if trial is None else as_codes(trial, "trial numbers"),
             "multi": np.zeros(spikes.shape[1], bool) if multi is None else as_flags(multi, "multi-unit flags"),
-            "spatial_axes": _spatial_axes(spatial_axes, frames),
-            "grey": _grey(grey),
-            "bar_width_deg": _positive(bar_width_deg, "bar_width_deg", "degrees"),
-            "eye": None if eye is None else _columns(eye, "eye trace"),
-            "covariates": _covariates(covariates),
-            "stimulus_id": None if stimulus_id is None else _stimulus_ids(stimulus_id),
-            "split": None if split is None else _split_names(split),
+            "spatial_axes": checked_spatial_axes(spatial_axes, frames),
+            "grey": checked_grey(grey),
+            "bar_width_deg": positive_or_none(bar_width_deg, "bar_width_deg", "degrees"),
+            "eye": None if eye is None else as_columns(eye, "eye trace"),
+            "covariates": as_covariates(covariates),
+            "stimulus_id": None if stimulus_id is None else as_stimulus_ids(stimulus_id),
+            "split": None if split is None else as_split_names(split),
             "by_repeat": by_repeat,
             "notes": [notes] if isinstance(notes, str) else list(notes),
         }
@@ -423,130 +430,3 @@ class Experiment:
             shifted = np.take_along_axis(seen, source.clip(0, size - 1), axis)
             seen = np.where((source >= 0) & (source < size), shifted, np.float32(grey))
         return seen
-
-
-def runs(*labels: np.ndarray) -> np.ndarray:
-    """``(run, start|stop)`` of the stretches in which none of the labels changes."""
-    changes = np.flatnonzero(np.any([each[1:] != each[:-1] for each in labels], axis=0)) + 1
-    edges = np.concatenate([[0], changes, [len(labels[0])]])
-    return np.column_stack([edges[:-1], edges[1:]])
-
-
-def numbered(*labels: np.ndarray) -> np.ndarray:
-    """Each frame's run, from 0."""
-    spans = runs(*labels)
-    return np.repeat(np.arange(len(spans)), spans[:, 1] - spans[:, 0])
-
-
-def trial_spans(trial: np.ndarray) -> np.ndarray:
-    """``(trial, start|stop)``, without the stretches between trials."""
-    spans = runs(trial)
-    return spans[trial[spans[:, 0]] >= 0]
-
-
-def coarse_bins(trial: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The frames of each whole bin of a trial, ``(bin, width)``, and each bin's trial, from 0."""
-    firsts = [np.arange(start, stop - width + 1, width) for start, stop in trial_spans(trial)]
-    bins = np.concatenate([[], *firsts]).astype(int)[:, None] + np.arange(width)
-    return bins, np.repeat(np.arange(len(firsts)), [len(each) for each in firsts])
-
-
-def _columns(value: ArrayLike, what: str) -> np.ndarray:
-    """``(frame, column)``."""
-    values = as_numbers(value, what)
-    if values.ndim > 2:
-        raise InputError(
-            f"The {what} must have one row for each frame, not the shape {values.shape}. Join trials end to end, and "
-            "number their frames in trial=."
-        )
-    return values[:, None] if values.ndim == 1 else values
-
-
-def _check_size(stimulus: np.ndarray, counts: np.ndarray) -> None:
-    sizes = {
-        "frames": (len(stimulus), MOST_FRAMES, "Use wider bins."),
-        "stimulus values": (stimulus.size, MOST_VALUES, "Crop the stimulus, or use larger pixels."),
-        "neurons": (counts.shape[1], MOST_NEURONS, "The first axis of each array must be time."),
-        "spike counts": (counts.size, MOST_VALUES, "Use wider bins, or fewer neurons."),
-    }
-    for what, (size, most, advice) in sizes.items():
-        if size > most:
-            raise InputError(f"It has {size:,} {what}, and the limit for one experiment is {most:,}. {advice}")
-
-
-def _scalar(value: Any) -> Any:
-    """A NumPy number, or an array or tensor of one value, as the Python value."""
-    return value.item() if hasattr(value, "item") and np.prod(value.shape) == 1 else value
-
-
-def _positive(value: Any, name: str, unit: str) -> float | None:
-    value = _scalar(value)
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < np.inf:
-        raise InputError(f"{name} must be a positive number of {unit}, not {value!r}.")
-    return value
-
-
-def _bins_per_frame(value: Any) -> int:
-    value = _scalar(value)
-    if type(value) is not int or not 1 <= value <= MOST_BINS_PER_FRAME:
-        raise InputError(f"bins_per_frame must be a whole number from 1 to {MOST_BINS_PER_FRAME:,}, not {value!r}.")
-    return value
-
-
-def _grey(value: Any) -> float | str | None:
-    value = _scalar(value)
-    is_level = isinstance(value, Real) and np.isfinite(float(value))
-    if not (is_level or value is None or (isinstance(value, str) and value == "mean")):
-        raise InputError(f"Its grey level must be a number or 'mean', not {value!r}.")
-    return value
-
-
-def _spatial_axes(given: int | None, stimulus: np.ndarray) -> int:
-    axes = stimulus.ndim - 1 if given is None else _scalar(given)
-    if axes not in range(min(3, stimulus.ndim)):
-        raise InputError(
-            f"Frames of shape {stimulus.shape[1:]} cannot have {axes} spatial axes. Give spatial_axes=0, 1 or 2 "
-            "(dataset.spatial_axes= for a file); the axes after those are channels."
-        )
-    return int(axes)
-
-
-def _neuron_names(given: ArrayLike | None, counts: Any, neurons: int) -> list[str]:
-    if given is not None:
-        return as_labels([given] if np.isscalar(given) else given, "names of the neurons").tolist()
-    columns = list(getattr(counts, "columns", range(neurons)))
-    if columns == list(range(neurons)):
-        return [str(number + 1) for number in range(neurons)]
-    return [str(column) for column in columns]
-
-
-def _covariates(given: Any) -> dict[str, np.ndarray]:
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping) and not hasattr(given, "columns"):
-        raise InputError("Covariates need names. Give a dict or a table, such as covariates={'speed': values}.")
-    covariates = {}
-    for name, value in given.items():
-        values = as_numbers(value, f"covariate {name!r}")
-        if values.ndim > 2 or 0 in values.shape[1:]:
-            raise InputError(f"The covariate {name!r} needs one value or row for each frame, not {values.shape}.")
-        if str(name) in covariates:
-            raise InputError(f"Two covariates have the name {name!r}.")
-        covariates[str(name)] = values.astype(np.float32, copy=False)
-    return covariates
-
-
-def _stimulus_ids(given: ArrayLike) -> np.ndarray:
-    """As text, which is empty where there is none."""
-    return np.where(as_codes(given, "stimulus ids") < 0, "", as_labels(given, "stimulus ids"))
-
-
-def _split_names(given: ArrayLike) -> np.ndarray:
-    names = as_labels(given, "split, with a name for each frame,")
-    names = np.where(names == "", "none", names)
-    unknown = np.unique(names[~np.isin(names, SPLIT_NAMES)]).tolist()
-    if unknown:
-        raise InputError(f"The split names {some(unknown)}. Give each frame one of {some(SPLIT_NAMES)}.")
-    return names

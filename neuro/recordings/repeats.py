@@ -13,8 +13,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import gammainc
 
-from neuro.recordings.experiment import Experiment, numbered, runs, trial_spans
+from neuro.recordings.experiment import Experiment
 from neuro.recordings.images import near_copies
+from neuro.recordings.stretches import numbered, position_in_run, runs, trial_spans
 
 _WINDOW = 32  # changes of frame in a row that must agree. Even binary flicker does so by chance once in 10¹⁵ times.
 _NEVER_BY_CHANCE = 2.0**-40  # two frames that agree less often than this are pictures, not the letters of an alphabet
@@ -87,7 +88,13 @@ class Frames:
         return identity
 
     def ties(self) -> Ties:
-        """Copies are tied, and so are all showings of a still image, and all frames with one ``stimulus_id``."""
+        """Copies are tied, and so are all showings of a still image, and all frames with one ``stimulus_id``.
+
+        Frames count as repeated images if equal pairs are over five times as common as independent pixels would make
+        them. Binary flicker, a few bars and sparse noise therefore do not. Images count as ``like_noise`` if each has
+        under 40 bits, or if they are flashed for up to four frames, 100 times or more. The blank screen after an
+        image goes with that image.
+        """
         ids = self.stimulus_ids[1]
         has_ids = bool((ids >= 0).any())
         image, blank = np.full(len(ids), -1), np.zeros(len(ids), bool)
@@ -112,13 +119,13 @@ class Frames:
         blank &= ids < 0
         owner = self._owners(blank)
         own_copy = np.where(owner == np.arange(len(owner)), self.identity, np.arange(len(owner)))
-        unit = _components(own_copy, image, _first_with_label(ids))
+        unit = _components(own_copy, image, first_with_label(ids))
         like_noise = not has_ids and all(each.like_noise for each in recurring)
         return Ties(self.identity[owner], unit[owner], blank, has_images=True, like_noise=like_noise)
 
     def ties_of_flashed_images(self) -> Ties:
         """Each frame is an image. It is tied to its copies and near copies, and to those with its ``stimulus_id``."""
-        same = _first_with_label(np.unique(self.hashes, return_inverse=True)[1])
+        same = first_with_label(np.unique(self.hashes, return_inverse=True)[1])
         shapes = [each.stimulus.shape[1:] for each in self.experiments]
         near = np.full(len(same), -1)
         for shape in dict.fromkeys(shapes):
@@ -128,8 +135,8 @@ class Frames:
                 continue
             pairs = near_copies(self.pixels(distinct))
             graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(distinct),) * 2)
-            near[distinct] = distinct[_first_with_label(connected_components(graph, directed=False)[1])]
-        unit = _components(same, near, _first_with_label(self.stimulus_ids[1]))
+            near[distinct] = distinct[first_with_label(connected_components(graph, directed=False)[1])]
+        unit = _components(same, near, first_with_label(self.stimulus_ids[1]))
         return Ties(same, unit, np.zeros(len(same), bool), has_images=True)
 
     @cached_property
@@ -278,13 +285,8 @@ def _chance_of_equal_frames(sample: np.ndarray) -> float:
     return float(np.prod([share @ share for share in shares]))
 
 
-def position_in_run(*labels: np.ndarray) -> np.ndarray:
-    """How many frames have passed since any of the labels changed."""
-    starts, stops = runs(*labels).T
-    return np.arange(len(labels[0])) - np.repeat(starts, stops - starts)
-
-
-def _first_with_label(labels: np.ndarray) -> np.ndarray:
+def first_with_label(labels: np.ndarray) -> np.ndarray:
+    """For each label, the place at which it first comes; −1 for a negative one, which stands for no label."""
     _, first, which = np.unique(labels, return_index=True, return_inverse=True)
     return np.where(labels < 0, -1, first[which])
 

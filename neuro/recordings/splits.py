@@ -8,10 +8,11 @@ from scipy.ndimage import maximum_filter1d
 
 from neuro.errors import InputError, some
 from neuro.recordings.blocks import SPLITS, TEST, TRAIN, VAL, by_fold, by_pattern, deal
-from neuro.recordings.experiment import Experiment, coarse_bins, runs
+from neuro.recordings.experiment import Experiment
 from neuro.recordings.folds import Fold
 from neuro.recordings.likelihoods import POISSON, correlation_time
-from neuro.recordings.repeats import Frames, Ties, mixed, position_in_run
+from neuro.recordings.repeats import Frames, Ties, mixed
+from neuro.recordings.stretches import coarse_bins, position_in_run, runs
 
 SPLIT_RULE = 2
 """The version of the rule. Stored runs are resumed by their own, so a change that moves any split needs a new one.

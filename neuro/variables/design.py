@@ -9,8 +9,7 @@ from scipy.ndimage import minimum_filter1d
 
 from neuro.errors import InputError, some
 from neuro.recordings.conversion import as_codes, as_numbers
-from neuro.recordings.experiment import numbered, trial_spans
-from neuro.recordings.repeats import position_in_run
+from neuro.recordings.stretches import in_equal_parts, numbered, position_in_run, trial_spans
 from neuro.variables.curves import Candidates
 from neuro.variables.levels import Levels, levels_of_event, levels_of_phase, levels_of_quantity
 
@@ -117,8 +116,7 @@ def _blocks(trial: np.ndarray, rate: float) -> np.ndarray:
         )
     if len(lengths) >= _WHOLE_TRIALS and lengths.max() <= len(trial) / _FEWEST_BLOCKS:
         return numbered(np.repeat((np.cumsum(lengths) - lengths / 2) // size, lengths))
-    parts = np.maximum(np.round(lengths / size), 1).astype(int)
-    return numbered(trial, position_in_run(trial) * np.repeat(parts, lengths) // np.repeat(lengths, lengths))
+    return in_equal_parts(trial, size)
 
 
 def _likeness(samples: list[np.ndarray]) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from neuro.recordings.segments import Summary
+from neuro.recordings.summary import Summary
 from neuro.rsa.moments import defined_mean
 from whisker.analysis.models import Models, NamedRun, NotApplicable
 from whisker.errors import InputError

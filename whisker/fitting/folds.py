@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neuro.recordings.folds import checked_fold
-from neuro.recordings.segments import Summary
+from neuro.recordings.summary import Summary
 from whisker.clock import clock_from_zero
 from whisker.errors import InputError
 from whisker.files import absolute, write_json

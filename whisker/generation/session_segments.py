@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from neuro.recordings.blocks import SPLITS, TRAIN, hold_out
-from neuro.recordings.experiment import runs
 from neuro.recordings.folds import Fold
-from neuro.recordings.segments import Segment, Summary, Tally, past_spikes, tallied
+from neuro.recordings.segments import Segment, past_spikes
 from neuro.recordings.spikes import count_spikes, overlaps
+from neuro.recordings.stretches import runs
+from neuro.recordings.summary import Summary, Tally, tallied
 from sim.tracking.options import TrackingOptions
 from sim.variables import named_variables
 from whisker.checks import number

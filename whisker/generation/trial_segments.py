@@ -16,11 +16,12 @@ import numpy as np
 
 from neuro.recordings.bins import earlier_frames
 from neuro.recordings.blocks import SPLITS, TEST, TRAIN, VAL, hold_out
-from neuro.recordings.experiment import runs
 from neuro.recordings.folds import Fold
 from neuro.recordings.pooling import same_covariates
-from neuro.recordings.segments import Segment, Summary, Tally, past_spikes, tallied
+from neuro.recordings.segments import Segment, past_spikes
 from neuro.recordings.splits import check_folds_are_free
+from neuro.recordings.stretches import runs
+from neuro.recordings.summary import Summary, Tally, tallied
 from sim.protocols.trial_table import Trial
 from whisker.checks import time_span
 from whisker.errors import InputError

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from neuro.errors import some
-from neuro.recordings.experiment import Experiment, numbered, trial_spans
+from neuro.recordings.experiment import Experiment
 from neuro.recordings.likelihoods import POISSON
+from neuro.recordings.stretches import numbered, trial_spans
 from whisker.errors import InputError
 from whisker.readers import traces
 from whisker.readers.columns import Columns

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from neuro.recordings.experiment import numbered
 from neuro.recordings.spikes import Unit, count_spikes
+from neuro.recordings.stretches import numbered
 from whisker.errors import InputError
 from whisker.readers.variables import check_size
 

@@ -4,9 +4,10 @@ from functools import reduce
 
 import numpy as np
 
-from neuro.recordings.experiment import Experiment, numbered
+from neuro.recordings.experiment import Experiment
 from neuro.recordings.likelihoods import POISSON, QUASI_POISSON
 from neuro.recordings.spikes import EDGE, overlaps
+from neuro.recordings.stretches import numbered
 from whisker.errors import InputError
 from whisker.readers import clocks, traces
 from whisker.readers.frame_clock import FrameClock

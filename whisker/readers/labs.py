@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neuro.recordings.experiment import numbered
+from neuro.recordings.stretches import numbered
 from whisker.errors import InputError
 from whisker.readers.file_kinds import RUST_FILE
 from whisker.readers.source import Source

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from neuro.errors import some
-from neuro.recordings.experiment import MOST_BINS_PER_FRAME
+from neuro.recordings.bins import MOST_BINS_PER_FRAME
 from neuro.recordings.likelihoods import LIKELIHOODS
 from sim.tables.names import ignore_list, ignore_setting, is_ignored, is_left_out
 from whisker.checks import a_list, number, one_of, pairs, whole_number

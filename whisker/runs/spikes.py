@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neuro.recordings.segments import Summary
+from neuro.recordings.summary import Summary
 from whisker.runs.run import DATASET, Arrays, Run
 from whisker.shards.segments import RecordingManifest
 

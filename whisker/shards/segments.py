@@ -17,10 +17,12 @@ from typing import Any
 import numpy as np
 
 from neuro.recordings.blocks import SPLITS
-from neuro.recordings.experiment import Experiment, runs
+from neuro.recordings.experiment import Experiment
 from neuro.recordings.images import mean_over_repeats
 from neuro.recordings.likelihoods import POISSON
-from neuro.recordings.segments import Segment, Summary
+from neuro.recordings.segments import Segment
+from neuro.recordings.stretches import runs
+from neuro.recordings.summary import Summary
 from whisker.errors import InputError
 from whisker.files import write_json
 from whisker.formats import check_format, reading

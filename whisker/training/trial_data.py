@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from neuro.recordings.bins import checked_reach, in_frames, past_bins
-from neuro.recordings.experiment import MOST_BINS_PER_FRAME
+from neuro.recordings.bins import MOST_BINS_PER_FRAME, checked_reach, in_frames, past_bins
 from neuro.recordings.folds import checked_fold
 from whisker.checks import number, one_of, pairs, whole_number
 from whisker.errors import InputError

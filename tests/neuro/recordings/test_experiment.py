@@ -5,7 +5,8 @@ import scipy.sparse
 import torch
 
 import neuro
-from neuro.recordings.experiment import Experiment, runs
+from neuro.recordings.experiment import Experiment
+from neuro.recordings.stretches import runs
 
 STIMULUS = np.array([[1, -1], [-1, 1], [1, 1], [-1, -1]])
 COUNTS = np.array([[0, 1], [2, 0], [1, 1], [0, 3]])

@@ -14,8 +14,10 @@ import torch
 from neuro.encoding.deep_inhibition import HeldOutGains, SpikeSegments, StandIns, deep_inhibition_p
 from neuro.encoding.models import Scaffold
 from neuro.encoding.shallow_parts import MOST_FRAMES
-from neuro.recordings.experiment import MOST_SPIKES, Experiment
-from neuro.recordings.segments import ExperimentPool, Summary
+from neuro.recordings.experiment import Experiment
+from neuro.recordings.likelihoods import MOST_SPIKES
+from neuro.recordings.segments import ExperimentPool
+from neuro.recordings.summary import Summary
 from whisker.analysis.fits import FittedRun
 from whisker.analysis.models import NotApplicable
 from whisker.errors import InputError
