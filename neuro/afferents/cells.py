@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuro.afferents import equations
-from neuro.afferents.checks import checked_number, checked_rate, checked_whole, finite_array
+from neuro.afferents.checks import checked_rate, finite_array
 from neuro.errors import InputError
+from sim.checks import number, whole_number
 
 CELLS = 24
 MOST_CELLS = 1000
@@ -20,8 +21,8 @@ MOST_CELLS = 1000
 SLOW_SHARE = {"mouse": 0.53, "rat": 0.75}
 """The measured share of slowly adapting cells (Kwegyir-Afful et al. 2008; Lichtenstein et al. 1990)."""
 
-# Tuned, not measured: see docs/afferents.md. Each pair is the range that the cells of a class cover. A width is
-# given as a multiple of the cell's threshold.
+# Tuned, not measured: see docs/results/recordings.md. Each pair is the range that the cells of a class cover. A width
+# is given as a multiple of the cell's threshold.
 SLOW = {"threshold": (0.021, 9.4), "directionality": (0.33, 0.8), "elastic_hz": (34.0, 680.0)}
 RAPID = {"threshold": (0.009, 11.0), "directionality": (0.29, 1.0), "viscous_spikes": (0.9, 5.9)}
 SLOW_FIXED = {"viscous_spikes": 0.47, "relaxation_ms": 24.0, "baseline_hz": 0.0, "width": 2.0}
@@ -38,7 +39,7 @@ class AfferentCells:
 
     A cell's strain is a sigmoid of the whisker's bending in its direction. Its rate is the sum of a baseline, an
     elastic part that follows the strain, and a viscous part that follows the strain's changes, held between 0 and 1000
-    spikes/s. This extends the model of Severson et al. (2017); docs/afferents.md has the equations.
+    spikes/s. This extends the model of Severson et al. (2017); docs/methods/encoding.md has the equations.
 
     Parameters
     ----------
@@ -92,7 +93,7 @@ class AfferentCells:
                 raise InputError(f"{name}={values.min():g} must be above 0.")
             if name in _BOUNDS:
                 for extreme in (values.min(), values.max()):
-                    checked_number(name, float(extreme), *_BOUNDS[name])
+                    number(name, float(extreme), *_BOUNDS[name])
             object.__setattr__(self, name, np.broadcast_to(values.astype(np.float64), (count,)))
 
     def __len__(self) -> int:
@@ -174,8 +175,8 @@ def default_cells(count: int = CELLS, slow_share: float = SLOW_SHARE["mouse"]) -
     >>> default_cells(24, slow_share=0.75)
     <AfferentCells: 18 slowly and 6 rapidly adapting>
     """
-    count = checked_whole("cells", count, 1, MOST_CELLS)
-    slow = round(count * checked_number("slow_share", slow_share, 0, 1))
+    count = whole_number("cells", count, 1, MOST_CELLS)
+    slow = round(count * number("slow_share", slow_share, 0, 1))
     classes = _one_class(slow, SLOW, SLOW_FIXED), _one_class(count - slow, RAPID, RAPID_FIXED)
     return AfferentCells(**{name: np.concatenate([each[name] for each in classes]) for name in classes[0]})
 

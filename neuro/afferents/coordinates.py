@@ -49,7 +49,9 @@ class Coordinate(NamedTuple):
     def of(self, value: float) -> float:
         """The coordinate of a value, which is first brought within the bounds."""
         steps = min(max(value, self.least), self.most) / self.step
-        return steps if self.form == "linear" else math.asinh(steps) if self.form == "sinh" else math.log(steps)
+        if self.form == "linear":
+            return steps
+        return math.asinh(steps) if self.form == "sinh" else math.log(steps)
 
     def tolerated(self, value: float) -> tuple[float, float]:
         """The range around a value in which the truth must lie, for the value to count as determined."""

@@ -6,7 +6,6 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -14,16 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from neuro.afferents.cells import AfferentCells
-from neuro.afferents.checks import checked_number
 from neuro.afferents.coordinates import Coordinates, output_hz
 from neuro.afferents.equations import keeping_gradients
 from neuro.afferents.intervals import intervals
 from neuro.afferents.other_terms import OtherTerms
 from neuro.afferents.solver import CHUNK_BINS, AfferentLikelihood, SpikeChunk, solve
 from neuro.encoding.base import EncodingModel
-from neuro.encoding.population import ALL, Population, TrainingBatch, checked_count
+from neuro.encoding.population import ALL, Population, TrainingBatch
+from neuro.encoding.saved_numbers import WithSavedNumbers
 from neuro.errors import InputError, some
 from neuro.recordings.likelihoods import POISSON
+from sim.checks import number, whole_number
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class FittedParameter(NamedTuple):
     is_determined: bool
 
 
-class AfferentModel(EncodingModel):
+class AfferentModel(WithSavedNumbers, EncodingModel):
     """Each neuron is one of `AfferentCells` with a latency, and with a soft threshold over a floor for its output.
 
     It is solved when it is shown the training data. The cell is taken to be adapted to the first frame that it is
@@ -61,7 +61,8 @@ class AfferentModel(EncodingModel):
         How many guesses the fit is begun from.
     """
 
-    size: Tensor
+    is_solved = True
+    saved_numbers = ("size",)
     bounds_95: Tensor
 
     def __init__(
@@ -74,31 +75,28 @@ class AfferentModel(EncodingModel):
     ) -> None:
         super().__init__(population, lags, "softplus", (1,), **terms)
         _check_recording(self.population, lags)
-        self.most_latency_ms = checked_number("model.most_latency_ms", most_latency_ms, 0.01)
-        self.starts = checked_count("starts", starts)
+        if self.adds_to_drive:
+            raise InputError("An afferent's history and covariates multiply its rate. Leave model.terms_act_on off.")
+        self.most_latency_ms = number("model.most_latency_ms", most_latency_ms, 0.01)
+        self.starts = whole_number("model.starts", starts)
         self.layer_names = ["drive", "predicted"]
-        self.register_buffer("size", torch.ones(()))
+        self.size = 1.0  # a typical large bending, which the training data will set
         start = self.coordinates.bounds().mean(0).float().repeat(1, len(self.spikes), 1)
         self.free, self.bias = nn.Parameter(start[..., :-1].clone()), nn.Parameter(start[..., -1].clone())
         self.register_buffer("bounds_95", torch.full((*start.shape[1:], 2), math.nan))
 
-    @cached_property
+    @property
     def coordinates(self) -> Coordinates:
-        """They are kept, since reading `size` from a GPU in every step would wait for it."""
         frame_rate = self.population.frame_rate
         assert frame_rate is not None
         memory_ms = 1000 * (self.lags - 1) / frame_rate
         rate = frame_rate * self.population.bins_per_frame
-        return Coordinates(float(self.size), rate, memory_ms, min(self.most_latency_ms, memory_ms / 2))
-
-    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
-        super()._load_from_state_dict(*arguments, **options)
-        vars(self).pop("coordinates", None)
+        return Coordinates(self.size, rate, memory_ms, min(self.most_latency_ms, memory_ms / 2))
 
     @property
     def unit(self) -> str:
         """That of the bending, and so of each ``threshold`` and ``width``."""
-        channels = getattr(self.population, "channels", ())
+        channels = self.population.channels
         return channels[0]["unit"] if channels else "stimulus units"
 
     @torch.no_grad()
@@ -112,9 +110,9 @@ class AfferentModel(EncodingModel):
     def fitted_parameters(self) -> list[FittedParameter]:
         """Every parameter of every neuron, with its interval if the data determine it, as rows for a table."""
         values, rows = vars(self._values(ALL)), []
-        for number, neuron in enumerate(self.population.neurons):
-            for name, (low, high) in zip(self.coordinates.each, self.bounds_95[number].tolist(), strict=True):
-                value = float(values[name][number])
+        for place, neuron in enumerate(self.population.neurons):
+            for name, (low, high) in zip(self.coordinates.each, self.bounds_95[place].tolist(), strict=True):
+                value = float(values[name][place])
                 turns = 360 * math.floor(value / 360 + 1e-6) if name == "direction_deg" else 0
                 rows.append(
                     FittedParameter(neuron, name, value - turns, low - turns, high - turns, not math.isnan(low))
@@ -127,11 +125,9 @@ class AfferentModel(EncodingModel):
     def scaled(self, stimulus: Tensor, warm_up: int = 0) -> Tensor:
         """The bending ``(batch, bin, 2)`` in its own unit, in which rest is zero. It holds through a frame."""
         stimulus = torch.as_tensor(stimulus).to(self.spikes)
-        if stimulus.ndim < 2 or tuple(stimulus.shape[2:]) != tuple(self.population.frame):
-            expected = ", ".join(["batch", "time", *map(str, self.population.frame)])
-            raise InputError(f"The model takes a stimulus of shape ({expected}), not {tuple(stimulus.shape)}.")
+        self.population.check_stimulus(stimulus)
         bending = stimulus.reshape(*stimulus.shape[:2], -1)
-        channels = getattr(self.population, "channels", ())
+        channels = self.population.channels
         if channels:  # named variables come standardised
             pairs = zip(channels, bending.unbind(2), strict=True)
             bending = torch.stack([each["mean"] + each["spread"] * values for each, values in pairs], 2)
@@ -173,8 +169,7 @@ class AfferentModel(EncodingModel):
     @torch.no_grad()
     def see_training_data(self, batches: Iterable[TrainingBatch]) -> None:
         super().see_training_data(batches)
-        self.size.fill_(self._typical_size(batches))
-        vars(self).pop("coordinates", None)
+        self.size = torch.tensor(self._typical_size(batches)).item()  # rounded as it will be saved
         coordinates, unsolved = self.coordinates, []
         for neuron, name in enumerate(self.population.neurons):
             terms = OtherTerms(self.gain, neuron)
@@ -222,7 +217,7 @@ class AfferentModel(EncodingModel):
 
 
 def _check_recording(population: Population, lags: int) -> None:
-    values, channels = math.prod(population.frame), getattr(population, "channels", ())
+    values, channels = math.prod(population.frame), population.channels
     if values > 2:
         raise InputError(f"{_ONE_WHISKER} These frames have {values} values.")
     if len({(each["whisker"], each["unit"]) for each in channels}) > 1:

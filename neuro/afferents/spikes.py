@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuro.afferents.checks import checked_number, checked_rate, checked_whole, finite_array
+from neuro.afferents.checks import checked_rate, finite_array
 from neuro.errors import InputError
+from sim.checks import number, whole_number
 
 MOST_SPIKES = 10**9
 
@@ -48,10 +49,10 @@ class SpikeGenerator:
         self, rate: float, seed: int = 0, regularity: float = 4.0, refractory_ms: float = 1.0, latency_ms: float = 1.5
     ) -> None:
         self.rate = checked_rate(rate)
-        self.regularity = checked_number("regularity", regularity, 0.1, 1e6)
-        self.refractory_ms = checked_number("refractory_ms", refractory_ms, 0, 1000)
-        self.latency_ms = checked_number("latency_ms", latency_ms, 0, 1000)
-        self._random = np.random.default_rng(checked_whole("seed", seed, 0))
+        self.regularity = number("regularity", regularity, 0.1, 1e6)
+        self.refractory_ms = number("refractory_ms", refractory_ms, 0, 1000)
+        self.latency_ms = number("latency_ms", latency_ms, 0, 1000)
+        self._random = np.random.default_rng(whole_number("seed", seed, 0))
         self._samples = 0
         self._shape: tuple[int, ...] | None = None
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -17,13 +17,19 @@ from neuro.encoding.gain import Gain, of_candidates
 from neuro.encoding.generation import GivenFeedback
 from neuro.encoding.output import FittedSoftplus, inverse_softplus
 from neuro.encoding.point_process import PointProcess
-from neuro.encoding.population import ALL, Population, TrainingBatch, checked_count
+from neuro.encoding.population import ALL, Population, TrainingBatch
 from neuro.errors import InputError
 from neuro.recordings.bins import earlier_frames
 from neuro.recordings.likelihoods import GAUSSIAN
+from sim.checks import one_of, whole_number
 
 MAX_WEIGHTS = 2**29
 """With its gradients and Adam's moments, a model of this many weights takes 8 GiB."""
+_INVERSE_OUTPUTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "exp": torch.log,
+    "softplus": inverse_softplus,
+    "linear": torch.clone,
+}
 
 
 class EncodingModel(PointProcess, ABC):
@@ -49,6 +55,8 @@ class EncodingModel(PointProcess, ABC):
 
     pace = 1.0
     """How much faster than the model's own weights those learn that all models have, such as the output's."""
+    is_solved = False
+    """Whether `see_training_data` fits the model to convergence, so that no steps of training are needed."""
 
     chosen: Tensor
     spikes: Tensor
@@ -70,13 +78,13 @@ class EncodingModel(PointProcess, ABC):
     ) -> None:
         super().__init__()
         self.population = population if isinstance(population, Population) else Population(**population)
-        self.lags, self.output = checked_count("lags", lags), output
+        self.lags, self.output = whole_number("model.lags", lags), output
         if self.population.likelihood == GAUSSIAN:
             if output not in ("softplus", "linear"):  # the first is only the default
                 raise InputError(f"Gaussian responses get a linear output, so leave model.output={output} off.")
             self.output = output = "linear"
-        elif output not in ("softplus", "exp"):
-            raise InputError(f"There is no model.output={output}. Choose from: softplus, exp.")
+        else:
+            one_of("model.output", output, ("softplus", "exp"))
         units = torch.tensor([self.population.offsets, self.population.scales]) if self.population.scales else None
         self.register_buffer("response_units", units, persistent=False)
         if not is_list(strengths) or not all(isinstance(each, Real) and 0 <= each < math.inf for each in strengths):
@@ -87,7 +95,7 @@ class EncodingModel(PointProcess, ABC):
             raise InputError("A neuron with no spikes cannot be fitted. Leave it out.")
         self.register_buffer("chosen", torch.zeros(len(self.spikes), dtype=torch.long))
         mean = self.spikes / torch.tensor(self.population.bins)
-        start = mean.log() if output == "exp" else inverse_softplus(mean) if output == "softplus" else mean.clone()
+        start = _INVERSE_OUTPUTS[output](mean)
         self.bias = nn.Parameter(start.repeat(len(strengths), 1))
         if not isinstance(fit_output, bool):
             raise InputError(f"model.fit_output={fit_output} must be true or false.")
@@ -95,8 +103,7 @@ class EncodingModel(PointProcess, ABC):
         self.softplus = FittedSoftplus(mean, len(strengths), 2 * self.pace) if is_fitted else None
         self.register_buffer("usual_drive", start, persistent=False)
         self.gain = Gain(self.population, len(strengths), self.lags, self.pace, **terms)
-        if terms_act_on not in ("rate", "drive"):
-            raise InputError(f"There is no model.terms_act_on={terms_act_on}. Choose from: rate, drive.")
+        one_of("model.terms_act_on", terms_act_on, ("rate", "drive"))
         self.adds_to_drive = terms_act_on == "drive" and output == "softplus"
         self.finer = self._finer_bins(earlier_frames(self.lags, self.population.bins_per_frame))
         self._has_started = False
@@ -118,10 +125,21 @@ class EncodingModel(PointProcess, ABC):
         if not self._has_started:
             self.gain.measure(batches)
             self.gain.start_history(batches)
+            if self.gain.history is not None and not (self.is_solved or self.adds_to_drive):
+                self._allow_for_history()
             if self.finer is not None and self.finer.frames > 1:
                 self.finer.is_delayed.fill_(suits_a_spline(batches, self.scaled, self.population, self.lags))
             self.initialise(_Aligned(self, batches) if self.delay else batches)
         self._has_started = True
+
+    @torch.no_grad()
+    def _allow_for_history(self) -> None:
+        """Lower the starting rates by the history's mean gain, which is above 1.
+
+        Otherwise the first steps would lower the rates by flattening the filter, which takes many epochs to undo.
+        """
+        mean = self.spikes / self.spikes.new_tensor(self.population.bins) / self.gain.mean_history_gain()
+        self.bias += _INVERSE_OUTPUTS[self.output](mean) - self.usual_drive
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)
@@ -190,9 +208,7 @@ class EncodingModel(PointProcess, ABC):
     def scaled(self, stimulus: Tensor, warm_up: int = 0) -> Tensor:
         """The stimulus as the layers take it."""
         population, stimulus = self.population, self.front(torch.as_tensor(stimulus))
-        if stimulus.ndim < 2 or tuple(stimulus.shape[2:]) != tuple(population.frame):
-            expected = ", ".join(["batch", "time", *map(str, population.frame)])
-            raise InputError(f"The model takes a stimulus of shape ({expected}), not {tuple(stimulus.shape)}.")
+        population.check_stimulus(stimulus)
         contrast = (stimulus.to(self.spikes.dtype) - population.grey) / population.contrast
         contrast = contrast.reshape(*stimulus.shape[:2], *population.shape)
         missing = self.lags - 1 - warm_up

@@ -2,7 +2,10 @@
 
 A fitted scaffold nearly always has deep inhibition: it fits noise, cancels deep excitation, or bends the output
 nonlinearity. So each neuron gets a stand-in, which has all that the network offers but the deep part of inhibition.
-That part is then added, and the two are compared on spikes that neither has seen. docs/depth.md gives the reasons.
+That part is then added, and the two are compared on spikes that neither has seen.
+
+The stand-in's weights and output nonlinearity are fitted on the validation spikes, and the gain is measured on the
+test spikes. `NULL_FACTOR` and `MARGIN` were fixed on simulations, with other seeds than those that check the test.
 """
 
 import math

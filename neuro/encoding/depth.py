@@ -63,12 +63,14 @@ def needed_levels(model: Scaffold, stimulus: Tensor) -> tuple[np.ndarray, np.nda
         # All lower units take part if the frames are enough. If not, each input takes those that are most like it.
         whole = min(frames // 2 // width, levels - 1)
         first = units[:, : whole * width]
-        shares = [*_unexplained(first.T @ first, crossed[: whole * width], frames)[width - 1 :: width]] if whole else []
-        nearest = [
-            own
-            for top in range((whole + 1) * width, levels * width, width)
-            for own in crossed[:top].T.nan_to_num().abs().topk(min(frames // 2, _MOST_UNITS, top)).indices
-        ]
+        shares: list[Tensor] = []
+        if whole:
+            by_unit = _unexplained(first.T @ first, crossed[: whole * width], frames)
+            shares.extend(by_unit[width - 1 :: width])  # with every unit up to the last of each level
+        nearest: list[Tensor] = []
+        for top in range((whole + 1) * width, levels * width, width):
+            likeness = crossed[:top].T.nan_to_num().abs()
+            nearest.extend(likeness.topk(min(frames // 2, _MOST_UNITS, top)).indices)
         if nearest:
             found = zip(_products(units, nearest), nearest, itertools.cycle(crossed.T))
             left = [_unexplained(products, each[own, None], frames)[-1] for products, own, each in found]

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neuro.encoding.base import ALL, EncodingModel
+from neuro.encoding.base import EncodingModel
+from neuro.encoding.field_measures import FieldShape
 from neuro.encoding.fields import in_pixels
 from neuro.encoding.models import NIM, Scaffold
+from neuro.encoding.population import ALL
 
 IDLE = 0.05
 """A subunit is idle if what it adds to every neuron varies by less than this share of what the busiest one adds."""
@@ -90,10 +92,9 @@ def receptive_fields(model: EncodingModel, stimulus: Tensor, neurons: slice = AL
         else:
             gradients = drive_gradients(model, windows, neuron)
         mean, squares = gradients.mean(0).double(), gradients.square().mean(0).double()
-        times, sizes, maps = torch.linalg.svd(mean.flatten(1), full_matrices=False)
-        peak = maps[0, maps[0].abs().argmax()]
-        space, time = maps[0].view(mean.shape[1:]) / peak, times[:, 0] * sizes[0] * peak
-        separable = sizes[0].square() / sizes.square().sum().clamp(min=1e-300)
+        closest = FieldShape.of_filter(mean.numpy())
+        space, time = torch.from_numpy(closest.space), torch.from_numpy(closest.time)
+        separable = space.square().sum() * time.square().sum() / mean.square().sum().clamp(min=1e-300)
         linear = mean.square().sum() / squares.sum().clamp(min=1e-300)
         found.append((space, time, separable, squares.sum((0, 3)).sqrt(), squares.sum((1, 2, 3)).sqrt(), linear))
     return ReceptiveFields(*(torch.stack(each).numpy() for each in zip(*found, strict=True)))
@@ -122,7 +123,7 @@ def subunits(model: NIM | Scaffold, stimulus: Tensor, neurons: slice = ALL) -> S
     if isinstance(model, Scaffold):
         filters = model.levels[0].weights().detach()[None]
         if model.local is not None:
-            block = int(model.local.windows.block)
+            block = model.local.windows.block
             space = [
                 size if whole == 1 else size * block
                 for size, whole in zip(filters.shape[3:5], model.population.shape[:2], strict=True)

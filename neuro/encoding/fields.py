@@ -3,6 +3,10 @@
 Two kinds of evidence place a field. The spike-triggered average shows a cell that prefers one sign of contrast. The
 spike-triggered average of products of neighbouring pixels, which is the local part of the spike-triggered covariance,
 shows one that responds to both signs, such as a complex or an ON-OFF cell. Each is examined at several scales.
+
+A field is clear if either stands 5.5 standard deviations above the rest of the screen. Its window is the rectangle
+around it, at least 11 pixels wide, and does not move during training. A neuron with no clear field gets a window that
+covers the others' fields, or the whole screen if most of those are not clear either.
 """
 
 import math
@@ -16,7 +20,7 @@ from scipy import fft, ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from neuro.encoding.base import TrainingBatch
+from neuro.encoding.population import TrainingBatch
 
 CLEAR = 5.5
 """A field is clear if its evidence stands this many standard deviations above that of the rest of the screen."""

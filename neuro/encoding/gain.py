@@ -14,10 +14,11 @@ from torch import Tensor, nn
 
 from neuro.arrays import masked_to_nan
 from neuro.encoding.bases import through_basis, widening_tents
-from neuro.encoding.population import ALL, Population, TrainingBatch, checked_count
+from neuro.encoding.population import ALL, Population, TrainingBatch
 from neuro.errors import InputError, some
 from neuro.recordings.bins import bins_back, checked_reach
 from neuro.recordings.stretches import runs
+from sim.checks import whole_number
 
 TERMS = ("history", "coupling", "covariates", "gain_weights", "gain_penalties")
 """The options of a model that are those of its `Gain`."""
@@ -103,7 +104,7 @@ class Gain(nn.Module):
         self.past_bins = max(lengths["history"], lengths["coupling"])
         self.ridges = _checked_ridges(gain_penalties)
         for kind, count in _by_kind("gain_weights", gain_weights, WEIGHTS).items():
-            basis = widening_tents(lengths[kind], checked_count(f"gain_weights.{kind}", count))
+            basis = widening_tents(lengths[kind], whole_number(f"model.gain_weights.{kind}", count))
             self.register_buffer(f"{kind}_basis", basis, persistent=False)
         self._has_one_basis = torch.equal(self.history_basis, self.coupling_basis)
         mean = torch.tensor(population.spikes).float() / torch.tensor(population.bins) / fine
@@ -162,6 +163,11 @@ class Gain(nn.Module):
                 observed[batch.neurons] += (earlier * batch.counts.nan_to_num()[..., None]).sum((0, 1))
                 expected[batch.neurons] += (earlier * chance[..., None]).sum((0, 1))
         self.history.data.copy_((observed / expected).log().clamp(max=0) / self.history_units())
+
+    def mean_history_gain(self) -> Tensor:
+        """``(candidate, neuron)``: what the history filter multiplies the rate by on average, for Poisson spikes."""
+        filters = self.history_weights() @ self.history_basis
+        return (self.mean * (filters.expm1() - filters).sum(2)).exp()
 
     def history_weights(self) -> Tensor:
         """``(candidate, neuron, function)``."""

@@ -12,8 +12,9 @@ from neuro.encoding.curvature import Curvature
 from neuro.encoding.lbfgs import minimise
 from neuro.encoding.models import LN
 from neuro.encoding.objective import Objective
-from neuro.encoding.population import Population, TrainingBatch, checked_count
+from neuro.encoding.population import Population, TrainingBatch
 from neuro.errors import InputError, some
+from sim.checks import whole_number
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ class GLM(LN):
         How many the last fit took. It is 0 in a model that was loaded.
     """
 
+    is_solved = True
+
     def __init__(
         self,
         population: Population | Mapping[str, Any],
@@ -73,14 +76,15 @@ class GLM(LN):
         **options: Any,
     ) -> None:
         super().__init__(population, lags, **options)
-        for name in self._penalties["filters"].strengths.keys() - QUADRATIC:
+        others = self._penalties["filters"].strengths.keys() - QUADRATIC
+        if others:
             raise InputError(
-                f"model=glm needs quadratic penalties, and {name} is not one. Choose from {', '.join(QUADRATIC)}, or "
-                "give model=ln."
+                f"model=glm needs quadratic penalties, and {min(others)} is not one. Choose from "
+                f"{', '.join(QUADRATIC)}, or give model=ln."
             )
         if not isinstance(tolerance, int | float) or not 0 < tolerance < 1:
             raise InputError(f"model.tolerance={tolerance} must be a small positive number, such as 1e-5.")
-        self.tolerance, self.most_passes, self.passes = tolerance, checked_count("most_passes", most_passes), 0
+        self.tolerance, self.most_passes, self.passes = tolerance, whole_number("model.most_passes", most_passes), 0
 
     def respond(self, scaled: Tensor, neurons: slice) -> tuple[Tensor, list[Tensor]]:
         bias = self.own(self.bias, neurons)

@@ -57,7 +57,8 @@ def minimise(
     pairs: deque[_Pair] = deque(maxlen=min(max(_MEMORY_VALUES // start.numel(), 3), MOST_MEMORY))
     length, gained = torch.ones_like(loss), torch.full_like(loss, torch.inf)
     for evaluation in range(1, most):
-        if evaluation.bit_count() == 1 and evaluation != 2:
+        is_power_of_two = evaluation.bit_count() == 1
+        if is_power_of_two and evaluation != 2:
             precondition = precondition_at(weights, ~is_solved)
         direction = -_by_inverse_hessian(gradient, pairs, precondition)
         slope = _dot(direction, gradient).double()

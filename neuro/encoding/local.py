@@ -111,7 +111,7 @@ class LocalFilters(nn.Module):
 
     def filters(self, own: Own, neurons: slice) -> Tensor:
         """``(candidate, neuron, unit, lag, height, width, channel)``, in the pixels of the whole screen."""
-        (patch,), block = self.windows.patches(neurons, whole=True), int(self.windows.block)
+        (patch,), block = self.windows.patches(neurons, whole=True), self.windows.block
         courses, maps = self._factors(patch, own(self.courses)[:, neurons], own(self.maps)[:, neurons])
         height, width = self.windows.grid
         margins = 0, 0, patch.columns.start, width - patch.columns.stop, patch.rows.start, height - patch.rows.stop
@@ -125,7 +125,7 @@ class LocalFilters(nn.Module):
         the average, plus noise. So a neuron whose average shows nothing begins with random filters in its window.
         """
         self.windows.place(found.smoothed(self.BLUR, self.FAINTEST))
-        self.ridge.fill_(self.RIDGE * found.redundancy(int(self.windows.block)))
+        self.ridge.fill_(self.RIDGE * found.redundancy(self.windows.block))
         units, rank = self.maps.shape[2:4]
         for neuron, is_linear in enumerate(found.is_linear.tolist()):
             (patch,) = self.windows.patches(slice(neuron, neuron + 1), whole=True)

@@ -8,14 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from neuro.encoding.base import ALL, EncodingModel, Population, TrainingBatch, checked_count, is_list
+from neuro.encoding.base import EncodingModel, is_list
 from neuro.encoding.fields import FoundFields, find_fields
 from neuro.encoding.layers import RESTING, Level, filtered, unit_signs
 from neuro.encoding.local import LocalFilters, LocalReadout
 from neuro.encoding.penalties import Penalty
+from neuro.encoding.population import ALL, Population, TrainingBatch
 from neuro.encoding.separable import SeparableLevel
 from neuro.encoding.windows import Windows
 from neuro.errors import InputError
+from sim.checks import one_of, whole_number
 
 Strengths = Mapping[str, Mapping[str, Any] | None]
 MEMBER_UNITS = 16
@@ -56,9 +58,9 @@ class NIM(EncodingModel):
         **options: Any,
     ) -> None:
         super().__init__(population, lags, output, strengths, **options)
-        units = 1 if subunits is None else checked_count("subunits", subunits)
+        units = 1 if subunits is None else whole_number("model.subunits", subunits)
         self.register_buffer("signs", unit_signs(units, _share(inhibitory)), persistent=False)
-        self.form, rank, block = _form(form, self.population), checked_count("rank", rank), _size("block", block)
+        self.form, rank, block = _form(form, self.population), whole_number("model.rank", rank), _size("block", block)
         self._penalties, self.layer_names = _penalties(penalties, ["filters"], self.form), ["level1", "predicted"]
         self.local = None
         if self.form == "local":
@@ -159,7 +161,7 @@ class Scaffold(EncodingModel):
         **options: Any,
     ) -> None:
         super().__init__(population, lags, output, strengths, **options)
-        self.form, rank = _form(form, self.population), checked_count("rank", rank)
+        self.form, rank = _form(form, self.population), whole_number("model.rank", rank)
         block, stride = _size("block", block), _size("stride", stride)
         kernels: Any = AUTO_WIDTHS[self.form] if widths == "auto" else widths
         if not is_list(kernels) or not all(type(width) is int and width > 0 and width % 2 for width in kernels):
@@ -167,10 +169,10 @@ class Scaffold(EncodingModel):
         if not isinstance(start_awake, bool):
             raise InputError(f"model.start_awake={start_awake} must be true or false.")
         self.widths, self._starts_awake = list(kernels), start_awake
-        units = AUTO_UNITS[self.form] if units == "auto" else checked_count("units", units)
+        units = AUTO_UNITS[self.form] if units == "auto" else whole_number("model.units", units)
         if members == "auto":
             members = 1 if units % MEMBER_UNITS else units // MEMBER_UNITS
-        members = checked_count("members", members)
+        members = whole_number("model.members", members)
         if units % members:
             raise InputError(f"model.units={units} cannot be cut into model.members={members} equal stacks.")
         self.members, signs = members, unit_signs(units // members, _share(inhibitory))
@@ -209,7 +211,7 @@ class Scaffold(EncodingModel):
     @property
     def span(self) -> int:
         """How many bars or pixels a unit of the top level sees across; in the local form, how many squares of them."""
-        stride = 1 if self.local is None else self.local.windows.sizes[1]
+        stride = 1 if self.local is None else self.local.windows.stride
         return self.widths[0] + stride * sum(width - 1 for width in self.widths[1:])
 
     def initialise(self, batches: Iterable[TrainingBatch]) -> None:
@@ -249,7 +251,7 @@ class Scaffold(EncodingModel):
 
     def _stack(self, seen: Tensor) -> list[Tensor]:
         first, *higher = self.levels
-        responses = [first(seen) if self.local is None else first(seen, self.local.windows.sizes[1])]
+        responses = [first(seen) if self.local is None else first(seen, self.local.windows.stride)]
         for level in higher:
             responses.append(level(responses[-1]))
         return responses
@@ -333,10 +335,8 @@ def _found_fields(model: EncodingModel, batches: Iterable[TrainingBatch]) -> Fou
 
 
 def _form(value: Any, population: Population) -> str:
-    if value == "auto":
+    if one_of("model.form", value, ("auto", "local", "plain")) == "auto":
         return "local" if math.prod(population.shape[:2]) > PLAIN_POSITIONS else "plain"
-    if value not in ("local", "plain"):
-        raise InputError(f"There is no model.form={value}. Choose from: auto, local, plain.")
     return value
 
 

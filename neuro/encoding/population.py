@@ -63,6 +63,12 @@ class Population:
         height, width = (1, 1, *self.frame[: self.spatial_axes])[-2:]
         return height, width, math.prod(self.frame[self.spatial_axes :])
 
+    def check_stimulus(self, stimulus: Tensor) -> None:
+        """Refuse one that is not ``(batch, time, *frame)``."""
+        if stimulus.ndim < 2 or tuple(stimulus.shape[2:]) != tuple(self.frame):
+            expected = ", ".join(["batch", "time", *map(str, self.frame)])
+            raise InputError(f"The model takes a stimulus of shape ({expected}), not {tuple(stimulus.shape)}.")
+
 
 class TrainingBatch(NamedTuple):
     """Some training segments of one group of neurons, on the CPU.
@@ -98,9 +104,3 @@ class TrainingBatch(NamedTuple):
     covariates: Mapping[str, Tensor] | None = None
     stimulus_id: Tensor | None = None
     showings: Tensor | None = None
-
-
-def checked_count(name: str, value: Any) -> int:
-    if type(value) is not int or value < 1:
-        raise InputError(f"model.{name}={value} must be a whole number, 1 or more.")
-    return value

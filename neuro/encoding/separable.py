@@ -61,12 +61,12 @@ class SeparableLevel(nn.Module):
         of those averages. The others begin as gratings and spots, in pairs of opposite sign.
         """
         units, count, height, width, _ = self.free.shape
-        self._whiten(windows.gain * in_blocks(found.sample, int(windows.block)))
+        self._whiten(windows.gain * in_blocks(found.sample, windows.block))
         courses = _spanning(found.time_courses * torch.where(found.is_clear, 1.0, 0.1)[:, None], count)
         self.courses.copy_(courses / self.COURSE_PACE)
 
         start, each = self._gratings_and_spots(members), units // members
-        middles = found.middles(int(windows.block), (height, width)) * self._spot()[..., None]
+        middles = found.middles(windows.block, (height, width)) * self._spot()[..., None]
         if len(middles):
             middles = _most_unlike(unit_length(torch.einsum("cl,nlhwk->nchwk", courses, middles)), units)
             kept = 2 * round(float((~found.is_linear).float().mean()) * each / 2)

@@ -1,4 +1,8 @@
-"""A simulated V1 population with known answers: ternary bars at 100 Hz, in trials of 4 s."""
+"""A simulated V1 population with known answers: ternary bars at 100 Hz, in trials of 4 s.
+
+It is what a model of neurons is fitted to if no recording is given: 48 simple, complex and surround-suppressed cells in
+four experiments, each with 10 minutes of 20 bars and 20 repeats of one trial.
+"""
 
 from dataclasses import dataclass
 
@@ -62,7 +66,8 @@ def simulated_population(
         shown = shown[[*range(trials), *[trials] * repeats]]
         multi = np.arange(neurons) >= neurons - neurons // 3
         kinds = [KINDS[n % len(KINDS)] for n in range(neurons)]
-        own = [_cell(kind, shown, inhibition, 0.3 * (1 + flag), rng) for kind, flag in zip(kinds, multi, strict=True)]
+        means = np.where(multi, 0.6, 0.3)
+        own = [_cell(kind, shown, inhibition, mean, rng) for kind, mean in zip(kinds, means, strict=True)]
         counts = spiking.poisson(np.column_stack([cell.rates for cell in own])).astype(np.float32)
         names = [f"{kind}{n + 1}" for n, kind in enumerate(kinds)]
         trial = np.repeat(np.arange(len(shown)), TRIAL)

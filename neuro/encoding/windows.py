@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from neuro.encoding.fields import FoundFields, in_blocks
+from neuro.encoding.saved_numbers import WithSavedNumbers
 
 WIDEST = {1: 200, 2: 40}
 """By the number of spatial axes. If the median window is wider than this, pixels are averaged in squares."""
@@ -59,7 +59,7 @@ class Patch(NamedTuple):
         return self.row_cosines[:, None].mT @ maps @ self.column_cosines[:, None]
 
 
-class Windows(nn.Module):
+class Windows(WithSavedNumbers):
     """Where each neuron looks. Until `place` is called, all look at the whole screen.
 
     The stimulus is averaged in squares of `block` pixels, and every ``stride``-th square is a position. A map over a
@@ -79,9 +79,8 @@ class Windows(nn.Module):
         Whole numbers, or ``auto`` to follow the fields: see `WIDEST` and `MOST_POSITIONS`.
     """
 
+    saved_numbers = ("block", "stride")
     envelopes: Tensor
-    block: Tensor
-    stride: Tensor
     gain: Tensor
 
     def __init__(
@@ -101,36 +100,25 @@ class Windows(nn.Module):
         self.cosines = tuple(min(most, size) for size in space)
         self._asked = block, stride
         self.register_buffer("envelopes", torch.ones(neurons, *space))
-        self.register_buffer("block", torch.tensor(1))
-        self.register_buffer("stride", torch.tensor(1))
         self.register_buffer("gain", torch.tensor(1.0))
         self._known: dict[Any, list[Patch]] = {}
-        self._choose_sizes()
-
-    @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """`block` and `stride` as plain numbers. Reading them from a GPU in every step would wait for it."""
-        return int(self.block), int(self.stride)
-
-    def _forget(self) -> None:
-        self._known.clear()
-        vars(self).pop("sizes", None)
+        self.block, self.stride = self._block_and_stride()
 
     @property
     def grid(self) -> list[int]:
         """The rows and columns of positions on the whole screen."""
-        return [math.ceil(size / math.prod(self.sizes)) for size in self.space]
+        return [math.ceil(size / (self.block * self.stride)) for size in self.space]
 
     def place(self, found: FoundFields) -> None:
         """Move the windows onto the fields."""
         self.envelopes.copy_(found.envelopes)
-        self._choose_sizes()
+        self.block, self.stride = self._block_and_stride()
         # Averaging weakens noise, and the gain gives it back the contrast that the starting weights expect.
-        before, after = (in_blocks(found.sample, size).square().mean().sqrt() for size in (1, int(self.block)))
+        before, after = (in_blocks(found.sample, size).square().mean().sqrt() for size in (1, self.block))
         self.gain.fill_(before / after if after > 0 else 1.0)
-        self._forget()
+        self._known.clear()
 
-    def _choose_sizes(self) -> None:
+    def _block_and_stride(self) -> tuple[int, int]:
         block, stride = self._asked
         if isinstance(block, str):
             boxes = _boxes(self.envelopes)
@@ -138,8 +126,7 @@ class Windows(nn.Module):
             block = math.ceil(np.median(widths) / WIDEST[self.axes])
         if isinstance(stride, str):
             stride = 1 if self.envelopes.any(0).sum() <= MOST_POSITIONS * block**self.axes else 2
-        self.block.fill_(block)
-        self.stride.fill_(stride)
+        return block, stride
 
     def pixel_shares(self) -> Tensor:
         """``(height, width)``: how much each pixel adds to its square. One at the edge may hold fewer pixels."""
@@ -148,7 +135,7 @@ class Windows(nn.Module):
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)
-        self._forget()
+        self._known.clear()
 
     def patches(self, neurons: slice, whole: bool = False) -> list[Patch]:
         """Those in which these neurons cost least to compute, or with ``whole`` a single one."""
@@ -159,8 +146,8 @@ class Windows(nn.Module):
         return self._known[key]
 
     def _patches(self, neurons: slice, whole: bool) -> list[Patch]:
-        envelopes = in_blocks(self.envelopes[neurons, ..., None], int(self.block))[..., 0]
-        stride = int(self.stride)
+        envelopes = in_blocks(self.envelopes[neurons, ..., None], self.block)[..., 0]
+        stride = self.stride
         envelopes = functional.avg_pool2d(functional.pad(envelopes, [stride - 1] * 4), 2 * stride - 1, stride)
         envelopes = unit_maps(envelopes)
         boxes = _boxes(envelopes)
@@ -209,7 +196,7 @@ class Windows(nn.Module):
 
         Also the rows and columns of the patch itself among those positions.
         """
-        block, step = self.sizes[0], math.prod(self.sizes)
+        block, step = self.block, self.block * self.stride
         pixels, inner = [], []
         for span in patch.rows, patch.columns:
             first = max(span.start - self.margin, 0)

@@ -38,12 +38,16 @@ def deal(
     can_be_scored: np.ndarray | None = None,
     least_block: int = 0,
 ) -> np.ndarray:
-    """`hold_out` for experiments that lie end to end. Each unit goes with the block in which it first comes."""
+    """`hold_out` for experiments that lie end to end. Tied frames go with the block in which they first come.
+
+    ``how="validation"`` sets apart only validation blocks, for data whose test frames are already chosen.
+    """
     split_of = np.full(len(trials), -1, np.int8)
     experiments = [slice(start, stop) for start, stop in pairwise(edges)]
-    for own in experiments if how != "validation" else ():
-        split_of[ties.unit[own][_frozen(trials[own], ties.identity[own])]] = REPEATS
-    for own in sorted(experiments, key=lambda own: own.start - own.stop):
+    if how != "validation":
+        for own in experiments:
+            split_of[ties.unit[own][_frozen(trials[own], ties.identity[own])]] = REPEATS
+    for own in sorted(experiments, key=lambda own: own.stop - own.start, reverse=True):  # the longest first
         trial, identity, unit = trials[own], ties.identity[own], ties.unit[own]
         usable = np.flatnonzero((trial >= 0) & (split_of[unit] != REPEATS))
         if not len(usable):

@@ -375,9 +375,8 @@ class Experiment:
         if known.all():
             return self
         if not known.any():
-            what = "a stimulus value, an eye position or a covariate"
-            what = what if self.covariates else "a stimulus value or an eye position"
-            raise InputError(f"Every frame lacks {what}. Is a column empty?")
+            others = ", an eye position or a covariate" if self.covariates else " or an eye position"
+            raise InputError(f"Every frame lacks a stimulus value{others}. Is a column empty?")
         what = "stimulus value, eye position or covariate" if self.covariates else "stimulus value or eye position"
         note = f"{np.sum(~known):,} frames have no {what}, and are left out."
         notes = self.notes if note in self.notes else [*self.notes, note]
@@ -423,8 +422,10 @@ class Experiment:
     def seen(self, frames: np.ndarray, grey: float) -> np.ndarray:
         """Some frames as they fell on the retina: shifted by the eye position, to the nearest bar, with grey beyond."""
         seen = self.stimulus[frames].astype(np.float32)
-        for axis in range(1, 1 + self.spatial_axes) if self.eye is not None else ():
-            size, shift = seen.shape[axis], np.rint(self.eye[frames, axis - 1])  # type: ignore[index]
+        if self.eye is None:
+            return seen
+        for axis in range(1, 1 + self.spatial_axes):
+            size, shift = seen.shape[axis], np.rint(self.eye[frames, axis - 1])
             source = np.arange(size) + np.clip(shift, -size, size).astype(int)[:, None]
             source = np.expand_dims(source, [other for other in range(1, seen.ndim) if other != axis])
             shifted = np.take_along_axis(seen, source.clip(0, size - 1), axis)

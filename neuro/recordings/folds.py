@@ -1,4 +1,9 @@
-"""Cross-validation: which blocks each fold tests on, and which of the others it validates on."""
+"""Cross-validation: which blocks each fold tests on, and which of the others it validates on.
+
+The folds do not depend on the seed or the model, except that slow responses get longer blocks with more lags. A fold's
+epoch, penalties and scaling come from its own training and validation blocks alone. What was shown twice is in one
+fold, and a neuron is left out if some fold has nothing to fit it to. Limits on epochs or CPU time hold for each fold.
+"""
 
 import heapq
 from typing import Any, NamedTuple

@@ -27,7 +27,7 @@ def neuron_names(experiments: Sequence[Experiment]) -> list[list[str]]:
     ]
 
 
-def differences(experiments: Sequence[Experiment], unlike: bool) -> Iterator[str]:
+def notes_on_differences(experiments: Sequence[Experiment], unlike: bool) -> Iterator[str]:
     """Refuse to pool what differs, or note it."""
     first = experiments[0]
     for each in experiments:
@@ -44,7 +44,7 @@ def differences(experiments: Sequence[Experiment], unlike: bool) -> Iterator[str
     }
     for what, values in facts.items():
         known = [(each.name, value) for each, value in zip(experiments, values, strict=True) if value is not None]
-        if len(known) < len(values) > 1:
+        if len(values) > 1 and len(known) < len(values):
             yield f"{len(values) - len(known)} of {len(values)} experiments state no {what}. It is taken to agree."
         tolerance = 0.01 if "number" not in what else 0
         odd = [pair for pair in known if not np.allclose(pair[1], known[0][1], rtol=tolerance, atol=0)]
@@ -59,7 +59,7 @@ def differences(experiments: Sequence[Experiment], unlike: bool) -> Iterator[str
             yield f"{difference} They are pooled as asked."
 
 
-def levels(experiments: Sequence[Experiment], splits: Sequence[np.ndarray]) -> tuple[float, float]:
+def grey_and_contrast(experiments: Sequence[Experiment], splits: Sequence[np.ndarray]) -> tuple[float, float]:
     """The grey level, and the root mean square about it, from training frames alone."""
     moments = np.zeros((len(experiments), 3))
     for row, each, split in zip(moments, experiments, splits, strict=True):

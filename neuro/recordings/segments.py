@@ -16,9 +16,9 @@ from neuro.recordings.folds import Fold
 from neuro.recordings.likelihoods import GAUSSIAN, POISSON, working_units
 from neuro.recordings.pooling import (
     covariate_shapes,
-    differences,
-    levels,
+    grey_and_contrast,
     neuron_names,
+    notes_on_differences,
     shared_bins_per_frame,
     shared_likelihood,
     smallest_type,
@@ -103,8 +103,8 @@ class ExperimentPool:
         splitting = split_frames([each.without_gaps() for each in experiments], split, lags, frames_per_bin, rule, fold)
         frames, experiments = splitting.frames, splitting.frames.experiments
         notes = [f"{each.name}: {note}" for each in experiments for note in each.notes]
-        notes += [*differences(experiments, unlike), *splitting.notes]
-        self._grey, contrast = levels(experiments, frames.by_experiment(splitting.split))
+        notes += [*notes_on_differences(experiments, unlike), *splitting.notes]
+        self._grey, contrast = grey_and_contrast(experiments, frames.by_experiment(splitting.split))
         self._shape = np.max([each.stimulus.shape[1:] for each in experiments], axis=0).astype(int).tolist()
         self._interleaved = splitting.interleaved
 

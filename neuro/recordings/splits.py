@@ -87,9 +87,10 @@ class Splitting:
                 if is_test[start]:
                     scored[start - lags : start] = -1
             scored[is_test] = TEST
-        for later in (TEST, VAL) if self.gap > 1 else ():
-            is_near = maximum_filter1d(scored >= later, 2 * self.gap - 1)
-            scored[is_near & (scored < later)] = -1
+        if self.gap > 1:
+            for later in (TEST, VAL):
+                is_near = maximum_filter1d(scored >= later, 2 * self.gap - 1)
+                scored[is_near & (scored < later)] = -1
         return scored
 
 
@@ -112,14 +113,14 @@ def split_frames(
         check_folds_are_free(how, has_own_split)
     if all(each.by_repeat is not None for each in experiments):
         return _of_flashed_images(frames, fold or how)
-    memory = _memory(frames)
+    correlated = _correlated_bins(frames)
     if has_own_split:
-        return _with_gap(_own_split(frames, how, lags), memory, lags)
+        return _with_gap(_own_split(frames, how, lags), correlated, lags)
     if rule == 1:
         ties = Ties.of_copies(frames.identity)
         return Splitting(frames, ties, deal(frames.trial, ties, frames.edges, how), False, "unrecorded")
 
-    least_block = 8 * max(memory, lags) if memory else 0
+    least_block = 8 * max(correlated, lags) if correlated else 0
     notes = []
     if how != "sequences":
         fine = Frames(experiments) if frames_per_bin > 1 else frames
@@ -135,14 +136,14 @@ def split_frames(
 
         usual = _usable(dealt(how), how, lags)
         if fold is None:
-            return _with_gap(usual, memory, lags)
+            return _with_gap(usual, correlated, lags)
         # The usual split decides whether images can be held out one by one, so that all folds decide alike.
         if usual.kind != "sequences":
             splitting = dealt(fold)
-            return _with_gap(replace(splitting, notes=_unscored_notes(splitting, lags)), memory, lags)
+            return _with_gap(replace(splitting, notes=_unscored_notes(splitting, lags)), correlated, lags)
         notes = usual.notes
     splitting = _by_ties(frames, Ties.of_copies(frames.identity), fold or "blocks", lags, least_block)
-    return _with_gap(replace(splitting, kind="sequences", notes=notes), memory, lags)
+    return _with_gap(replace(splitting, kind="sequences", notes=notes), correlated, lags)
 
 
 def check_folds_are_free(how: str, has_own_split: bool) -> None:
@@ -156,13 +157,13 @@ def check_folds_are_free(how: str, has_own_split: bool) -> None:
         raise InputError("dataset.folds tests on all the data in turn, and dataset.split=last on their end. Give one.")
 
 
-def _memory(frames: Frames) -> int:
+def _correlated_bins(frames: Frames) -> int:
     """For how many bins real-valued responses stay correlated, as calcium does. It is 0 for spikes."""
     traces = [trace for each in frames.experiments if each.likelihood != POISSON for trace in each.counts.T]
     return correlation_time(traces) if traces else 0
 
 
-def _with_gap(splitting: Splitting, memory: int, lags: int) -> Splitting:
+def _with_gap(splitting: Splitting, correlated: int, lags: int) -> Splitting:
     """Keep the splits as far apart as the responses stay correlated, but by no more than half a held-out block.
 
     The lags keep them that far apart already. Images that take turns need no gap: a model cannot tell from an
@@ -170,11 +171,11 @@ def _with_gap(splitting: Splitting, memory: int, lags: int) -> Splitting:
     """
     spans = runs(splitting.split)
     held_out = np.diff(spans[splitting.split[spans[:, 0]] > TRAIN])
-    if memory <= lags or splitting.interleaved or not len(held_out):
+    if correlated <= lags or splitting.interleaved or not len(held_out):
         return splitting
-    gap = min(memory, int(np.median(held_out)) // 2)
-    note = f"The responses stay correlated for {memory:,} bins, so bins of different splits are kept {gap:,} apart."
-    if gap < memory:
+    gap = min(correlated, int(np.median(held_out)) // 2)
+    note = f"The responses stay correlated for {correlated:,} bins, so bins of different splits are kept {gap:,} apart."
+    if gap < correlated:
         note += " That is all that these data can spare. If the baseline drifts, remove the drift first."
     return replace(splitting, gap=gap, notes=[*splitting.notes, note])
 

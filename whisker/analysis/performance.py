@@ -33,7 +33,8 @@ from whisker.analysis.verdicts import (
     pooling,
 )
 from whisker.figures.fonts import key_to_stand_ins
-from whisker.figures.performance import MOST_SHADED, Bar, accuracy_figure, confusion_figure, dependence_figure
+from whisker.figures.performance import Bar, accuracy_figure, confusion_figure, dependence_figure
+from whisker.figures.style import MOST_SHADED
 from whisker.networks.targets import QUANTITIES
 from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table
 from whisker.runs.scores import has_unequal_classes

@@ -1,13 +1,13 @@
 """Pages of small panels, one for each neuron. Their places are fixed, since an automatic layout takes seconds."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from whisker.figures.style import PAGE_WIDTH, short
+from whisker.figures.style import PAGE_WIDTH, short, small_ticks
 
 T = TypeVar("T")
 PAGE = 24
@@ -39,7 +39,7 @@ class Grid:
         self.count, self.columns = count, min(count, columns)
         self.width = (PAGE_WIDTH - _LEFT) / columns * min(columns / self.columns, _MOST_ZOOM)
         self.height = aspect * self.width
-        self.rows = -(-count // self.columns)
+        self.rows = math.ceil(count / self.columns)
         self.size = max(_LEFT + self.columns * self.width, _LEAST_WIDTH), _BELOW + self.rows * self.height
         self.figure = Figure(figsize=self.size)
 
@@ -47,10 +47,7 @@ class Grid:
         """A panel in a box, whose place is given in shares of the box."""
         x, y = self._point(number, left, bottom)
         axes = self.figure.add_axes((x, y, width * self.width / self.size[0], height * self.height / self.size[1]))
-        axes.tick_params(labelsize=6, length=2, pad=1.5)
-        for axis in axes.xaxis, axes.yaxis:
-            axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
-            axis.get_offset_text().set_fontsize(6)
+        small_ticks(axes)
         return axes
 
     def title(self, number: int, left: float, bottom: float, text: str, colour: str) -> None:

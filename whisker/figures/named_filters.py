@@ -1,5 +1,6 @@
 """Filters on inputs that have names, such as the bending moment: a row for each input, and a column for each lag."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +24,7 @@ def named_filters_figure(
     scaled = [each / (np.abs(each).max() or 1) for each in filters]
     shown = np.sort(np.argsort(-np.max([np.abs(each).max(0) for each in scaled], 0), kind="stable")[:MOST_ROWS])
     columns, height = min(len(filters), COLUMNS), max(_ROW * len(shown), 0.4)
-    rows, width = -(-len(filters) // columns), min((PAGE_WIDTH - _NAMES) / columns, 2.5)
+    rows, width = math.ceil(len(filters) / columns), min((PAGE_WIDTH - _NAMES) / columns, 2.5)
     size = _NAMES + columns * width, _BELOW + rows * (height + _TITLE)
     figure = Figure(figsize=size)
     for number, weights in enumerate(scaled):

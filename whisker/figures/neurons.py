@@ -8,7 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from whisker.figures.style import GREY, INK, PALE, PALETTE, colours, legend_below, name_rows, panels, short, styled
+from whisker.figures.style import (
+    GREY,
+    INK,
+    PALE,
+    PALETTE,
+    colours,
+    diagonal,
+    legend_below,
+    name_rows,
+    panels,
+    short,
+    styled,
+)
 
 
 class Response(NamedTuple):
@@ -30,12 +42,6 @@ def strips(axes: Axes, rows: Mapping[str, np.ndarray], colour: Sequence[Any]) ->
             jitter = 0.5 * ((0.5 + 0.618 * np.arange(len(values))) % 1 - 0.5)
             axes.plot(values, place + jitter, ".", color=colour[place], markersize=3)
     name_rows(axes, list(rows))
-
-
-def diagonal(axes: Axes) -> None:
-    low, high = np.percentile([axes.get_xlim(), axes.get_ylim()], [0, 100])
-    axes.plot([low, high], [low, high], ":", color=GREY, linewidth=0.7, zorder=0)
-    axes.set(xlim=(low, high), ylim=(low, high))
 
 
 @styled

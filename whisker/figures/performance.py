@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter
 from whisker.figures.style import (
     GREY,
     INK,
+    MOST_SHADED,
     PALE,
     PALETTE,
     band,
@@ -26,9 +27,6 @@ from whisker.figures.style import (
     percent,
     styled,
 )
-
-MOST_SHADED = 5
-"""The intervals of more models than this would hide each other."""
 
 # None of these is the colour of a report's first few models, which it could be taken for.
 FAMILIES = {

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from whisker.figures.performance import MOST_SHADED
-from whisker.figures.style import GREY, INK, band, colours, legend_below, panels, short, styled
+from whisker.figures.style import INK, MOST_SHADED, band, colours, diagonal, legend_below, panels, short, styled
 
 
 class TargetPanel(NamedTuple):
@@ -45,9 +44,8 @@ def regression_figure(target: TargetPanel) -> Figure:
     alpha = float(np.clip(150 / len(target.true), 0.08, 0.8))
     ink = colour[target.leader]
     scatter.scatter(target.true, target.predicted, 6, ink, alpha=alpha, linewidths=0, rasterized=True)
-    limits = min(scatter.get_xlim()[0], scatter.get_ylim()[0]), max(scatter.get_xlim()[1], scatter.get_ylim()[1])
-    scatter.plot(limits, limits, color=GREY, linewidth=0.7, zorder=0)
-    scatter.set(xlabel=true_label, ylabel=f"Predicted{unit}", xlim=limits, ylim=limits)
+    diagonal(scatter)
+    scatter.set(xlabel=true_label, ylabel=f"Predicted{unit}")
 
     for model, points in target.by_value.items():
         band(by_value, [x for x, _ in points], [y for _, y in points], colour[model], len(colour) <= MOST_SHADED)

@@ -1,12 +1,13 @@
 """A simulated whisker's bending and touches, beside the tracked ones."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from whisker.figures.style import GREY, INK, PALETTE, legend_below, panels, short, styled
+from whisker.figures.style import INK, PALETTE, diagonal, legend_below, panels, short, styled
 
 TRACKED, AS_GIVEN, FITTED = "tracked", "simulated, as given", "simulated, fitted"
 COLOURS = {TRACKED: INK, AS_GIVEN: PALETTE[1], FITTED: PALETTE[0]}
@@ -39,12 +40,13 @@ def replay_figure(shown: Sequence[TrialTraces], curvature: Mapping[str, np.ndarr
     for unused in axes[:, 1]:
         unused.remove()
     scatter = figure.add_subplot(axes[0, 0].get_gridspec()[:, 1])
-    some = slice(None, None, -(-len(curvature[TRACKED]) // 5000))
-    for name in (name for name in curvature if name != TRACKED):
+    some = slice(None, None, math.ceil(len(curvature[TRACKED]) / 5000))
+    for name in curvature:
+        if name == TRACKED:
+            continue
         tracked, simulated = curvature[TRACKED][some], curvature[name][some]
         scatter.scatter(tracked, simulated, 3, color=COLOURS[name], alpha=0.25, linewidths=0, rasterized=True)
-    limits = min(scatter.get_xlim()[0], scatter.get_ylim()[0]), max(scatter.get_xlim()[1], scatter.get_ylim()[1])
-    scatter.plot(limits, limits, color=GREY, linewidth=0.7)
-    scatter.set(xlabel="Tracked (1/mm)", ylabel="Simulated (1/mm)", xlim=limits, ylim=limits, aspect="equal")
+    diagonal(scatter)
+    scatter.set(xlabel="Tracked (1/mm)", ylabel="Simulated (1/mm)", aspect="equal")
     legend_below(figure, {name: COLOURS[name] for name in COLOURS if name in {*shown[0].curvature, *shown[0].touching}})
     return figure

@@ -15,6 +15,7 @@ from whisker.figures.style import (
     GREY,
     INK,
     MARKERS,
+    MOST_SHADED,
     PALETTE,
     band,
     colours,
@@ -100,7 +101,12 @@ def separation_figure(profiles: Mapping[str, Mapping[str, Mapping[str, Sequence[
             spans = [(np.mean(each), min(each), max(each)) if each else (np.nan,) * 3 for each in layers.values()]
             own = other == model
             band(
-                panel, range(len(spans)), spans, GREY if own else colour[other], len(others) <= 5, "--" if own else "-"
+                panel,
+                range(len(spans)),
+                spans,
+                GREY if own else colour[other],
+                len(others) <= MOST_SHADED,
+                "--" if own else "-",
             )
         name_layers(panel, list(others[model]))
         panel.set_title(short(model), color=INK)

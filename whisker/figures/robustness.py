@@ -10,8 +10,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from whisker.figures.performance import MOST_SHADED
-from whisker.figures.style import GREY, INK, PAGE_WIDTH, band, colours, legend_below, panels, percent, styled
+from whisker.figures.style import (
+    GREY,
+    INK,
+    MOST_SHADED,
+    PAGE_WIDTH,
+    band,
+    colours,
+    legend_below,
+    panels,
+    percent,
+    styled,
+)
 
 _LOWEST_R2 = -1.0
 _RING: dict[str, Any] = {"marker": "o", "markersize": 7, "markerfacecolor": "none", "linestyle": "", "clip_on": False}

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from whisker.figures.neurons import diagonal, strips
-from whisker.figures.style import GREY, INK, PALETTE, legend_below, name_rows, panels, percent, short, styled
+from whisker.figures.neurons import strips
+from whisker.figures.style import GREY, INK, PALETTE, diagonal, legend_below, name_rows, panels, percent, short, styled
 
 KINDS = {"Excitation": PALETTE[1], "Inhibition": PALETTE[0]}
 

@@ -5,6 +5,7 @@ Everything is drawn from a scene, the dict of arrays that `whisker.generation.sc
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -76,7 +77,7 @@ def sweep_figure(scene: Scene, sample: int | None = None) -> Figure:
 @styled
 def placements_figure(scenes: Sequence[Scene], captions: Sequence[str], wrong: Sequence[bool]) -> Figure:
     """Up to `PLACEMENTS_A_PAGE` scenes at their `peak_sample`, each under a caption that is red if it is wrong."""
-    rows = -(-len(scenes) // 2)
+    rows = math.ceil(len(scenes) / 2)
     figure = Figure(figsize=(1.5 * PAGE_WIDTH, 3.2 * rows + 0.3), layout="constrained")
     cells = figure.add_gridspec(rows, 2)
     for at, (scene, caption, red) in enumerate(zip(scenes, captions, wrong, strict=True)):
@@ -113,7 +114,7 @@ def save_animation(scene: Scene, path: Path, fps: float = 20, dpi: int = 100) ->
         return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
     palette = frame(peak_sample(scene)).quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=1)
-    samples = range(0, len(scene["signals"]), -(-len(scene["signals"]) // MAX_FRAMES))
+    samples = range(0, len(scene["signals"]), math.ceil(len(scene["signals"]) / MAX_FRAMES))
     first, *rest = (frame(sample).quantize(palette=palette, dither=Image.Dither.NONE) for sample in samples)
     first.save(path, save_all=True, append_images=rest, duration=1000 / fps, loop=0)
 
@@ -275,7 +276,7 @@ def _draw_signals(figure: FigureBase, scene: Scene) -> list[Axes]:
     bar.minorticks_off()
     if least > top / 100:
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    labelled = np.arange(0, len(names), -(-len(names) // 32))
+    labelled = np.arange(0, len(names), math.ceil(len(names) / 32))
     axes["all"].set_yticks(labelled, [short(str(name), 8) for name in names[labelled]], fontsize=5.5)
     axes["all"].tick_params(axis="y", length=0)
     axes["all"].set(title="Moment at each whisker's base", xlabel="Time (s)")

@@ -1,6 +1,7 @@
 """What all figures share: type, colours, and names that stay text."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogFormatter, LogFormatterMathtext
+from matplotlib.ticker import LogFormatter, LogFormatterMathtext, MaxNLocator
 
 from whisker.figures.embedding import outlines_only
 from whisker.figures.fonts import drawable, give_fonts
@@ -25,6 +26,8 @@ DPI = 200
 INK, GREY, PALE = "#222222", "#777777", "#d9d9d9"
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart, then Tol's muted ones.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933", "#44AA99")
+MOST_SHADED = 5
+"""The intervals of more models than this would hide each other."""
 MARKERS = "osD^vP<>Xh*"
 
 STYLE: dict[Any, Any] = {
@@ -125,6 +128,21 @@ def name_layers(axes: Axes, names: Sequence[str]) -> None:
     axes.set_xticks(range(len(names)), [short(name, 16) for name in names], rotation=90, fontsize=6.5)
 
 
+def small_ticks(axes: Axes) -> None:
+    """A few ticks with small labels, for one of many small panels."""
+    axes.tick_params(labelsize=6, length=2, pad=1.5)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
+        axis.get_offset_text().set_fontsize(6)
+
+
+def diagonal(axes: Axes) -> None:
+    """Give both axes the same range, and draw the line on which they are equal."""
+    low, high = np.percentile([axes.get_xlim(), axes.get_ylim()], [0, 100])
+    axes.plot([low, high], [low, high], ":", color=GREY, linewidth=0.7, zorder=0)
+    axes.set(xlim=(low, high), ylim=(low, high))
+
+
 def percent(axis: Axis) -> None:
     axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
 
@@ -170,8 +188,9 @@ def legend_below(figure: Figure, colour: Mapping[str, str], more: Sequence[Any] 
     ] + list(more)
     names = [str(key.get_label()) for key in keys]
     widths = np.sort([0.45 + 0.055 * len(name) for name in names])[::-1]
-    rows = -(-len(keys) // max(int((np.cumsum(widths) < figure.get_figwidth()).sum()), 1))
+    in_a_row = max(int((np.cumsum(widths) < figure.get_figwidth()).sum()), 1)
+    rows = math.ceil(len(keys) / in_a_row)
     figure.set_figheight(figure.get_figheight() + 0.15 * (rows - 1))
     figure.legend(
-        keys, names, loc="outside lower center", ncols=-(-len(keys) // rows), handlelength=1.6, columnspacing=1.3
+        keys, names, loc="outside lower center", ncols=math.ceil(len(keys) / rows), handlelength=1.6, columnspacing=1.3
     )

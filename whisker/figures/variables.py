@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from neuro.variables import comparison
 from neuro.variables.touches import TouchResponse
 from neuro.variables.verdicts import Tuning
-from whisker.figures.style import GREY, INK, PAGE_WIDTH, PALE, PALETTE, name_cells, panels, short, styled
+from whisker.figures.style import GREY, INK, PAGE_WIDTH, PALE, PALETTE, name_cells, panels, short, small_ticks, styled
 
 NEEDED, ALIKE = PALETTE[1], PALETTE[4]
 MOST_TOUCHES, MOST_BARS = 150, 13
@@ -40,23 +40,24 @@ class NeuronPanels(NamedTuple):
 def neurons_figure(neurons: Sequence[NeuronPanels]) -> Figure:
     """A row for each neuron. The places are fixed, since an automatic layout takes seconds."""
     figure = Figure(figsize=(PAGE_WIDTH, _ROW_HEIGHT * len(neurons)))
+    has_touches = any(neuron.touches is not None for neuron in neurons)
+    of_scores, of_tuning = ((0.17, 0.13), (0.37, 0.17)) if has_touches else ((0.17, 0.33), (0.6, 0.38))
+
+    def add(row: int, left: float, width: float) -> Axes:
+        axes = figure.add_axes((left, (len(neurons) - row - 0.8) / len(neurons), width, 0.66 / len(neurons)))
+        small_ticks(axes)
+        for axis in axes.xaxis, axes.yaxis:
+            axis.label.set_fontsize(6.5)
+            axis.labelpad = 1.5
+        return axes
+
     for row, neuron in enumerate(neurons):
-
-        def add(left: float, width: float, below: int = len(neurons) - 1 - row) -> Axes:
-            axes = figure.add_axes((left, (below + 0.2) / len(neurons), width, 0.66 / len(neurons)))
-            axes.tick_params(labelsize=6, length=2, pad=1.5)
-            for axis in axes.xaxis, axes.yaxis:
-                axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=2))
-                axis.label.set_fontsize(6.5)
-                axis.labelpad = 1.5
-            return axes
-
         figure.text(0.01, 1 - (row + 0.1) / len(neurons), short(neuron.title, 135), fontsize=7)
-        _draw_scores(add(0.17, 0.13), neuron.scores)
-        _draw_tuning(add(0.37, 0.17), neuron.tuning, neuron.axis)
+        _draw_scores(add(row, *of_scores), neuron.scores)
+        _draw_tuning(add(row, *of_tuning), neuron.tuning, neuron.axis)
         if neuron.touches is not None:
-            _draw_raster(add(0.61, 0.15), neuron.touches)
-            _draw_histogram(add(0.83, 0.15), neuron.touches)
+            _draw_raster(add(row, 0.61, 0.15), neuron.touches)
+            _draw_histogram(add(row, 0.83, 0.15), neuron.touches)
     return figure
 
 
@@ -95,18 +96,23 @@ def _draw_histogram(axes: Axes, touches: TouchResponse) -> None:
 
 
 @styled
-def population_figure(labels: Sequence[str], shares: np.ndarray, likeness: np.ndarray) -> Figure:
+def population_figure(
+    labels: Sequence[str], neurons: Sequence[str], shares: np.ndarray, likeness: np.ndarray
+) -> Figure:
     """``shares`` is ``(neuron, variable)``: each score over the neuron's best. ``likeness`` is the correlations."""
     figure, (axes,) = panels(1, 2 if len(shares) else 1, 3.6, PAGE_WIDTH if len(shares) else 4.4)
     image = axes[-1].imshow(likeness, vmin=0, vmax=1, cmap="Greys")
     name_cells(axes[-1], labels, letters=_LETTERS)
     axes[-1].set_title("How alike the variables are")
-    for row, column in np.argwhere(np.triu(likeness, 1) > 0.95) if len(labels) <= 40 else ():
-        axes[-1].plot([row, column], [column, row], "o", color=ALIKE, markersize=2.5)
+    if len(labels) <= 40:
+        for row, column in np.argwhere(np.triu(likeness, 1) > comparison.ALIKE):
+            axes[-1].plot([row, column], [column, row], "o", color=ALIKE, markersize=2.5)
     figure.colorbar(image, label="Size of the correlation", shrink=0.6)
     if len(shares):
         image = axes[0].imshow(shares.T, vmin=0, vmax=1, cmap="Oranges", aspect="auto", interpolation="none")
         name_cells(axes[0], labels, x=False, letters=_LETTERS)
+        if len(neurons) <= 24:
+            axes[0].set_xticks(range(len(neurons)), [short(name, 12) for name in neurons], rotation=90, fontsize=6)
         axes[0].set(xlabel=f"Neurons that need a variable ({len(shares):,})", title="What each variable predicts alone")
         figure.colorbar(image, label="Share of the neuron's best score", shrink=0.6)
     return figure

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from neuro.errors import some
-from neuro.recordings.pooling import differences, shared_likelihood
+from neuro.recordings.pooling import notes_on_differences, shared_likelihood
 from whisker.errors import InputError
 from whisker.readers.animals import read_animals
 from whisker.readers.arrays import open_npy
@@ -38,7 +38,7 @@ def describe_experiments(
     experiments = read_experiments(find_experiments(path, spikes, exclude, options), options, lines)
     notes = [f"{each.name}: {note}" for each in experiments for note in each.notes]
     shared_likelihood(experiments)
-    notes += differences(experiments, pool_unlike)
+    notes += notes_on_differences(experiments, pool_unlike)
     if len(experiments) > 1:
         neurons = sum(len(each.neurons) for each in experiments)
         lines.insert(0, f"{len(experiments):,} experiments, with {counted(neurons, 'neuron')} in all.")

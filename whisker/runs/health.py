@@ -15,8 +15,8 @@ from whisker.errors import InputError
 from whisker.runs.bits import SCORES, has_score, score_by_bin
 from whisker.runs.collapse import collapse_of, is_contrastive
 from whisker.runs.guessing import LUCK, Guesses
-from whisker.runs.run import DATASET, SHARDS, Arrays, Run
-from whisker.runs.spikes import NeuronResponse, traces_of
+from whisker.runs.run import DATASET, Arrays, Run
+from whisker.runs.spikes import NeuronResponse, shards_of, traces_of
 from whisker.runs.window import PARTS, WindowProbe, probe_window
 from whisker.shards.manifest import MANIFEST
 from whisker.shards.segments import RecordingManifest
@@ -126,7 +126,7 @@ def diagnose_folds(folds: Sequence[Run]) -> Problem | None:
 
 def window_is_unchecked(run: Run) -> bool:
     """Whether the run looks back over a window, which `diagnose` cannot check because its shards are gone."""
-    return _has_window(run) and _shards(run) is None
+    return _has_window(run) and shards_of(run) is None
 
 
 def deciding_splits(run: Run) -> tuple[str, ...]:
@@ -397,24 +397,12 @@ def _window_text(run: Run, lags: int | None = None) -> str:
     return f"model.lags={lags}" + (f" ({1000 * lags / summary.frame_rate:.0f} ms)" if summary.frame_rate else "")
 
 
-def _shards(run: Run) -> RecordingManifest | None:
-    """The data that the run was fitted to, if they are still on this machine and unchanged."""
-    for location in run.record.dataset["location"], run.path / SHARDS:
-        try:
-            manifest = RecordingManifest.read(location)
-        except InputError:
-            continue
-        if manifest.fingerprint == run.record.dataset["fingerprint"]:
-            return manifest
-    return None
-
-
 _PROBES: dict[str, WindowProbe | None] = {}
 """By the fingerprint of the shards, which all the runs of a comparison often share."""
 
 
 def _probe(run: Run) -> WindowProbe | None:
-    manifest = _shards(run) if _has_window(run) else None
+    manifest = shards_of(run) if _has_window(run) else None
     if manifest is None:
         return None
     if manifest.fingerprint not in _PROBES:

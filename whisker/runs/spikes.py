@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuro.recordings.summary import Summary
-from whisker.runs.run import DATASET, Arrays, Run
+from whisker.errors import InputError
+from whisker.runs.run import DATASET, SHARDS, Arrays, Run
 from whisker.shards.segments import RecordingManifest
 
 
@@ -47,3 +48,15 @@ def by_neuron(predictions: Arrays, summary: Summary) -> dict[str, NeuronResponse
 def traces_of(run: Run, split: str) -> dict[str, NeuronResponse]:
     """By neuron, for ``val``, ``test`` or ``repeats``."""
     return by_neuron(run.predictions(split), RecordingManifest.read(run.path / DATASET).summary)
+
+
+def shards_of(run: Run, stream: bool = False) -> RecordingManifest | None:
+    """The data that a run was fitted to, if they are unchanged, and still where they were or in the run's folder."""
+    for location in run.record.dataset["location"], run.path / SHARDS:
+        try:
+            manifest = RecordingManifest.read(location, stream)
+        except InputError:
+            continue
+        if manifest.fingerprint == run.record.dataset["fingerprint"]:
+            return manifest
+    return None

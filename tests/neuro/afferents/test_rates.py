@@ -121,7 +121,7 @@ def test_the_default_cells_keep_their_calibration():
     for (name, target), value in zip(calibration.PUBLISHED.items(), values, strict=False):
         if isinstance(target, str):
             assert value > float(target.split()[1]), name
-        elif name != "At their worst phase":  # a known miss: see docs/afferents.md
+        elif name != "At their worst phase":  # a known miss: see docs/results/recordings.md
             assert value == pytest.approx(target, rel=0.3), name
 
 

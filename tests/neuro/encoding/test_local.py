@@ -9,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from neuro.encoding.base import Population, TrainingBatch
 from neuro.encoding.depth import level_weights, needed_levels
 from neuro.encoding.description import receptive_fields, subunits
 from neuro.encoding.fields import find_fields
 from neuro.encoding.models import LN, NIM, Scaffold
 from neuro.encoding.penalties import PENALTIES, Penalty
+from neuro.encoding.population import Population, TrainingBatch
 from neuro.encoding.size_tuning import field_centres, size_tuning
+from neuro.encoding.windows import Windows
 
 LAGS, SIZE, COURSE = 5, 36, np.array([0, 0.4, 1, -0.5, -0.2])
 CENTRES = {"simple": (7, 8), "complex": (28, 27), "on_off": (8, 27)}
@@ -199,3 +200,14 @@ def test_the_penalties_of_factors_are_those_of_their_product(sizes):
     for name in PENALTIES:
         penalty = Penalty({name: {"plain": 0, "local": 2}}, form="local")
         torch.testing.assert_close(penalty.of_factors(courses, maps), 2 * PENALTIES[name]((courses * maps).sum(1)))
+
+
+def test_the_sizes_of_a_stored_model_replace_those_of_one_that_has_already_run():
+    stored, used = (Windows(1, (12, 12), 4, (1, 1), block, stride) for block, stride in ((3, 2), (1, 1)))
+    assert used.grid == [12, 12] and used.patches(slice(None))[0].envelopes.shape == (1, 12, 12)
+    state = stored.state_dict()
+    used.load_state_dict(state)
+    assert used.grid == [2, 2] and used.patches(slice(None))[0].envelopes.shape == (1, 2, 2)
+    assert state.pop("block") == 3
+    with pytest.raises(RuntimeError, match=r"Missing key.*block"):
+        used.load_state_dict(state)

@@ -5,9 +5,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import correlate
 from sklearn.linear_model import PoissonRegressor
 
-from neuro.encoding.base import TrainingBatch
 from neuro.encoding.likelihood import poisson_terms
 from neuro.encoding.models import LN, NIM, DeepCNN, Population, Scaffold
+from neuro.encoding.population import TrainingBatch
 from neuro.errors import InputError
 
 LAGS = 4

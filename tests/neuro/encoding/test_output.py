@@ -4,10 +4,10 @@ import torch
 
 import neuro
 import whisker
-from neuro.encoding.base import Population
 from neuro.encoding.likelihood import bits_per_spike
 from neuro.encoding.models import Scaffold
 from neuro.encoding.output import FittedSoftplus, inverse_softplus
+from neuro.encoding.population import Population
 
 
 def test_the_mean_rate_stays_at_one_drive_whatever_the_gain_and_floor():

@@ -13,7 +13,7 @@ from neuro.encoding.bases import widening_tents
 from neuro.encoding.generation import RunawayWarning
 from neuro.encoding.glm import GLM
 from neuro.encoding.models import LN, NIM, DeepCNN, Scaffold
-from neuro.encoding.population import Population
+from neuro.encoding.population import Population, TrainingBatch
 from neuro.errors import InputError
 from tests.whisker.networks import building
 from tests.whisker.planted import grid_layout
@@ -195,3 +195,18 @@ def test_wrong_inputs_are_refused():
         LN(population() | {"experiment": list("xyz")}, 1, coupling=True)
     with pytest.raises(InputError, match="true, false, or how far"):
         LN(population(), 1, history=0.5)
+
+
+@pytest.mark.parametrize("output", ["softplus", "exp"])
+@torch.no_grad()
+def test_a_fit_with_history_starts_at_the_mean_rate(output):
+    """If it starts too high, the first epochs flatten the refractory period to make up for it."""
+    rng, planted, counts = np.random.default_rng(0), -2.5 * np.exp(-np.arange(5) / 1.5), np.zeros(5 + 8000)
+    for now in range(8000):
+        counts[5 + now] = rng.poisson(0.4 * np.exp(planted @ counts[now : now + 5][::-1]))
+    spikes, stimulus = torch.tensor(counts).float()[None, :, None], torch.zeros(1, 8000)
+    scored = spikes[:, 5:]
+    model = LN(Population([], 0, ["a"], [scored.sum().item()], [8000]), 1, output=output, history=5).eval()
+    model.see_training_data([TrainingBatch(stimulus, scored, scored.isfinite(), slice(0, 1), 0, scored, spikes)])
+    assert model.history_filters().weights[0, 0] < -1.5
+    assert model(stimulus, spikes=spikes).mean().item() == pytest.approx(scored.mean().item(), rel=0.15)

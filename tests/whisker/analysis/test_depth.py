@@ -62,7 +62,7 @@ def test_neurons_without_deep_inhibition_are_not_called_deep(population, options
 
 
 def test_surrogates_are_fitted_on_request_for_each_group_of_neurons(tmp_path):
-    run = fit(tmp_path / "run", few_trials(experiments=2), TINY)
+    run = fit(tmp_path / "run", few_trials(experiments=2), TINY).rename(tmp_path / "moved")  # with its shards inside
     report = evaluate(tmp_path / "report", [run], "analysis=depth", "analysis.depth.surrogates=1")
     assert report.metrics["depth/deep_inhibition"] is False
     assert abs(report.metrics["depth/scaffold/null_gain"]) < 0.01

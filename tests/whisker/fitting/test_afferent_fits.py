@@ -99,6 +99,12 @@ def test_a_recording_that_is_not_of_one_whiskers_afferent_is_refused(changes, me
         AfferentModel(population | changes)
 
 
+def test_history_cannot_be_added_to_an_afferents_drive():
+    population = {"frame": [], "spatial_axes": 0, "neurons": ["a"], "spikes": [5], "bins": [90], "frame_rate": 100}
+    with pytest.raises(neuro.InputError, match="terms_act_on"):
+        AfferentModel(population, history=5, terms_act_on="drive")
+
+
 def test_a_thalamic_unit_is_predicted_at_a_new_speed(real_data):
     stimulus, spikes = deflections.read_unit(real_data / "recordings/rat_thalamus_deflection/Dir3/Neuron1")
     stimulus, spikes = stimulus[:, :5], spikes[:, :5]

@@ -54,8 +54,6 @@ class Own(torch.nn.Module):
 def test_planted_filters_are_recovered(experiment, fitted, name):
     torch.manual_seed(0)
     options = OPTIONS | {"model.covariates": 3}
-    if name == "nim":  # its epochs tie on validation, so rounding would choose among them; this keeps the last
-        options["trainer.check_val_every_n_epoch"] = 100
     model = (
         fitted if name == "glm" else whisker.fit(Own() if name == "own" else name, experiment, options=options)
     ).model

@@ -181,8 +181,8 @@ def _compare(section: Section, models: Fits, split: str, sessions: Mapping[Any, 
     caption = (
         f"Gains in {kind.title.lower()}, on the bins that both models were scored on. The t-tests are over up to "
         f"{BLOCKS} blocks of the stimulus and of time, over seeds, and over neurons if there are {FEWEST_NEURONS} or "
-        "more. A gain must also hold once both models' means are put right. p has Holm's correction; the intervals "
-        "do not."
+        "more. A gain must also hold once both models' mean rates are matched to the observed ones. p has Holm's "
+        "correction; the intervals do not."
     )
     name, title = "model_gains", "The best model against the others"
     if models[best][0].run.uses_past_spikes:

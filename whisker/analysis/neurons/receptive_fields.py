@@ -207,10 +207,13 @@ def _add_population(section: Section, model: str, name: str, measures: dict[Fitt
     outlines = [(each.outline, each.entries["polarity"]) for each in own if each.outline]
     latencies = _known([each.entries for each in own], "latency_frames")
     if scale is not None and max(len(outlines), len(latencies)) >= 5:
-        caption = f"The outlines of {counted(len(outlines), 'field')} and their sizes. " if outlines else ""
-        caption += f"The latencies of {counted(len(latencies), 'neuron')}." if latencies else ""
+        sentences = []
+        if outlines:
+            sentences.append(f"The outlines of {counted(len(outlines), 'field')} and their sizes.")
+        if latencies:
+            sentences.append(f"The latencies of {counted(len(latencies), 'neuron')}.")
         figure = population_figure(scale, outlines, latencies)
-        section.items.append(Plot(f"population_{name}", f"The population in {model}", caption.strip(), figure))
+        section.items.append(Plot(f"population_{name}", f"The population in {model}", " ".join(sentences), figure))
 
 
 def _table(model: str, name: str, measures: dict[FittedCell, _Measures]) -> Table:

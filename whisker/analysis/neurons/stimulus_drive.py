@@ -16,9 +16,7 @@ from scipy.stats import rankdata
 from neuro.recordings.likelihoods import GAUSSIAN
 from whisker.analysis.fits import FittedRun
 from whisker.analysis.models import NotApplicable
-from whisker.errors import InputError
-from whisker.runs.run import SHARDS
-from whisker.runs.spikes import NeuronResponse, by_neuron
+from whisker.runs.spikes import NeuronResponse, by_neuron, shards_of
 from whisker.runs.uncertainty import RunResponses, gain_of_each_neuron
 from whisker.shards.segments import RecordingManifest, Segments, named_covariates
 
@@ -129,14 +127,9 @@ def _shards(fit: FittedRun, stream: bool) -> RecordingManifest:
     need = "With history, coupling or covariates, the stimulus's own part of the prediction is"
     if "trials" in fit.manifest.recipe:
         raise NotApplicable(f"{need} not worked out for whisker trials.")
-    dataset = fit.run.record.dataset
-    for location in dataset["location"], fit.run.path / SHARDS:
-        try:
-            manifest = RecordingManifest.read(location, stream)
-        except InputError:
-            continue
-        if manifest.fingerprint == dataset["fingerprint"]:
-            return manifest
-    raise NotApplicable(
-        f"{need} worked out from the run's shards, which are gone. Training on the same files again restores them."
-    )
+    manifest = shards_of(fit.run, stream)
+    if manifest is None:
+        raise NotApplicable(
+            f"{need} worked out from the run's shards, which are gone. Training on the same files again restores them."
+        )
+    return manifest

@@ -8,6 +8,7 @@ import numpy as np
 
 from neuro.encoding.description import IDLE, subunits
 from neuro.encoding.field_measures import FieldShape
+from neuro.encoding.models import Scaffold
 from whisker.analysis.neurons.cells import FittedCell
 from whisker.analysis.neurons.receptive_fields import in_batches
 from whisker.figures.fields import FieldPanel, fields_figure
@@ -23,7 +24,7 @@ def add_subunits(
     section: Section, model: str, name: str, cells: Sequence[FittedCell], drawn: Sequence[FittedCell], most: int
 ) -> None:
     """At most ``most`` are drawn, out of those that are shared or that belong to the ``drawn`` neurons."""
-    is_shared = hasattr(cells[0].fit.network, "levels")
+    is_shared = isinstance(cells[0].fit.network, Scaffold)
     rows, living = _shared(cells) if is_shared else _own(cells, drawn)
     alive = sum(row[-1] for row in rows)
     section.metrics |= {f"subunits/{model}/alive": alive, f"subunits/{model}/dead": len(rows) - alive}
@@ -70,7 +71,9 @@ def _own(cells: Sequence[FittedCell], drawn: Sequence[FittedCell]) -> Found:
     rows, living = [], []
     for cell in cells:
         found = subunits(cell.fit.network, cell.fit.stimulus, slice(cell.number, cell.number + 1))
-        priority = float(np.nan_to_num(cell.evidence.correlation)) - 2 * bool(cell.doubt)
+        priority = float(np.nan_to_num(cell.evidence.correlation))
+        if cell.doubt:
+            priority -= 2  # below every neuron that has a field, since a correlation lies between −1 and 1
         for label, weights, influence in zip(_labels(found.signs), found.filters[0], found.influence[0], strict=True):
             rows.append([cell.neuron.recording, cell.neuron.name, label, float(influence), bool(influence > IDLE)])
             if influence > IDLE and cell in drawn:

@@ -23,8 +23,9 @@ from whisker.analysis.models import NotApplicable
 from whisker.errors import InputError
 from whisker.fitting.fit import fit as fit_network
 from whisker.runs.run import CONFIG, flattened
+from whisker.runs.spikes import shards_of
 from whisker.runs.trust import check_stored
-from whisker.shards.segments import RecordingManifest, experiments_of
+from whisker.shards.segments import experiments_of
 
 log = logging.getLogger(__name__)
 
@@ -133,12 +134,11 @@ def _experiments(fit: FittedRun, stream: bool) -> list[Experiment]:
         )
     if "test" not in fit.run.splits:
         raise NotApplicable(f"The test needs test spikes, and the run in {fit.run.path} has none or withheld them.")
-    dataset = fit.run.record.dataset
     advice = "The test needs the run's own spikes. Training on the same files again restores its shards."
+    manifest = shards_of(fit.run, stream)
+    if manifest is None:
+        raise NotApplicable(f"The shards that {fit.run.path} was fitted to are gone, or have changed. {advice}")
     try:
-        manifest = RecordingManifest.read(dataset["location"], stream)
-        if manifest.fingerprint != dataset["fingerprint"]:
-            raise InputError(f"The shards in {dataset['location']} are not those that {fit.run.path} saw.")
         return experiments_of(manifest, _SPLITS)
     except InputError as error:
         raise NotApplicable(f"{error} {advice}") from error

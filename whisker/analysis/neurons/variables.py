@@ -21,7 +21,7 @@ from whisker.figures.style import GREY
 from whisker.generation.named_inputs import ALL, chosen_names
 from whisker.generation.session import SimulatedSession
 from whisker.generation.session_segments import tracked_variables_and_spikes
-from whisker.generation.trial_inputs import SpikesOfTrials, variables_of_trials
+from whisker.generation.trial_inputs import Resimulations, SpikesOfTrials, variables_of_trials
 from whisker.report.content import Plot, Section, Table, counted, listed, matrix_table
 from whisker.report.files import distinct_file_names
 from whisker.shards.manifest import Manifest
@@ -80,11 +80,10 @@ def analyse(
         chosen = settings.get("whiskers")
         names = chosen_names(variables_of_trials(simulated, [0], chosen), settings["inputs"])  # before any fit
         spikes = SpikesOfTrials(simulated, settings, bin_ms)
-        anew, frictions = (
-            fitted_whiskers(simulated, chosen, span_mm, fit_friction, evaluation.level, section)
-            if fit_whiskers
-            else ({}, {})
-        )
+        anew: Resimulations = {}
+        frictions: dict[str, float] = {}
+        if fit_whiskers:
+            anew, frictions = fitted_whiskers(simulated, chosen, span_mm, fit_friction, evaluation.level, section)
         if "axial_force" in names:
             caveats.append(friction_finding(simulated, frictions))
         data += spikes.with_variables(settings["inputs"], anew)
@@ -99,7 +98,8 @@ def analyse(
         section.findings += session.findings()
         section.notes += [*session.data.notes, _what_was_compared(session, latency_ms)]
         _add_session(section, session, "" if len(sessions) == 1 else f"_{name}", neurons)
-    section.findings += dict.fromkeys(caveats) if any(session.onsets for session in sessions) else []
+    if any(session.onsets for session in sessions):
+        section.findings += dict.fromkeys(caveats)
     if any("axial_force" not in each.inputs.variables for each in data):
         section.findings.append(NO_FORCES)
     verdicts = [verdict for session in sessions for verdict in session.comparison.verdicts]
@@ -236,11 +236,13 @@ def _panels(session: ComparedSession, verdict: NeuronVerdict, touches: TouchResp
 def _add_population(section: Section, session: ComparedSession, suffix: str) -> None:
     comparison = session.comparison
     names = [name for name in comparison.variables if name != TIME]
-    scores = np.array([[each.alone[name] for name in names] for each in comparison.verdicts if each.needs])
+    verdicts = [each for each in comparison.verdicts if each.needs]
+    verdicts.sort(key=lambda each: int(np.argmax([each.alone[name] for name in names])))
+    scores = np.array([[each.alone[name] for name in names] for each in verdicts])
     if len(scores):
-        scores = scores[np.argsort(scores.argmax(1), kind="stable")]
         scores = (scores / np.abs(scores.max(1, keepdims=True))).clip(0, 1)
     likeness = comparison.likeness[: len(names), : len(names)]
-    figure = figures.population_figure([session.label(name) for name in names], scores, likeness)
+    labels, neurons = [session.label(name) for name in names], [str(each.neuron) for each in verdicts]
+    figure = figures.population_figure(labels, neurons, scores, likeness)
     caption = f"Neurons are sorted by their best variable. A dot marks two variables that correlate above {ALIKE}."
     section.items.append(Plot(f"variables{suffix}", f"The variables in {session.data.name}", caption, figure))
