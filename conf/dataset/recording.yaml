@@ -2,9 +2,9 @@ _target_: whisker.training.recording_data.RecordingData
 path: null  # a file, a folder of experiments, or a folder of shards; null is the built-in population
 builtin: deep  # where the built-in population's inhibition comes from: deep, or shallow as a control
 # last tests on the last 20%, and validates within the rest. sequences tests on new sequences of images that may have
-# been trained on: see docs/v1.md#repeated-images.
+# been trained on: see docs/methods/encoding.md#repeated-images.
 split: blocks  # or last, or sequences
-folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/folds.md
+folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/howto/folds.md
 fold: null  # fit only this one of them, from 1
 exclude: []  # files of the folder to leave out, as patterns: ['544l029*']
 spikes: null  # the file or Phy folder with the spikes or other responses, if path holds only the stimulus or images
@@ -47,7 +47,7 @@ names:  # of variables, columns or NWB series, where they are not the usual ones
   split: null  # your own split of the frames, as train, val, test, repeats or none
   covariates: null  # a list of other things that were measured in each frame
 
-# Responses that are not spikes, and flashed images. See docs/imaging.md.
+# Responses that are not spikes, and flashed images. See docs/howto/images.md.
 likelihood: null  # gaussian for calcium or voltage; quasi_poisson for rates, trial means or deconvolved events
 response_rate: null  # in Hz, if the responses have a clock of their own and no times
 response_axes: null  # such as [neuron,image,repeat], if their shape allows several orders

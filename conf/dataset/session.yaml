@@ -11,7 +11,7 @@ whiskers: null  # those to use, such as [C2]; null is all that were tracked
 stiffness: null  # EI in mN·mm², or a list with one for each tracked whisker; without it the moment is in units of EI/mm
 bin_ms: 2  # rounded to whole frames of the video
 split: blocks  # or last
-folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/folds.md
+folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/howto/folds.md
 fold: null  # fit only this one of them, from 1
 
 intervals: null  # the NWB tables, the file or the MATLAB struct array with the trials

@@ -16,7 +16,7 @@ dataset:
   window: null  # [start, stop] in s from a trial's onset, where spikes are counted; null is the whole trial
   latency: 0.0  # s by which the spikes are counted later
   split: blocks  # or last; a column `split` in the table of trials overrules both
-  folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/folds.md
+  folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/howto/folds.md
   fold: null  # fit only this one of them, from 1
 
   match: trial  # by the trials' ids; or stimulus, if a simulated trial stands for any showing of its label

@@ -1,5 +1,5 @@
 # @package _global_
-# Fluorescence, ΔF/F or voltage, with a linear output. See docs/imaging.md.
+# Fluorescence, ΔF/F or voltage, with a linear output. See docs/howto/images.md.
 dataset:
   likelihood: gaussian
 

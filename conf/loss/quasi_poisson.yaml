@@ -1,5 +1,5 @@
 # @package _global_
-# Rates, trial means or deconvolved events, which are never negative. See docs/imaging.md.
+# Rates, trial means or deconvolved events, which are never negative. See docs/howto/images.md.
 dataset:
   likelihood: quasi_poisson
 

@@ -1,6 +1,6 @@
 # @package _global_
-# A primary afferent, fitted to each recorded cell. The stimulus is one whisker's bending, as one value in a frame or two
-# at right angles. model.history=true adds past spikes. See docs/afferents.md.
+# A primary afferent, fitted to each recorded cell. The stimulus is one whisker's bending, as one value in a frame or
+# two at right angles. model.history=true adds past spikes. See docs/howto/afferents.md.
 defaults:
   - /model/shared/point_process@_global_
   - override /dataset: recording

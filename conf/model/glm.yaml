@@ -1,6 +1,7 @@
 # @package _global_
 # The generalised linear model, solved to convergence. model.history=true and model.coupling=true add past spikes, and
-# model.output=exp gives the classical, convex form. See docs/point_process.md.
+# model.output=exp gives the classical, convex form. It is solved on the CPU, so more devices do not speed it up.
+# See docs/howto/history.md.
 defaults:
   - shared/encoding
   - _self_
@@ -16,7 +17,7 @@ model:
   penalties:
     filters: {d2xt: {plain: 10, local: 0}, d2x: {plain: 0, local: 100}, l2: {plain: 50, local: 0}}
   tolerance: 1e-5  # in nats per spike: the fit ends when it expects to gain less
-  most_passes: 300
+  most_passes: 300  # through the training data
 
 # The model is solved before the first step, so its one epoch changes no weight and only scores it.
 batch_size: 25

@@ -1,5 +1,8 @@
 # @package _global_
 # The scaffold network of Butts, Bartsch, Whiteway and Cumming: each neuron reads every level of a shared stack.
+# Time enters at the first level only. The five levels span 13 bars, so raise model.widths for finer ones.
+# model.units=16 is one stack, and much faster. The mean of several members can leave mean rates a little low.
+# To tune the shared levels' penalties, use a multirun or search=optuna, with test=false.
 defaults:
   - shared/encoding
   - _self_
@@ -12,7 +15,7 @@ model:
   units: auto  # in each level; auto is 64, or 16 in the local form
   members: auto  # stacks that are trained apart and then averaged; auto is one for each 16 units
   widths: auto  # of each level's kernels, in bars or pixels; auto is [5, 3, 3, 3, 3], or [5, 3, 3] in the local form
-  inhibitory: 0.25
+  inhibitory: 0.25  # the share of each level's units that inhibits
   start_awake: true  # the higher levels' thresholds start where every unit responds
   rank: 3  # local: the products of a map and the units' weights in a readout
   block: auto  # local: the stimulus is averaged in squares of this many pixels
