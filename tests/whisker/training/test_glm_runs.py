@@ -28,11 +28,11 @@ def options(tmp_path_factory):
 def test_a_resumed_run_is_the_uninterrupted_one(options, tmp_path, model):
     for name, epochs in ("whole", 2), ("parts", 1):
         COMMAND.main([f"model={model}", *options, f"out={tmp_path / name}", f"trainer.max_epochs={epochs}"])
-    first = whisker.load_model(tmp_path / "parts").history_filters().weights
+    first = weights(tmp_path / "parts")["network.gain.history"]  # the last epoch's, which may not be kept
     COMMAND.main([f"resume={tmp_path / 'parts'}", "trainer.max_epochs=2"])
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
-    last = whisker.load_model(tmp_path / "parts").history_filters().weights
-    assert np.array_equal(first, last) == (model == "glm") and (last[:, 0] < -2).all()
+    assert torch.equal(first, weights(tmp_path / "parts")["network.gain.history"]) == (model == "glm")
+    assert (whisker.load_model(tmp_path / "parts").history_filters().weights[:, 0] < -2).all()
 
 
 @pytest.mark.parametrize("model", ["glm", "ln"])
