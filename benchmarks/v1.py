@@ -24,7 +24,7 @@ from neuro.recordings.stretches import runs
 from whisker.cli.train import COMMAND
 from whisker.runs.run import Run
 from whisker.runs.spikes import traces_of
-from whisker.shards.segments import experiments_of
+from whisker.shards.experiments import experiments_of
 from whisker.training.allocator import keep_freed_memory
 from whisker.training.precision import has_native_bfloat16
 from whisker.training.recording_data import RecordingData

@@ -143,7 +143,7 @@ def interval_over_seeds(rng: np.random.Generator, planted: bool) -> bool:
 
 def has_leader(by_model: dict[str, Predictions], planted: bool) -> bool:
     """Whether any model is said to lead another or, if ``planted``, whether the first one is."""
-    leads = any(p <= LEVEL for p in verdicts.against_leader(by_model, LEVEL).values())
+    leads = any(p <= LEVEL for p in verdicts.against_leader(by_model, LEVEL, len(by_model)).values())
     return leads and (not planted or verdicts.most_accurate_first(by_model)[0] == next(iter(by_model)))
 
 

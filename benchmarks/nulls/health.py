@@ -16,7 +16,7 @@ from benchmarks.nulls.claim import LEVEL, Claim
 from whisker.analysis import verdicts
 from whisker.analysis.accuracy import hits
 from whisker.analysis.predictions import Predictions
-from whisker.analysis.verdicts import leads_of_leader
+from whisker.analysis.verdicts import against_leader
 from whisker.runs.health import COLLAPSED, DIVERGED, OVERFITTED, diagnose
 from whisker.runs.run import Arrays, Record, Run
 
@@ -129,7 +129,7 @@ def survivor_is_above_guessing(models: int, seeds: int, rng: np.random.Generator
 def survivor_leads(rng: np.random.Generator, planted: bool) -> bool:
     """The models are so weak that many of their runs are left out."""
     by_model = sound_models(rng, [0.2 + 1.3 * planted, 0.2, 0.2, 0.2], 3)
-    return bool(by_model) and any(p <= LEVEL for p in leads_of_leader(by_model, LEVEL, 4).values())
+    return bool(by_model) and any(p <= LEVEL for p in against_leader(by_model, LEVEL, 4).values())
 
 
 FILTERED = "on the val that left the others out"

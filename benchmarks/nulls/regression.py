@@ -5,7 +5,7 @@ The networks' outputs are simulated. They then go through the report's own inter
 
 import numpy as np
 
-from benchmarks.nulls.accuracy import CLASSES, Facts, Network, counted, examples_of, new_objects
+from benchmarks.nulls.accuracy import CLASSES, FEW, Facts, Network, counted, examples_of, new_objects
 from benchmarks.nulls.claim import LEVEL, Claim
 from neuro.rsa.resampling import holm
 from whisker.analysis import verdicts
@@ -62,7 +62,7 @@ def leads_in_r2(rng: np.random.Generator, planted: bool) -> bool:
     for place, seeds in enumerate((3, 1, 4)):
         sizes = (0.4 if planted and not place else 1) * np.exp(0.1 * rng.normal(size=seeds))
         by_model[str(place)] = errors_of([true + size * noise(rng, facts) for size in sizes], true, facts)
-    return any(p <= LEVEL for p in verdicts.leads_of_leader(by_model, LEVEL, 3).values())
+    return any(p <= LEVEL for p in verdicts.against_leader(by_model, LEVEL, 3).values())
 
 
 def interval_of_balanced_accuracy(rng: np.random.Generator, planted: bool) -> bool:
@@ -92,7 +92,9 @@ def loses_accuracy(rng: np.random.Generator, planted: bool) -> bool:
         return Network(0).logits(rng, facts)
 
     true_class = np.eye(CLASSES)[facts["label"]]
-    usual = max((error() for _ in range(10)), key=lambda each: counted([true_class + each], facts).merit.mean())
+    usual = max(
+        (error() for _ in range(10)), key=lambda each: counted([true_class + each], facts).example_scores.mean()
+    )
     unchanged = counted([true_class + usual], facts, choices=10)
     skills = [-0.5 if planted else 1.0] + [1.0] * 19
     changed = (counted([skill * true_class + 0.8 * usual + 0.6 * error()], facts) for skill in skills)
@@ -101,7 +103,6 @@ def loses_accuracy(rng: np.random.Generator, planted: bool) -> bool:
 
 
 GUESSING = "A regression is better than guessing"
-FEW = "new objects with 2 to 32 correlated sweeps each"
 BALANCED = "The accuracy over classes is not a value outside its interval"
 ROWS = {
     "regression/guessing": (GUESSING, "A skewed target on 30 objects; the best of 10 epochs", guesses_a_skewed_target),

@@ -14,14 +14,14 @@ MOST_UNDEFINED = 0.25
 
 
 @dataclass(frozen=True)
-class CommonGround:
+class ComparableParts:
     """The stimuli (a mask) that every kept layer defines, and the layers that were given up to keep them."""
 
     stimuli: np.ndarray
     dropped: dict[str, list[str]]
 
 
-def common_ground(models: Mapping[str, Layers]) -> CommonGround:
+def comparable_parts(models: Mapping[str, Layers]) -> ComparableParts:
     """Leave undefined stimuli out for all models alike, since scores on different stimuli cannot be compared.
 
     One dying layer must not take the stimuli with it: a layer goes instead if it is undefined for more than a quarter
@@ -35,4 +35,4 @@ def common_ground(models: Mapping[str, Layers]) -> CommonGround:
         gaps += [np.zeros_like(defined), *(gap for name, gap in undefined.items() if name not in lost)]
         if lost:
             dropped[model] = lost
-    return CommonGround(~np.any(gaps, axis=0), dropped)
+    return ComparableParts(~np.any(gaps, axis=0), dropped)

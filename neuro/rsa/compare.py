@@ -69,6 +69,7 @@ def stimuli_of(pairs: int) -> int:
 
 
 def check_same_size(pairs: int, other_pairs: int) -> None:
+    """Refuse two RDMs that have different numbers of pairs of stimuli."""
     if pairs != other_pairs:
         raise InputError(f"One RDM has {stimuli_of(pairs)} stimuli and another {stimuli_of(other_pairs)}.")
 

@@ -21,46 +21,12 @@ from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError
 from neuro.rsa.compare import rows_with_same_gaps
 from neuro.rsa.moments import defined_mean
+from neuro.rsa.trials import group_means, repeat_numbers
 from neuro.rsa.whitening import times_estimated_precision, times_precision
 
 NOISE = ("shrinkage", "diagonal", "identity")
 PARTS = 4  # of the trials: any two of them are compared, under the noise of the other two
 FEWEST_FREEDOM = 2  # degrees of freedom from which the noise is estimated at all
-
-
-def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The mean of each group's rows, (count, units), over the values that are not NaN."""
-    order = groups.argsort(kind="stable")
-    sizes = np.bincount(groups)
-    (found,) = sizes.nonzero()
-    if len(values) == len(found) == count:
-        return values[order]
-    sizes = sizes[found]
-    starts = sizes.cumsum() - sizes
-    if values.size > 2**16 and len(found) == count:
-        from scipy.sparse import csr_array  # it reads each row once, where sorting the rows would copy them all
-
-        means = csr_array((np.repeat(1 / sizes, sizes), order, np.append(starts, len(order)))) @ values
-        if not np.isnan(np.vdot(means, means)):
-            return means
-    rows = values[order]
-    missing = np.isnan(rows)
-    sizes = sizes[:, None]
-    if missing.any():
-        rows[missing] = 0
-        sizes = np.add.reduceat(~missing, starts, dtype=np.intp)
-        sizes = np.where(sizes > 0, sizes, np.nan)
-    means = np.full((count, values.shape[1]), np.nan)
-    means[found] = np.add.reduceat(rows, starts) / sizes
-    return means
-
-
-def repeat_numbers(stimulus: np.ndarray) -> np.ndarray:
-    """For each trial, how many earlier trials had its stimulus."""
-    order = np.argsort(stimulus, kind="stable")
-    numbers = np.empty(len(stimulus), np.intp)
-    numbers[order] = np.arange(len(stimulus)) - np.searchsorted(stimulus[order], stimulus[order])
-    return numbers
 
 
 def crossnobis(

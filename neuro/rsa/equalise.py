@@ -10,8 +10,8 @@ handing it to a test. An RDM or a table of means does not say how many trials li
 
 import numpy as np
 
-from neuro.rsa.crossnobis import group_means
 from neuro.rsa.moments import defined_mean
+from neuro.rsa.trials import group_means
 
 
 def equalised(

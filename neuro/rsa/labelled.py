@@ -24,11 +24,6 @@ def as_label(value: Any) -> str:
     return text.partition(".")[0] if "." in text and re.fullmatch(r"-?\d+\.0+", text) else text
 
 
-def as_labels(values: Sequence[str]) -> list[str]:
-    """`as_label` of each of many texts, of which few are distinct."""
-    return list(map({value: as_label(value) for value in set(values)}.__getitem__, values))
-
-
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct labels, with 2 before 10."""
 

@@ -32,7 +32,8 @@ def held_out_parts(
     if len(rdms) > 1:
         return np.array([condensed(rdm) for rdm in rdms.values()]), ~np.eye(len(rdms), dtype=bool), "animals"
     ((recording,), (whole,)) = recordings.values(), rdms.values()
-    partners = np.eye(2 * SPLITS, dtype=bool)[np.arange(2 * SPLITS) ^ 1]
+    # The two halves of each split are neighbours, and each chooses the layer for the other.
+    partners = np.kron(np.eye(SPLITS), [[0, 1], [1, 0]]).astype(bool)
     fewest_repeats = 4 if metric == "crossnobis" else 2
     if isinstance(recording, Responses) and np.median(recording.repeats) >= fewest_repeats:
         halves = (half for _ in range(SPLITS) for half in recording.half_rdms(rng, metric))

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, logsumexp
 
 from neuro.arrays import masked_to_nan, real_array, refuse_masked
 from neuro.errors import InputError
-from neuro.rsa.candidates import Layers, common_ground
+from neuro.rsa.candidates import Layers, comparable_parts
 from neuro.rsa.compare import condensed, scores
 from neuro.rsa.distances import rdm
 from neuro.rsa.layer_choice import FEWEST_STIMULI
@@ -126,11 +126,13 @@ class Planner:
         if len(candidates) < 2:
             raise InputError("Planning needs at least two candidate models to tell apart.")
         self.names, self.noise = list(candidates), noise or Noise()
-        ground = common_ground({name: candidate.layers for name, candidate in candidates.items()})
-        self.pool = np.flatnonzero(ground.stimuli)
+        comparable = comparable_parts({name: candidate.layers for name, candidate in candidates.items()})
+        self.pool = np.flatnonzero(comparable.stimuli)
         if len(self.pool) < FEWEST_STIMULI:
             raise InputError(f"Planning needs {FEWEST_STIMULI} stimuli that all models define, not {len(self.pool)}.")
-        candidates = {name: _without_layers(each, ground.dropped.get(name, ())) for name, each in candidates.items()}
+        candidates = {
+            name: _without_layers(each, comparable.dropped.get(name, ())) for name, each in candidates.items()
+        }
         self._candidates = candidates
         self._tuning = [[_tuning(name, seed[self.pool]) for seed in c.populations] for name, c in candidates.items()]
         layers = [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuro.errors import InputError, some
-from neuro.rsa.candidates import common_ground
+from neuro.rsa.candidates import comparable_parts
 from neuro.rsa.chance import p_of_uneven_noise
 from neuro.rsa.compare import condensed, known_method, scores
 from neuro.rsa.distances import undefined_stimuli
@@ -197,9 +197,9 @@ def rank_models(
         layers = {name: _on_labels(name, model, labels) for name, model in models.items()}
         recordings = {name: pooled(recording, duplicates) for name, recording in recordings.items()}
     whole = {name: rdm_of(recording, metric) for name, recording in recordings.items()}
-    ground = common_ground(layers)
+    comparable = comparable_parts(layers)
     in_no_animal = np.all([undefined_stimuli(rdm.on(labels)) for rdm in whole.values()], axis=0)
-    kept = ground.stimuli & ~in_no_animal
+    kept = comparable.stimuli & ~in_no_animal
     stimuli = tuple(itertools.compress(labels, kept))
     undefined = tuple(itertools.compress(labels, ~kept))
     rdms = {name: rdm.on(stimuli) for name, rdm in whole.items()}
@@ -211,7 +211,7 @@ def rank_models(
         )
     _check_independent(rdms)
     data, peers, held_out = held_out_parts({name: recordings[name] for name in rdms}, rdms, stimuli, metric, rng)
-    entries = ModelLayers(layers, ground.dropped, kept, peers)
+    entries = ModelLayers(layers, comparable.dropped, kept, peers)
 
     def held_out_scores(weights: np.ndarray | None) -> np.ndarray:
         """(draws, models and then the lower ceiling, animals)."""
@@ -259,7 +259,7 @@ def rank_models(
     order = sorted(
         (n for n, result in enumerate(results) if np.isfinite(result.score)), key=lambda n: -results[n].score
     )
-    dropped = ground.dropped | {r.model: list(layers[r.model]) for r in results if np.isnan(r.score)}
+    dropped = comparable.dropped | {r.model: list(layers[r.model]) for r in results if np.isnan(r.score)}
     lower = upper = np.nan
     if held_out != "stimuli":
         lower, upper = defined_mean(ceiling_scores(data, peers, method)[0])

@@ -9,10 +9,11 @@ import numpy as np
 
 from neuro.arrays import float_array, refuse_masked
 from neuro.errors import InputError, some
-from neuro.rsa.crossnobis import crossnobis, group_means, repeat_numbers
+from neuro.rsa.crossnobis import crossnobis
 from neuro.rsa.distances import METRICS, rdm, warn_of_undefined
 from neuro.rsa.equalise import equalised
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
+from neuro.rsa.trials import group_means, repeat_numbers
 
 TRIAL_METRICS = (*METRICS, "crossnobis")
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_softmax, ndtri, stdtrit
 
-from neuro.rsa.crossnobis import repeat_numbers
+from neuro.rsa.trials import repeat_numbers
 from neuro.rsa.uncertainty import Variance, combined, variance_of_mean
 from whisker.runs.scores import class_weights
 
@@ -72,7 +72,7 @@ def _p_value(distance: float, margin: Callable[[float], float]) -> float:
     return float(np.exp(brentq(lambda log_p: margin(np.exp(log_p)) - distance, np.log(_LEAST_P), 0.0)))
 
 
-def _optimism(correct: np.ndarray, units: np.ndarray, choices: int, mistake: float = 1.0) -> float:
+def _optimism(correct: np.ndarray, units: np.ndarray, choices: int, mistake_cost: float = 1.0) -> float:
     """How much accuracy a run may gain by luck, if it is the best of ``choices`` epochs on these very examples.
 
     This is the expected largest of that many independent errors, by Blom's formula. Real epochs are alike, and gain
@@ -81,7 +81,7 @@ def _optimism(correct: np.ndarray, units: np.ndarray, choices: int, mistake: flo
     if choices == 1:
         return 0.0
     variance = np.mean([_variance_over_units(seed, units)[0] for seed in correct])
-    error = max(variance**0.5, mistake / len(np.unique(units)))
+    error = max(variance**0.5, mistake_cost / len(np.unique(units)))
     return float(ndtri((choices - 0.375) / (choices + 0.25)) * error)
 
 
@@ -170,9 +170,9 @@ def _log_without_each_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(1 - sums / sums.sum(), np.exp(-_WIDEST_LOG)))
 
 
-def wilson(mean: float, trials: float, level: float = 0.05, freedom: float = np.inf) -> Estimate:
+def wilson(mean: float, trials: float, level: float = 0.05) -> Estimate:
     """Wilson's interval for the share of independent trials that succeed."""
-    return _wilson(mean, trials, stdtrit(freedom, 1 - level / 2))
+    return _wilson(mean, trials, ndtri(1 - level / 2))
 
 
 def _wilson(mean: float, trials: float, quantile: float) -> Estimate:
@@ -197,12 +197,12 @@ def lead(
     level: float = 0.05,
     of_a_seed: Variance | None = None,
     choices: tuple[int, int] = (1, 1),
-    mistake: float = 1.0,
+    mistake_cost: float = 1.0,
 ) -> Lead:
     """Of two models, each (seeds, examples) on the same examples, whose ``units`` and ``choices`` are as in `accuracy`.
 
     One seed says nothing of how seeds vary, so such a model is given the variance ``of_a_seed``, if there is one.
-    ``mistake`` is what one mistake costs an example's score: 1 in accuracy, and the typical error in a regression.
+    ``mistake_cost`` is what one mistake costs an example's score: 1 in accuracy, and the typical error in a regression.
     """
     gap = first.mean(axis=0) - second.mean(axis=0)
     value, count = float(gap.mean()), len(np.unique(units))
@@ -216,10 +216,10 @@ def lead(
     variance, freedom = _variance_over_units(gap, units)
     if _is_mostly_tied(gap, units):
         # Ties do not show how far the next unit could differ, so the error is at least that of one whole unit.
-        variance = max(variance, (mistake / count) ** 2)
+        variance = max(variance, (mistake_cost / count) ** 2)
     margin = partial(_margin, (variance, freedom), over_seeds, most_freedom=most_freedom)
-    least = value - _optimism(first, units, choices[0], mistake)
-    most = value + _optimism(second, units, choices[1], mistake)
+    least = value - _optimism(first, units, choices[0], mistake_cost)
+    most = value + _optimism(second, units, choices[1], mistake_cost)
     return Lead(value, least - margin(level), most + margin(level), _p_value(max(least, -most), margin))
 
 

@@ -10,12 +10,17 @@ CONTACT = 0.05
 """A still whisker counts as touched while its base force is above this share of its peak in the sweep."""
 
 
-def within(signals: np.ndarray, window: ResponseWindow | None, rate: float) -> np.ndarray:
-    """Signals (example, sweep, time, ...) with every sample whose middle lies outside the window set to rest."""
+def is_in_window(samples: int, window: ResponseWindow | None, rate: float) -> np.ndarray:
+    """For each sample, whether its middle lies in the window. With no window, all do."""
     if window is None:
-        return signals
-    times = (np.arange(signals.shape[2]) + 0.5) / rate
-    felt = (window.start <= times) & (times < window.stop)
+        return np.ones(samples, bool)
+    times = (np.arange(samples) + 0.5) / rate
+    return (window.start <= times) & (times < window.stop)
+
+
+def zero_outside(signals: np.ndarray, window: ResponseWindow | None, rate: float) -> np.ndarray:
+    """Signals (example, sweep, time, ...) with every sample outside the window set to zero."""
+    felt = is_in_window(signals.shape[2], window, rate)
     return signals if felt.all() else signals * felt.reshape(-1, *[1] * (signals.ndim - 3))
 
 

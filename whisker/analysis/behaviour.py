@@ -21,7 +21,17 @@ from whisker.figures.behaviour import ChoicePanel, psychometric_figure
 from whisker.generation.chosen_variables import DatasetVariables
 from whisker.generation.session import SimulatedSession
 from whisker.generation.variables import DatasetVariable
-from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, p_text, written
+from whisker.report.content import (
+    Plot,
+    Section,
+    Table,
+    confidence,
+    counted,
+    interval_text,
+    listed,
+    p_text,
+    written,
+)
 from whisker.shards.reader import Sweeps
 
 OPTION = "analysis.behaviour"
@@ -100,7 +110,7 @@ def analyse(
         )
     caption = (
         f"Models are shown on {found.scored.where}, averaged over seeds; the animal on all its trials. Points pool "
-        f"trials, and have {100 * (1 - level):g}% intervals. A curve is drawn, with its credible band, only if the "
+        f"trials, and have {confidence(level)} intervals. A curve is drawn, with its credible band, only if the "
         "choices clearly depend on the stimulus."
     )
     label = f"{variable.name.removesuffix(f'_{variable.unit}')} ({variable.unit})" if variable.unit else variable.name
@@ -197,7 +207,7 @@ def _finding(choices: Choices, variable: DatasetVariable, named: str, level: flo
     unit = variable.unit or "unit"
     finding = (
         f"{depends} Its threshold is {_number(threshold[0])} {variable.unit}".rstrip()
-        + f" ({100 * (1 - level):g}% interval {_number(threshold[1])} to {_number(threshold[2])}), where the share of "
+        + f" ({confidence(level)} interval {_number(threshold[1])} to {_number(threshold[2])}), where the share of "
         f"{named} changes by {written(slope[0], '+.2g')} per {unit} ({interval_text(slope[1:], level, '+.2g')}). The "
         f"curve levels off {low[0]:.0%} above never and {high[0]:.0%} below always."
     )

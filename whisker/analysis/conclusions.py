@@ -16,7 +16,7 @@ from whisker.analysis.verdicts import (
     planned_comparisons,
 )
 from whisker.errors import InputError
-from whisker.report.content import Section, Table, interval_text, listed, written
+from whisker.report.content import Section, Table, confidence, interval_text, listed, written
 
 
 def analyse(everything: Evaluation, claims: Mapping[str, Any], split: str = "auto") -> Section:
@@ -64,7 +64,7 @@ def analyse(everything: Evaluation, claims: Mapping[str, Any], split: str = "aut
     columns |= {"p": "p", "p_corrected": "p", "outcome": ""}
     over = f"{scored.units} and seeds" if knows_how_seeds_vary(by_model) else scored.units
     caption = (
-        f"Leads in top-1 on {scored.where}, with {100 * (1 - level):g}% intervals over {over}. An outcome follows from "
+        f"Leads in top-1 on {scored.where}, with {confidence(level)} intervals over {over}. An outcome follows from "
         "p after Holm's correction over this table; the intervals are not corrected."
     )
     if any(by_model[model].epochs > 1 for model in compared):

@@ -1,4 +1,4 @@
-"""What these analyses share: each run with its neurons, which are matched across runs by recording and name."""
+"""Runs that were fitted to neurons. Their neurons are matched across runs by recording and name."""
 
 from __future__ import annotations
 

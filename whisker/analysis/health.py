@@ -14,8 +14,8 @@ COMPARING = ("performance", "representations", "robustness")
 """These get the sound runs too. If there is none, they show the others, but report no findings."""
 SELECTING = ("performance", "conclusions")
 """These two are handed every run and leave out the others themselves, since their tests must allow for that choice."""
-WARNED = ("ranking", "wall")
-"""These get every run, and begin with a warning."""
+WARNED = ("ranking",)
+"""This gets every run, and begins with a warning. ``analysis=wall`` is a ranking too."""
 
 
 class NoSoundRun(NotApplicable):
@@ -54,7 +54,7 @@ def unchecked_windows(evaluation: Evaluation) -> list[str]:
     ]
 
 
-def analysed_with_care(name: str, analysis: Callable[[Evaluation], Section], evaluation: Evaluation) -> Section:
+def analysed_with_sound_runs(name: str, analysis: Callable[[Evaluation], Section], evaluation: Evaluation) -> Section:
     """Do an analysis in such a way that its findings do not rest on a fit that went wrong.
 
     Any analysis that is not named here gets every run, and can read `NamedRun.problem` itself.

@@ -113,5 +113,5 @@ def outputs_for(networks: Sequence[ImperfectSensing], examples: Iterable[Example
 
 
 def _batches(examples: Iterator[Example]) -> Iterator[list[Example]]:
-    while batch := list(islice(examples, BATCH)):
-        yield batch
+    for first in examples:
+        yield [first, *islice(examples, BATCH - 1)]

@@ -6,19 +6,16 @@ exact copies of trials need the dataset's shards. Most of the time goes to runni
 
 import json
 import logging
-import math
-import shlex
 from pathlib import Path
 from typing import Any
 
-import yaml
 from omegaconf import DictConfig
 
 from whisker.analysis.repeating import check_unchanged, clear, is_repeat
 from whisker.checks import number, one_of, time_span, whole_number
 from whisker.errors import InputError
-from whisker.jobs.config import CONF, maker, plain
-from whisker.jobs.job import Job, Outcome, invocation
+from whisker.jobs.config import maker, plain
+from whisker.jobs.job import Job, Outcome
 from whisker.jobs.overrides import literal
 from whisker.report.content import HEALTH, REPORT, counted, listed
 from whisker.runs.run import METRICS
@@ -37,6 +34,7 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     from whisker.analysis.evaluation import Evaluation
     from whisker.analysis.health import unchecked_windows
     from whisker.analysis.models import check_one_dataset, gather
+    from whisker.analysis.next_command import next_command
     from whisker.report.page import write_report
     from whisker.report.tracking import log_report
     from whisker.shards.manifest import Manifest
@@ -76,7 +74,7 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     log.info("\n".join(["", *notes, *(f"- {finding}" for finding in findings), ""]))
     metrics = {key: value for section in sections.values() for key, value in section.metrics.items()}
     made = [f"a report, with its figures and tables beside it: {report}"]
-    return Outcome(metrics, made, _next(evaluation, kind), findings=findings)
+    return Outcome(metrics, made, next_command(evaluation, kind), findings=findings)
 
 
 def _kinds_of(analysis: dict[str, Any]) -> list[str]:
@@ -122,7 +120,7 @@ def _analysis(config: dict[str, Any]) -> Any:
 def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """Each analysis's section, after one on any fits that went wrong, and the reasons why the others do not apply."""
     from whisker.analysis.evaluation import NotApplicable
-    from whisker.analysis.health import NoSoundRun, analysed_with_care, health_section
+    from whisker.analysis.health import NoSoundRun, analysed_with_sound_runs, health_section
 
     analyses = {name: _analysis(each) for name, each in config.items() if name != "optional"}
     if evaluation.recordings is not None and not analyses.keys() & {"ranking", "variables"}:
@@ -131,7 +129,7 @@ def _analysed(evaluation: Any, config: dict[str, Any]) -> tuple[dict[str, Any], 
     # The ranking reads the user's own files, so it goes first: a fault in them should not wait for the other analyses.
     for name in sorted(analyses, key=lambda name: name != "ranking"):
         try:
-            sections[name] = analysed_with_care(name, analyses[name], evaluation)
+            sections[name] = analysed_with_sound_runs(name, analyses[name], evaluation)
             log.info("Done: %s", name)
         except NotApplicable as reason:
             if not config.get("optional") and not isinstance(reason, NoSoundRun):
@@ -166,43 +164,6 @@ def _checked(config: dict[str, Any]) -> dict[str, Any]:
         "level": number("level", config["level"], 1e-4, 0.5),
         "method": known_method(str(config["method"])),
     }
-
-
-def _next(evaluation: Any, kind: str) -> str | None:
-    """What would let the next report say more."""
-    from neuro.rsa.groups import seeds_needed
-
-    if evaluation.recordings is not None or kind not in ("classes", "spikes") or evaluation.sound is None:
-        return None
-    if kind == "spikes":
-        return _other_encoding_models(evaluation)
-    needed = seeds_needed(evaluation.level, max(math.comb(len(evaluation.models), 2), 1))
-    if len(evaluation.models) > 1 and min(map(len, evaluation.models.values())) >= needed:
-        return f"{invocation('evaluate', {'runs': [seed.run.path for seed in evaluation.seeds]})} recordings=PATH"
-    networks = list(dict.fromkeys(seed.run.record.model for seed in evaluation.seeds))
-    if len(networks) == 1:
-        networks.append("rnn_feedback" if networks == ["temporal_spatial"] else "temporal_spatial")
-    path = evaluation.seeds[0].run.config["dataset"].get("path")
-    command = invocation("train", {"dataset.path": path} if path else {})
-    return f"{command} -m {shlex.quote('model=' + ','.join(networks))} seed={','.join(map(str, range(needed)))}"
-
-
-def _other_encoding_models(evaluation: Any) -> str | None:
-    """The command that fits every model to the same data, if one has been."""
-    run = evaluation.seeds[0].run
-    if run.config["dataset"].get("inputs"):
-        return None
-    if len(evaluation.models) > 1 or run.record.family != "encoding" or "readout" in run.config:
-        return None
-    usual, own = yaml.safe_load((CONF / "dataset" / "recording.yaml").read_bytes()), run.config["dataset"]
-    usual = {key: value for key, value in usual.items() if key not in ("lags", "history", "coupling", "fold", "names")}
-    for key in ("path", "shards") if evaluation.seeds[0].folds else ():
-        if str(own[key]).endswith("fold1"):  # each fold has its own shards
-            own = own | {key: str(Path(own[key]).parent)}
-    given = {f"dataset.{key}": own[key] for key in usual if own.get(key, usual[key]) != usual[key]}
-    given |= {f"dataset.names.{key}": name for key, name in own.get("names", {}).items() if name}
-    given["model.lags"] = own["lags"]
-    return f"{invocation('train', given)} -m model=ln,nim,shared_subunits,deep_cnn,scaffold"
 
 
 EVALUATE = Job("evaluate", _task, is_repeat)

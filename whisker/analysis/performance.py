@@ -24,19 +24,29 @@ from whisker.analysis.predictions import (
 from whisker.analysis.self_supervised import add_probes
 from whisker.analysis.verdicts import (
     ByModel,
+    against_leader,
     comparison_findings,
     guessing,
     is_above_guessing,
-    leads_of_leader,
     most_accurate_first,
-    over_seeds,
     pooling,
+    seeds_clause,
 )
 from whisker.figures.fonts import key_to_stand_ins
 from whisker.figures.performance import Bar, accuracy_figure, confusion_figure, dependence_figure
 from whisker.figures.style import MOST_SHADED
 from whisker.networks.targets import QUANTITIES
-from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table
+from whisker.report.content import (
+    Plot,
+    Section,
+    Table,
+    confidence,
+    counted,
+    interval_text,
+    listed,
+    matrix_table,
+    with_bounds,
+)
 from whisker.runs.scores import has_unequal_classes
 
 LATENTS = {"scale": "Object size (mm)", "speed": "Speed (mm/s)"}
@@ -68,12 +78,12 @@ def analyse(everything: Evaluation, split: str = "auto") -> Section:
     leader, level = ranked[0], evaluation.level
     models = len(by_model) + len(absent)
     has_learned = bool(judged) and is_above_guessing(judged[leader], level, models)
-    tests = leads_of_leader(judged, level, models) if judged else {}
+    tests = against_leader(judged, level, models) if judged else {}
     section.metrics |= {"performance/best": leader, "performance/chance": 1 / by_model[leader].logits.shape[2]}
 
     if judged:
         section.findings.append(_leader_finding(scored, judged, leader, has_learned, level, models))
-        scores = {model: f"{judged[model].merit.mean():.1%}" for model in tests}
+        scores = {model: f"{judged[model].example_scores.mean():.1%}" for model in tests}
         section.findings += comparison_findings(judged, scores, tests, level)
         section.findings += _balanced_findings(leader, judged[leader], level)
     _accuracies(section, evaluation, scored, by_model, tests)
@@ -90,7 +100,7 @@ def _leader_finding(
     predictions = by_model[leader]
     top1, classes = predictions.accuracy(1, level), predictions.logits.shape[2]
     subject = f"{leader} scores highest: it" if len(by_model) > 1 else leader
-    interval = interval_text(top1[1:], level, ".1%") if np.isfinite(top1.low) else "too few for an interval"
+    interval = interval_text(top1[1:], level, ".1%")
     verdict = f"{top1.value * classes:.1f} times chance" if has_learned else "not clearly above guessing"
     baseline = f"{1 / classes:.1%} with {classes} classes"
     commonest = guessing(predictions.facts["label"])
@@ -116,7 +126,7 @@ def _balanced_findings(leader: str, predictions: Predictions, level: float) -> l
     if not has_unequal_classes(labels):
         return []
     balanced, sizes = predictions.balanced_accuracy(level), np.unique(labels, return_counts=True)[1]
-    interval = interval_text(balanced[1:], level, ".1%") if np.isfinite(balanced.low) else "too few for an interval"
+    interval = interval_text(balanced[1:], level, ".1%")
     return [
         f"The {len(sizes)} classes have from {sizes.min():,} to {sizes.max():,} of these examples. Averaged over the "
         f"classes, the accuracy of {leader} is {balanced.value:.1%} ({interval}), where chance is {1 / len(sizes):.1%}."
@@ -132,7 +142,7 @@ def _accuracies(
     balanced = {model: scored.shown(each.balanced_accuracy(evaluation.level)) for model, each in by_model.items()}
     for bar in bars:
         for name, estimate in ("top1", bar.top1), ("top5", bar.top5), ("balanced_top1", balanced[bar.name]):
-            keys = (f"performance/{bar.name}/{name}{end}" for end in ("", "_low", "_high"))
+            keys = with_bounds(f"performance/{bar.name}/{name}")
             section.metrics |= dict(zip(keys, estimate, strict=True))
     if papers:
         section.notes.append(DEPARTURES)
@@ -146,16 +156,16 @@ def _accuracies(
     shown = counted(len(np.unique(objects)), scored.nouns.object, scored.nouns.objects)
     caption = f"On {scored.where}: {counted(len(objects), 'example')} of {shown}."
     if any(np.isfinite(bar.top1.low) for bar in bars):
-        caption += f" Lines are {100 * (1 - evaluation.level):g}% intervals over {scored.units}{over_seeds(by_model)}."
+        caption += f" Lines are {confidence(evaluation.level)} intervals over {scored.units}{seeds_clause(by_model)}."
     if any(each.seeds > 1 for each in by_model.values()):
         caption += " Dots are single seeds."
     caption += " Units are the outputs of every layer for one sweep and one step."
     section.items.append(Plot("accuracy", "Accuracy and size", caption, accuracy_figure(bars, chance)))
 
     columns = {"model": "", "family": "", "seeds": "d"}
-    columns |= {f"top{top}{end}": ".1%" for top in (1, 5) for end in ("", "_low", "_high")}
+    columns |= dict.fromkeys([*with_bounds("top1"), *with_bounds("top5")], ".1%")
     if is_unequal:
-        columns |= {f"balanced_top1{end}": ".1%" for end in ("", "_low", "_high")}
+        columns |= dict.fromkeys(with_bounds("balanced_top1"), ".1%")
     columns |= {"p_against_best": "p", "units": ",d", "parameters": ",d"}
     if papers:
         columns |= {"paper_top1": ".1%", "paper_top5": ".1%"}

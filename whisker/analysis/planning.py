@@ -25,7 +25,16 @@ from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.checks import number, whole_number
 from whisker.errors import InputError
 from whisker.figures.planning import chances_figure, selection_figure
-from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, written
+from whisker.report.content import (
+    Plot,
+    Section,
+    Table,
+    confidence,
+    counted,
+    interval_text,
+    listed,
+    written,
+)
 
 Design = tuple[int, ...]
 """The neurons, stimuli and repeats of an experiment."""
@@ -172,8 +181,8 @@ def _sizes_needed(
     )
     if enough:
         section.findings.append(
-            f"To pick the true one of {listed(names)} at least {target:.0%} of the time takes {told}, in the most "
-            f"frugal design tried. It succeeds in {chance}."
+            f"To pick the true one of {listed(names)} at least {target:.0%} of the time takes {told}, in the "
+            f"smallest design tried. It succeeds in {chance}."
         )
     else:
         section.findings.append(
@@ -183,7 +192,7 @@ def _sizes_needed(
     found = dict(zip(("neurons", "stimuli", "repeats"), design, strict=True)) | {"chance": estimates[design].value}
     section.metrics |= {f"planning/{key}": value for key, value in (found | {"reaches_target": bool(enough)}).items()}
     caption = (
-        f"Each point is {trials} simulated experiments with random stimuli; bands are {100 * (1 - level):g}% "
+        f"Each point is {trials} simulated experiments with random stimuli; bands are {confidence(level)} "
         f"intervals. The solid line is the target of {target:.0%}."
     )
     grid = np.array(list(estimates.values())).reshape(*mean.shape, 3)
@@ -193,8 +202,9 @@ def _sizes_needed(
     columns |= {f"if {name} is true": ".1%" for name in names}
     rows = [[*design, *estimates[design], *chances[:, *place].tolist()] for design, place in designs.items()]
     section.items.append(Table("planning", "Every experiment tried", "", columns, rows, "folded"))
-    room = np.abs(mean.mean(axis=1) - (1 + 1 / len(names)) / 2)
-    neurons, repeats = np.unravel_index(room.argmin(), room.shape)
+    # Choosing stimuli can gain the most where random ones lie halfway between guessing and certainty.
+    from_halfway = np.abs(mean.mean(axis=1) - (1 + 1 / len(names)) / 2)
+    neurons, repeats = np.unravel_index(from_halfway.argmin(), from_halfway.shape)
     return sizes[0][neurons], sizes[2][repeats]
 
 

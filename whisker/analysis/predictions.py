@@ -66,13 +66,13 @@ class Predictions:
         return {top: np.array([hits(each, self.facts["label"], top) for each in self.logits]) for top in (1, 5)}
 
     @property
-    def merit(self) -> np.ndarray:
+    def example_scores(self) -> np.ndarray:
         """(seeds, examples): the score of each example by which classifiers are compared."""
         return self.correct[1].astype(float)
 
     @property
-    def mistake(self) -> float:
-        """What one mistake takes off an example's `merit`."""
+    def mistake_cost(self) -> float:
+        """What one mistake takes off an example's score."""
         return 1.0
 
     @property
@@ -124,11 +124,16 @@ def on_papers_task(evaluation: Evaluation) -> bool:
     return evaluation.stimuli is None and not run.record.targets and task == (117, "rat", "paper", 110)
 
 
+def shared_splits(evaluation: Evaluation) -> list[str]:
+    """The held-out splits on which every run can be scored, the strictest first."""
+    offered = [evaluation.stimuli.splits] if evaluation.stimuli else [seed.run.splits for seed in evaluation.seeds]
+    return [split for split in STRICTEST_FIRST if all(split in each for each in offered)]
+
+
 def chosen_split(evaluation: Evaluation, wanted: str, option: str) -> str:
     """``auto`` is the strictest that every run has or, on the paper's task, the paper's measure."""
     wanted = "val" if wanted == "auto" and on_papers_task(evaluation) else wanted
-    offered = [evaluation.stimuli.splits] if evaluation.stimuli else [seed.run.splits for seed in evaluation.seeds]
-    shared = [split for split in STRICTEST_FIRST if all(split in each for each in offered)]
+    shared = shared_splits(evaluation)
     if not shared:
         raise NotApplicable("There is no val, dev or test split on which every run can be scored.")
     if wanted not in ("auto", *shared):
@@ -223,7 +228,8 @@ def shared_classes(evaluation: Evaluation) -> tuple[str, ...]:
     if best.record.targets:
         return ()
     for seed in evaluation.seeds:
-        odd = set(evaluation.dataset.classes) - set(best.classes) or set(seed.run.classes) ^ set(best.classes)
+        unknown = set(evaluation.dataset.classes) - set(best.classes)
+        odd = unknown or set(seed.run.classes).symmetric_difference(best.classes)
         if odd:
             raise NotApplicable(
                 f"The stimuli cannot be scored: {seed.name} does not share the classes {some(sorted(odd))}."

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from neuro.recordings.spikes import ResponseWindow
-from whisker.analysis.baselines import within
+from whisker.analysis.baselines import is_in_window, zero_outside
 from whisker.analysis.models import NotApplicable
 from whisker.analysis.responses import BATCH
 from whisker.analysis.stimuli import Stimuli, signals_and_angles_of, signals_of
@@ -95,7 +95,7 @@ class Probe:
 
     def _still_outside_window(self, angles_deg: np.ndarray) -> torch.Tensor:
         samples = np.arange(angles_deg.shape[2])
-        felt = samples[within(np.ones((1, 1, len(samples)), bool), self.window, self.layout.rate)[0, 0]]
+        felt = samples[is_in_window(len(samples), self.window, self.layout.rate)]
         held = samples.clip(felt[0], felt[-1]) if len(felt) else np.zeros_like(samples)
         return torch.from_numpy(angles_deg[:, :, held]).to(self.device)
 
@@ -107,7 +107,7 @@ class Probe:
         if self.takes_angles:
             signals, angles_deg = loads_and_angles(signals)
             options["angles_deg"] = self._still_outside_window(angles_deg)
-        inputs = torch.from_numpy(within(signals, self.window, self.layout.rate)).to(self.device)
+        inputs = torch.from_numpy(zero_outside(signals, self.window, self.layout.rate)).to(self.device)
         if self._is_ours:
             responses = self.network.activations(inputs, self.layers, self.step, **options)
         else:  # a network of the user's own need only have `observe`

@@ -20,7 +20,7 @@ from neuro.recordings.spikes import ResponseWindow
 from neuro.rsa.labelled import LabelledRDM
 from neuro.rsa.ranking import Ranking
 from neuro.rsa.responses import TRIAL_METRICS, Responses
-from whisker.analysis.baselines import BASELINES, within
+from whisker.analysis.baselines import BASELINES, zero_outside
 from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.ranking_report import ranking_section
 from whisker.analysis.responses import Respond, mean_responses
@@ -85,7 +85,7 @@ def ranked(
     exact = "squared_euclidean" if metric == "crossnobis" else metric
     given = {str(name): _reference(str(name), path, stimuli, exact, how.ignore) for name, path in references.items()}
     models, baselines = _model_rdms(evaluation, stimuli, spikes, exact)
-    clash = (set(models) & set(baselines)) or set(given) & {*models, *baselines}
+    clash = (set(models) & set(baselines)) | (set(given) & {*models, *baselines})
     if clash:
         raise InputError(f"{min(clash)!r} names two of the models, baselines and references. Give one another name.")
     baselines |= given
@@ -166,15 +166,16 @@ def _model_rdms(
                 layers.setdefault(layer, []).append(LabelledRDM(neuro.rdm(means, metric, warn=False), stimuli.labels))
 
     def windowed(baseline: Callable) -> Respond:
-        return lambda signals: baseline(within(signals, window, stimuli.manifest.layout.rate))
+        return lambda signals: baseline(zero_outside(signals, window, stimuli.manifest.layout.rate))
 
     models: dict[str, Any] = {}
     baselines: dict[str, Any] = {}
     with progress_bar("Running the models", len(evaluation.seeds), passing=True) as bar:
         for seed in evaluation.seeds:
             # As many untrained seeds as trained ones, so that the two are averaged alike.
-            for group, name in (models, seed.model), (baselines, f"{seed.model} (untrained)"):
-                probe = evaluation.probe(seed, trained=group is models, window=window)
+            for trained in True, False:
+                group, name = (models, seed.model) if trained else (baselines, f"{seed.model} (untrained)")
+                probe = evaluation.probe(seed, trained=trained, window=window)
                 add(group.setdefault(name, {}), probe, probe.shown(stimuli), f"Responses of {name}", probe.grouped)
             bar.update()
     for name, (read, baseline) in BASELINES.items():

@@ -11,7 +11,17 @@ from neuro.rsa.ranking import Ranking, Score
 from neuro.rsa.responses import Responses
 from whisker.figures.ranking import layer_figure, ranking_figure
 from whisker.figures.rdm import rdm_grid
-from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, p_text, written
+from whisker.report.content import (
+    Plot,
+    Section,
+    Table,
+    confidence,
+    counted,
+    interval_text,
+    listed,
+    p_text,
+    written,
+)
 
 FEW_ANIMALS = 4
 
@@ -30,7 +40,7 @@ def _findings(ranking: Ranking, models: Sequence[str]) -> list[str]:
             "the whiskers touch the stimuli, and do so within window=."
         ]
     best = trained[0]
-    scores = "scores highest of the models, at" if len(trained) > 1 else "scores"
+    scores = "scores highest of the trained models, at" if len(trained) > 1 else "scores"
     against_chance = "above" if best.p_chance <= ranking.level else "not distinguishable from"
     findings = [
         f"{best.model} {scores} {written(best.score, '.2f')} ({interval_text(best.interval, ranking.level)}) with its "
@@ -100,7 +110,7 @@ def _against_ceiling(ranking: Ranking, best: Score) -> str:
     if best.p_chance <= ranking.level:
         return (
             f"These data cannot tell it from {ceiling}, though it could fall short of the lower bound by as much as "
-            f"{written(best.shortfall[1], '.2f')}."
+            f"{written(best.shortfall[1], '.2g')}."
         )
     return f"These data are too few to place it between chance and {ceiling}."
 
@@ -121,7 +131,6 @@ def _metrics(ranking: Ranking) -> dict[str, Any]:
 
 
 def _items(ranking: Ranking, recordings: Mapping[str, Recording], models: Sequence[str]) -> list[Plot | Table]:
-    confidence = f"{100 * (1 - ranking.level):g}%"
     sampled = ["stimuli"]
     if ranking.held_out == "animals":
         sampled.append("animals")
@@ -130,8 +139,8 @@ def _items(ranking: Ranking, recordings: Mapping[str, Recording], models: Sequen
     over = listed(sampled)
     items: list[Plot | Table] = []
     caption = (
-        f"Held-out scores with {confidence} intervals over {over}; small dots are animals, and baselines are grey. "
-        "A star marks what the best trained model beats in a corrected paired test."
+        f"Held-out scores with {confidence(ranking.level)} intervals over {over}; small dots are animals, and "
+        "baselines are grey. A star marks what the best trained model beats in a corrected paired test."
     )
     items.append(Plot("ranking", "Similarity to the recordings", caption, ranking_figure(ranking, models)))
     columns = {"model": "", "baseline": "", "layer": "", "score": ".3f", "low": ".3f", "high": ".3f"}

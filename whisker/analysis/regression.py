@@ -1,6 +1,5 @@
 """How well each model predicts the targets of ``loss=regression``."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,10 +8,10 @@ from whisker.analysis.evaluation import Evaluation, NotApplicable
 from whisker.analysis.held_out import ScoredSplit
 from whisker.analysis.predictions import Predictions, chosen_split, predicted, selection_notes, sound_or_all, targets_of
 from whisker.analysis.regression_errors import Errors
-from whisker.analysis.verdicts import comparison_findings, leads_of_leader, most_accurate_first, over_seeds
+from whisker.analysis.verdicts import against_leader, comparison_findings, most_accurate_first, seeds_clause
 from whisker.figures.regression import TargetPanel, regression_figure
 from whisker.networks.targets import Target
-from whisker.report.content import Plot, Section, Table, counted, interval_text, written
+from whisker.report.content import Plot, Section, Table, confidence, counted, interval_text, with_bounds, written
 from whisker.report.files import distinct_file_names
 
 ByTarget = dict[str, dict[str, Errors]]
@@ -33,16 +32,16 @@ def analyse(everything: Evaluation, split: str = "auto") -> Section:
         models = len(by_model) + len(found.absent)
         tests = {}
         if scored.is_a_test:
-            tests = leads_of_leader(by_model, level, models)
+            tests = against_leader(by_model, level, models)
             tests = {model: min(p * len(by_target), 1.0) for model, p in tests.items()}
             section.findings.append(_leader_finding(name, scored, by_model, level, models * len(by_target)))
-            scores = {model: f"R² {written(by_model[model].merit.mean(), '.3f')}" for model in tests}
+            scores = {model: f"R² {written(by_model[model].example_scores.mean(), '.3f')}" for model in tests}
             section.findings += comparison_findings(by_model, scores, tests, level)
         for model in most_accurate_first(by_model):
             errors = by_model[model]
             estimates = _estimates(errors, level, scored)
             for score, estimate in estimates.items():
-                keys = (f"performance/{model}/{name}/{score}{end}" for end in ("", "_low", "_high"))
+                keys = with_bounds(f"performance/{model}/{name}/{score}")
                 section.metrics |= dict(zip(keys, estimate, strict=True))
             numbers = [number for estimate in estimates.values() for number in estimate]
             rows.append([name, errors.target.unit, model, errors.seeds, len(errors.true), *numbers, tests.get(model)])
@@ -89,7 +88,7 @@ def _leader_finding(name: str, scored: ScoredSplit, by_model: Mapping[str, Error
     r2, mae, guess = errors.r2(level), errors.mae(level), errors.guess_mae(level)
 
     def interval(estimate: Estimate, form: str) -> str:
-        return interval_text(estimate[1:], level, form) if math.isfinite(estimate.low) else "too few for an interval"
+        return interval_text(estimate[1:], level, form)
 
     subject = f"{leader} scores highest: it" if len(by_model) > 1 else leader
     kind = "R²" if errors.target.period is None else "R² on the circle"
@@ -128,7 +127,7 @@ def _plot(name: str, file: str, by_model: Mapping[str, Errors], scored: ScoredSp
         "error over all examples."
     )
     if scored.is_a_test:
-        caption += f" Intervals are {100 * (1 - level):g}%, over {scored.units}{over_seeds(by_model)}."
+        caption += f" Intervals are {confidence(level)}, over {scored.units}{seeds_clause(by_model)}."
     return Plot(f"regression_{file}", f"Predictions of {name}", caption, regression_figure(panel))
 
 
@@ -143,7 +142,7 @@ def _by_value(errors: Errors, level: float, scored: ScoredSplit) -> list[tuple[f
 def _scores_table(rows: list[list], scored: ScoredSplit) -> Table:
     columns = {"target": "", "unit": "", "model": "", "seeds": "d", "examples": ",d"}
     for score, form in (("r2", ".3f"), ("mae", ".3g"), ("guess_mae", ".3g")):
-        columns |= {f"{score}{end}": form for end in ("", "_low", "_high")}
+        columns |= dict.fromkeys(with_bounds(score), form)
     caption = (
         "mae is the mean absolute error, and guess_mae that of always guessing the training mean. p compares R² with "
         f"the best model's, paired over {scored.units}, and is corrected for every pair of models and every target."

@@ -60,14 +60,14 @@ class Errors:
         return squared(difference(self.true, mean_of(self.true, period), period), period)
 
     @cached_property
-    def merit(self) -> np.ndarray:
+    def example_scores(self) -> np.ndarray:
         """(seeds, examples): a score for each example, whose mean is R²."""
         return 1 - squared(self.signed, self.target.period) / self._squared_deviations.mean()
 
     @property
-    def mistake(self) -> float:
-        """What the typical error takes off an example's `merit`."""
-        return float(1 - self.merit.mean())
+    def mistake_cost(self) -> float:
+        """What the typical error takes off an example's score."""
+        return float(1 - self.example_scores.mean())
 
     def r2(self, level: float) -> Estimate:
         """The share of these examples' variance that is explained. No constant guess scores above 0."""

@@ -1,4 +1,4 @@
-"""Repeating an evaluation in a folder that holds its beginnings or, in a multirun, its results."""
+"""Repeating an evaluation in its own folder: a stopped one starts again, and a multirun's finished job is skipped."""
 
 import shutil
 from collections.abc import Iterator, Mapping

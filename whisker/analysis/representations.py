@@ -75,9 +75,9 @@ def analyse(evaluation: Evaluation, drawn: int = 4, models: list[str] | None = N
         section.notes.append("The runs' RDMs are of different ranges, so their layers are not compared.")
         return section
     space = rdm_space(evaluation, compared)
-    _tell_what_is_left_out(evaluation, space, compared, section)
+    _note_undefined_layers(evaluation, space, compared, section)
     if len(space.points) > 2:
-        _map(evaluation, space, section)
+        _add_mds(evaluation, space, section)
         add_separation(evaluation, space, section, with_control=bool(surveys))
     return section
 
@@ -179,7 +179,7 @@ def _reliability(evaluation: Evaluation, section: Section, noun: str) -> None:
         )
 
 
-def _tell_what_is_left_out(
+def _note_undefined_layers(
     evaluation: Evaluation, space: Space, rdms: dict[str, dict[str, Any]], section: Section
 ) -> None:
     kept = {(seed.name, layer) for seed, layer in space.points}
@@ -210,7 +210,7 @@ def _undefined(rdm: Any) -> int:
     return stimuli_of(len(vector)) - stimuli_of(int(np.isfinite(vector).sum()))
 
 
-def _map(evaluation: Evaluation, space: Space, section: Section) -> None:
+def _add_mds(evaluation: Evaluation, space: Space, section: Section) -> None:
     places = classical_mds(space.distances)
     paths: dict[str, list[dict[str, np.ndarray]]] = {}
     for seed in evaluation.seeds:

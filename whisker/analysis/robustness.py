@@ -29,6 +29,7 @@ from whisker.analysis.predictions import (
     in_order_of,
     require_classifiers,
     shared_classes,
+    shared_splits,
     trained_on_sweeps,
 )
 from whisker.analysis.robustness_report import Measured, Series, robustness_section
@@ -115,9 +116,8 @@ class Robustness:
         """People choose models by their robustness, so the test split is used only if it is asked for."""
         if self.split != "auto":
             return chosen_split(evaluation, self.split, "analysis.robustness.split")
-        offered = [evaluation.stimuli.splits] if evaluation.stimuli else [seed.run.splits for seed in evaluation.seeds]
-        for split in ("dev", "val"):
-            if all(split in each for each in offered):
+        for split in shared_splits(evaluation):
+            if split != "test":
                 return split
         raise NotApplicable("There is no dev or val split. To use test, give analysis.robustness.split=test.")
 

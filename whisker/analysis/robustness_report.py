@@ -13,10 +13,10 @@ from whisker.analysis.held_out import ScoredSplit
 from whisker.analysis.imperfections import Imperfection
 from whisker.analysis.predictions import Predictions, targets_of
 from whisker.analysis.regression_errors import Errors
-from whisker.analysis.verdicts import Judged, guessing, over_seeds
+from whisker.analysis.verdicts import ScoredModel, guessing, seeds_clause
 from whisker.figures.robustness import AccuracyCurve, RobustnessPanel, robustness_figure
 from whisker.networks.targets import Target
-from whisker.report.content import Plot, Section, Table, counted, listed, written
+from whisker.report.content import Plot, Section, Table, confidence, counted, listed, written
 from whisker.report.files import distinct_file_names
 
 TOP1 = "top1"
@@ -60,14 +60,14 @@ class ScoreAtLevel:
     p: float = np.nan
 
 
-def loss_of_score(unchanged: Judged, changed: Judged, level: float) -> Lead:
+def loss_of_score(unchanged: ScoredModel, changed: ScoredModel, level: float) -> Lead:
     """How much a change costs, paired by seed and by example.
 
     If these examples chose the epoch, they did so without the change, and the test allows for that luck.
     """
-    losses = unchanged.merit - changed.merit
-    choices, mistake = (unchanged.choices, 1), max(unchanged.mistake, changed.mistake)
-    return lead(losses, np.zeros_like(losses[:1]), changed.facts["unit"], level, choices=choices, mistake=mistake)
+    losses = unchanged.example_scores - changed.example_scores
+    no_loss, cost = np.zeros_like(losses[:1]), max(unchanged.mistake_cost, changed.mistake_cost)
+    return lead(losses, no_loss, changed.facts["unit"], level, choices=(unchanged.choices, 1), mistake_cost=cost)
 
 
 def is_clear_loss(loss: Lead, corrected_p: float, level: float) -> bool:
@@ -139,7 +139,7 @@ def _points(evaluation: Evaluation, scored: ScoredSplit, series: Series) -> list
                     estimate, mae = now.accuracy(1, evaluation.level), None
                 loss = loss_of_score(before[score], now, evaluation.level)
                 where = model, score, series.imperfection, level, len(now.facts["unit"])
-                unchanged = float(before[score].merit.mean())
+                unchanged = float(before[score].example_scores.mean())
                 points.append(ScoreAtLevel(*where, scored.shown(estimate), mae, unchanged, loss, refused, is_changed))
     return points
 
@@ -224,8 +224,8 @@ def _plot(
     examples = listed(f"{counted(count, 'example')} for the {part}" for part, count in sizes.items())
     caption = (
         f"On the {scored.name} split ({scored.where}), with {examples}. Each panel changes one thing, and leaves the "
-        f"rest as it was. Bands are {100 * (1 - level):g}% intervals over {scored.units}"
-        f"{over_seeds(series[0].unchanged)}."
+        f"rest as it was. Bands are {confidence(level)} intervals over {scored.units}"
+        f"{seeds_clause(series[0].unchanged)}."
     )
     if score == TOP1:
         caption += " Guessing is always naming the commonest class."

@@ -7,7 +7,7 @@ from whisker.analysis.evaluation import Evaluation
 from whisker.analysis.held_out import ScoredSplit
 from whisker.analysis.predictions import Predictions
 from whisker.analysis.verdicts import ByModel
-from whisker.report.content import Section, Table, interval_text, listed
+from whisker.report.content import Section, Table, interval_text, listed, with_bounds
 from whisker.runs.collapse import is_contrastive
 
 UNTRAINED = "untrained_logits"
@@ -37,7 +37,8 @@ def add_probes(section: Section, evaluation: Evaluation, scored: ScoredSplit, by
         section.metrics[f"probe/{model}/helps"] = training_helps(gain, level, len(models))
         rows.append([model, *after, *before, *gain])
     columns = {"model": ""}
-    columns |= {f"{name}{end}": ".1%" for name in ("top1", "untrained", "gain") for end in ("", "_low", "_high")}
+    for name in ("top1", "untrained", "gain"):
+        columns |= dict.fromkeys(with_bounds(name), ".1%")
     caption = f"The same linear probe on each trunk after training and before it. p is paired over {scored.units}."
     section.items.append(Table("probes", "What training without labels gained", caption, columns | {"p": "p"}, rows))
 

@@ -14,7 +14,18 @@ from whisker.analysis.model_pairs import ModelPair, rows_by_model, tested_pairs
 from whisker.analysis.models import NamedRun
 from whisker.analysis.rdm_space import Space, untrained_space
 from whisker.figures.representations import control_figure, separation_figure
-from whisker.report.content import Plot, Section, Table, counted, interval_text, listed, matrix_table, p_text, written
+from whisker.report.content import (
+    Plot,
+    Section,
+    Table,
+    confidence,
+    counted,
+    interval_text,
+    listed,
+    matrix_table,
+    p_text,
+    written,
+)
 
 MOST_TOLD = 3  # pairs of models that get a sentence each
 MOST_DRAWN = 6  # pairs of models in the figure of the control
@@ -129,7 +140,7 @@ def _add_table(section: Section, pairs: Sequence[ModelPair], groups: Mapping[str
         rows.append([*pair.models, *(len(groups[model]) for model in pair.models), *values])
         _record(section, pair, dict(zip(measures, values, strict=True)))
     caption = (
-        f"Two runs' distance is the mean over layers of those above. The difference has a {100 * (1 - level):g}% "
+        f"Two runs' distance is the mean over layers of those above. The difference has a {confidence(level)} "
         "jackknife interval, where both models have three seeds or more. p is from regrouping whole runs, and is "
         "corrected by Holm's method over the pairs that have enough seeds to be significant."
     )

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from neuro.errors import some
-from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.labelled import as_label, in_order
+from neuro.rsa.trials import repeat_numbers
 from whisker.checks import one_of
 from whisker.errors import InputError
 from whisker.shards.layout import with_angles

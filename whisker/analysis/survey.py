@@ -1,4 +1,4 @@
-"""One pass of each run over the objects, which leaves all that Figure 5 and the planning need."""
+"""Showing the objects to a network once, and keeping each layer's RDMs and a sample of its units."""
 
 from __future__ import annotations
 

@@ -25,13 +25,13 @@ HOLDS, REVERSED, OPEN, NEEDS_SEEDS = "holds", "is reversed", "is not settled", "
 MOST_POOLED = 16
 
 
-class Judged(Protocol):
-    """What a comparison needs of a model's predictions. See `Predictions`. A higher ``merit`` is better."""
+class ScoredModel(Protocol):
+    """What a comparison needs of a model's predictions, as described in `Predictions`. Higher scores are better."""
 
     @property
-    def merit(self) -> np.ndarray: ...
+    def example_scores(self) -> np.ndarray: ...
     @property
-    def mistake(self) -> float: ...
+    def mistake_cost(self) -> float: ...
     @property
     def facts(self) -> Arrays: ...
     @property
@@ -41,7 +41,7 @@ class Judged(Protocol):
 
 
 ByModel = Mapping[str, Predictions]
-Compared = Mapping[str, Judged]
+ScoredModels = Mapping[str, ScoredModel]
 
 
 def guessing(labels: np.ndarray) -> float:
@@ -49,8 +49,8 @@ def guessing(labels: np.ndarray) -> float:
     return int(np.bincount(labels).max()) / len(labels)
 
 
-def most_accurate_first(by_model: Compared) -> list[str]:
-    return sorted(by_model, key=lambda model: -by_model[model].merit.mean())
+def most_accurate_first(by_model: ScoredModels) -> list[str]:
+    return sorted(by_model, key=lambda model: -by_model[model].example_scores.mean())
 
 
 def is_above_guessing(predictions: Predictions, level: float, models: int = 1) -> bool:
@@ -58,24 +58,24 @@ def is_above_guessing(predictions: Predictions, level: float, models: int = 1) -
     return predictions.accuracy(1, level / models).low > guessing(predictions.facts["label"])
 
 
-def leads(by_model: Compared, pairs: Sequence[Sequence[str]], level: float) -> list[Lead]:
+def leads(by_model: ScoredModels, pairs: Sequence[Sequence[str]], level: float) -> list[Lead]:
     """For each pair of models, the first one's lead in top-1 or R², paired by unit of sampling."""
-    of_a_seed = variance_of_a_seed(each.merit.mean(axis=1) for each in by_model.values())
+    of_a_seed = variance_of_a_seed(each.example_scores.mean(axis=1) for each in by_model.values())
     found = []
     for first, second in ((by_model[a], by_model[b]) for a, b in pairs):
-        ours, theirs, units = first.merit, second.merit, first.facts["unit"]
+        ours, theirs, units = first.example_scores, second.example_scores, first.facts["unit"]
         if not np.array_equal(units, second.facts["unit"]):  # a model that takes whole groups has other examples
             units = np.intersect1d(units, second.facts["unit"])
             ours, theirs = _by_unit(first, units), _by_unit(second, units)
-        choices, mistake = (first.choices, second.choices), max(first.mistake, second.mistake)
-        found.append(lead(ours, theirs, units, level, of_a_seed, choices, mistake))
+        choices, mistake_cost = (first.choices, second.choices), max(first.mistake_cost, second.mistake_cost)
+        found.append(lead(ours, theirs, units, level, of_a_seed, choices, mistake_cost))
     return found
 
 
-def _by_unit(predictions: Judged, units: np.ndarray) -> np.ndarray:
+def _by_unit(predictions: ScoredModel, units: np.ndarray) -> np.ndarray:
     """(seeds, units): the score on each of these units."""
-    merit = predictions.merit
-    return np.transpose([merit[:, predictions.facts["unit"] == unit].mean(axis=1) for unit in units])
+    example_scores = predictions.example_scores
+    return np.transpose([example_scores[:, predictions.facts["unit"] == unit].mean(axis=1) for unit in units])
 
 
 def corrected(found: Sequence[Lead]) -> list[float]:
@@ -83,22 +83,24 @@ def corrected(found: Sequence[Lead]) -> list[float]:
     return holm(each.p for each in found).tolist()
 
 
-def against_leader(by_model: Compared, level: float) -> dict[str, float]:
+def against_leader(by_model: ScoredModels, level: float, models: int) -> dict[str, float]:
     """For each other model, the p-value of its being as accurate as the most accurate one.
 
-    The leader was picked from all the models, so the correction is for every pair and not just for its own.
+    The leader was picked from all the ``models``, some of which may have been left out of ``by_model``. So the
+    correction is for every pair of those, and not just for the leader's own pairs.
     """
     ranked = most_accurate_first(by_model)
     pairs = list(combinations(ranked, 2))
     tests = zip(pairs, corrected(leads(by_model, pairs, level)), strict=True)
-    return {second: p for (first, second), p in tests if first == ranked[0]}
+    every_pair = math.comb(models, 2)
+    return {second: min(p * every_pair / len(pairs), 1.0) for (first, second), p in tests if first == ranked[0]}
 
 
 def knows_how_seeds_vary(by_model: ByModel) -> bool:
     return any(each.seeds > 1 for each in by_model.values())
 
 
-def one_seed_caveat(single: Sequence[str], by_model: Compared) -> str:
+def one_seed_caveat(single: Sequence[str], by_model: ScoredModels) -> str:
     """What `leads` assumes of the models that have a ``single`` seed."""
     several = [model for model, each in by_model.items() if each.seeds > 1]
     if several:
@@ -109,14 +111,8 @@ def one_seed_caveat(single: Sequence[str], by_model: Compared) -> str:
     )
 
 
-def leads_of_leader(by_model: Compared, level: float, models: int) -> dict[str, float]:
-    """As `against_leader`, but corrected for every pair of all the ``models``, some of which may have been left out."""
-    tests = against_leader(by_model, level)
-    return {model: min(p * math.comb(models, 2) / math.comb(len(by_model), 2), 1.0) for model, p in tests.items()}
-
-
 def comparison_findings(
-    by_model: Compared, scores: Mapping[str, str], tests: dict[str, float], level: float
+    by_model: ScoredModels, scores: Mapping[str, str], tests: dict[str, float], level: float
 ) -> list[str]:
     """Which models the leader beats, given the score of each as text, and its p-value."""
     beaten = [f"{model} ({scores[model]})" for model, p in tests.items() if p <= level]
@@ -132,7 +128,7 @@ def comparison_findings(
     return findings
 
 
-def over_seeds(by_model: Compared) -> str:
+def seeds_clause(by_model: ScoredModels) -> str:
     """Whether the intervals allow for seeds, to follow the words "over objects"."""
     single = [model for model, each in by_model.items() if each.seeds == 1]
     if not single:

@@ -59,9 +59,9 @@ def analyse(
     walls, zero = _simulate(evaluation, distances, zero_mm, whole_number("analysis.ranking.repeats", repeats), rhythm)
     touched = _touched(walls)
     chosen = [each for each, whiskers in touched.items() if whiskers]
-    paths = _write_recordings(evaluation.out, mice, distances, chosen)
-    scoring = replace(evaluation, stimuli=walls, recordings=paths[0])
-    section, result = ranking.ranked(scoring, references={DISTANCE: paths[1]}, draws=draws)
+    rates_file, distances_file = _write_recordings(evaluation.out, mice, distances, chosen)
+    scoring = replace(evaluation, stimuli=walls, recordings=rates_file)
+    section, result = ranking.ranked(scoring, references={DISTANCE: distances_file}, draws=draws)
 
     scored = [float(label) for label in result.stimuli]
     everywhere, here = (references(mice, distances, each, evaluation.method) for each in (distances, scored))
@@ -148,7 +148,9 @@ def _simulate(
     plan = TrialPlan.of(replace(recipe, protocol=protocol, variation=Variation()), evaluation.seed)
     manifest = make_dataset(plan, folder).manifest
     assert manifest is not None
-    where = f"{zero_mm:g} mm outward of" if zero_mm else "at"
+    where = "at"
+    if zero_mm:
+        where = f"{abs(zero_mm):g} mm {'outward' if zero_mm > 0 else 'inward'} of"
     zero = (
         f"Its distance 0 lies {where} the base of {whole.names[outermost]}, the most lateral follicle, and so "
         f"{side * whole.base[outermost, 0] + zero_mm:.1f} mm from the midline."

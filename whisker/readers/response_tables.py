@@ -7,8 +7,8 @@ from itertools import chain, takewhile
 import numpy as np
 
 from neuro.errors import some
-from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.labelled import LabelledRDM, as_label, in_order
+from neuro.rsa.trials import repeat_numbers
 from sim.tables import SUMMARIES, is_ignored, name_key, name_words
 from whisker.errors import InputError
 from whisker.readers.columns import Columns

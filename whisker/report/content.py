@@ -91,8 +91,20 @@ def p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
+def confidence(level: float) -> str:
+    """What the intervals of tests at this level cover, such as ``95%``."""
+    return f"{100 * (1 - level):g}%"
+
+
 def interval_text(interval: Sequence[float], level: float, form: str = ".2f") -> str:
-    return f"{100 * (1 - level):g}% interval {written(interval[0], form)} to {written(interval[1], form)}"
+    if math.isnan(interval[0]):
+        return "too few for an interval"
+    return f"{confidence(level)} interval {written(interval[0], form)} to {written(interval[1], form)}"
+
+
+def with_bounds(name: str) -> tuple[str, str, str]:
+    """The names of a value and of the two ends of its interval, for columns and metrics."""
+    return name, f"{name}_low", f"{name}_high"
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

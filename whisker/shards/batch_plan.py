@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -67,7 +68,7 @@ class BatchPlan:
 
     @property
     def _share(self) -> int:
-        return -(-self.batch_size // self.world_size)
+        return math.ceil(self.batch_size / self.world_size)
 
     def __len__(self) -> int:
         return max(self.per_epoch - self.skip, 0)

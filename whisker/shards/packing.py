@@ -82,7 +82,7 @@ def pack_whiskers(touching: NDArray[np.bool_], angles_deg: NDArray[np.float32]) 
 def unpack_whiskers(file: bytes | memoryview, layout: SignalLayout) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
     """``(sweep, time, whisker)`` flags and ``(sweep, time, whisker, theta|phi|zeta)`` angles, as `unpack` reads."""
     shape, record = layout.shape[:3], _record(file)
-    bits = -(-math.prod(shape) // 8)
+    bits = math.ceil(math.prod(shape) / 8)
     touching = np.unpackbits(record[-bits:], count=math.prod(shape)).view(np.bool_).reshape(shape)
     return touching, np.broadcast_to(record[:-bits].view("<f4").reshape(-1, *shape[1:], 3), (*shape, 3))
 
@@ -107,7 +107,7 @@ def unpack(file: bytes | memoryview, layout: SignalLayout) -> Packed:
     """
     count = math.prod(layout.shape[:3])
     record = _record(file)
-    bits = -(-count // 8)
+    bits = math.ceil(count / 8)
     rows = np.unpackbits(record[-bits:], count=count).view(np.bool_).nonzero()[0]
     values = record[4:-bits].view("<f2").reshape(len(rows), layout.channels)
     return Packed(rows, values, record[:4].view("<f4")[0])

@@ -80,7 +80,7 @@ class Sweeps:
         self._shards = Shards(manifest.store, manifest.split(split), [name for name, _ in COLUMNS])
         index = self._shards.index
         self.stored = np.arange(len(index), dtype=np.uint32)[:, None]
-        with self._shards.understood():
+        with self._shards.decoding():
             if index["label"].max() >= len(manifest.classes) or index["object"].max() >= len(manifest.objects):
                 raise ValueError("its index names a class or an object that its manifest lacks")
             if grouped:
@@ -112,7 +112,7 @@ class Sweeps:
         They always have the layout's length.
         """
         layout = self.manifest.layout
-        with self._shards.understood():
+        with self._shards.decoding():
             for position, members in self._shards.read(self.stored[numbers].ravel()):
                 if layout.longest:
                     own = layout.lasting(json.loads(bytes(members[RECORD]))["samples"])
@@ -122,7 +122,7 @@ class Sweeps:
 
     def records(self, numbers: NDArray[np.integer]) -> list[dict[str, Any]]:
         """What is stored about each of these examples beside its signals, such as its latents."""
-        with self._shards.understood():
+        with self._shards.decoding():
             samples = self._shards.read(self.stored[numbers, 0])
             found = {position: json.loads(bytes(members[RECORD])) for position, members in samples}
         return [found[position] for position in range(len(found))]
@@ -137,11 +137,11 @@ class Sweeps:
 
     def examples(self, numbers: NDArray[np.integer]) -> Iterator[Example]:
         """These examples, in this order. They are fetched together."""
-        with self._shards.understood():
+        with self._shards.decoding():
             found = dict(self._shards.read(self.stored[numbers].ravel()))
         count = self.stored.shape[1]
         for i, number in enumerate(numbers.tolist()):
-            with self._shards.understood():
+            with self._shards.decoding():
                 record = json.loads(bytes(found[i * count][RECORD]))
                 layout = self.manifest.layout
                 layout = layout.lasting(record["samples"]) if layout.longest else layout

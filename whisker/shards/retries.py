@@ -1,4 +1,4 @@
-"""Waiting out the passing faults of a web server or an object store."""
+"""Waiting out the temporary faults of a web server or an object store."""
 
 import logging
 import random
@@ -15,8 +15,8 @@ Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 _FIRST_PAUSE, _LONGEST_PAUSE, _QUIET_SECONDS = 0.02, 5.0, 3.0
-_PASSING_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
-_PASSING_ERRORS = {
+_TEMPORARY_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
+_TEMPORARY_ERRORS = {
     **dict.fromkeys(("TimeoutError", "Timeout", "ReadTimeoutError", "ConnectTimeoutError"), "no answer in time"),
     **dict.fromkeys(
         ("ChunkedEncodingError", "ClientPayloadError", "IncompleteRead", "IncompleteReadError", "ResponseParserError"),
@@ -33,7 +33,7 @@ class StoreError(InputError):
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryLimits:
     """How long requests are tried again, and how long one may go without a byte, in seconds.
 
     Together they stay under the two minutes of warning that a SLURM job is given before its time limit.
@@ -50,7 +50,7 @@ class Patience:
     ) -> list[Answer]:
         """The answer to each request. ``attempt`` makes some of them, and returns an answer or an error for each.
 
-        Those that meet a passing fault are made again after ever longer pauses. Any other error is raised at once.
+        Those that meet a temporary fault are made again after ever longer pauses. Any other error is raised at once.
         """
         import tenacity
 
@@ -63,7 +63,7 @@ class Patience:
             for place, result in zip(places, attempt([requests[place] for place in places]), strict=True):
                 if not isinstance(result, Exception):
                     answers[place] = result
-                elif passing_fault(result) is None:
+                elif temporary_fault(result) is None:
                     raise result
                 elif fault is None or _asked_pause(result) > _asked_pause(fault):
                     fault = result
@@ -78,12 +78,12 @@ class Patience:
             nonlocal has_warned
             if not has_warned and state.seconds_since_start + state.upcoming_sleep > _QUIET_SECONDS:
                 has_warned = True
-                cause = passing_fault(state.outcome.result())
+                cause = temporary_fault(state.outcome.result())
                 log.warning("Cannot read %s (%s). Trying again for up to %g s.", location, cause, self.retry_seconds)
 
         def give_up(state: Any) -> None:
             raise StoreError(
-                f"Cannot read {location}: {passing_fault(state.outcome.result())}, still after "
+                f"Cannot read {location}: {temporary_fault(state.outcome.result())}, still after "
                 f"{state.seconds_since_start:.0f} s and {state.attempt_number} tries."
             )
 
@@ -107,17 +107,17 @@ def returning_errors(function: Callable[[Request], Answer]) -> Callable[[Request
     return call
 
 
-def passing_fault(error: BaseException) -> str | None:
+def temporary_fault(error: BaseException) -> str | None:
     """What went wrong, if it may mend by itself. The words are ours, since a library's may quote a signed URL."""
     causes = list(_causes(error))
     for cause in causes:
         status = _response(cause)[0]
         if status is not None and status >= 400:
-            is_passing = status in _PASSING_STATUSES or isinstance(error, TimeoutError)  # S3 says that with a 400
-            return named_status(status) if is_passing else None
+            is_temporary = status in _TEMPORARY_STATUSES or isinstance(error, TimeoutError)  # S3 says that with a 400
+            return named_status(status) if is_temporary else None
     for kind in (kind for cause in causes for kind in type(cause).__mro__):
-        if kind.__name__ in _PASSING_ERRORS:
-            return _PASSING_ERRORS[kind.__name__]
+        if kind.__name__ in _TEMPORARY_ERRORS:
+            return _TEMPORARY_ERRORS[kind.__name__]
     return None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from whisker.checks import number
 from whisker.errors import InputError
-from whisker.shards.retries import Patience, StoreError, returning_errors
+from whisker.shards.retries import RetryLimits, StoreError, returning_errors
 from whisker.shards.urls import is_url, is_web_url, refuse_credentials, without_password
 from whisker.shards.web import Web
 
@@ -51,7 +51,7 @@ class Remote:
     location: str
     url: str = field(repr=False)
     options: dict[str, Any] = field(default_factory=dict, repr=False)
-    patience: Patience = field(default_factory=Patience, repr=False)
+    retries: RetryLimits = field(default_factory=RetryLimits, repr=False)
 
     @contextmanager
     def _connect(self) -> Iterator[tuple[Any, str]]:
@@ -60,7 +60,7 @@ class Remote:
         try:
             if self.url.startswith(("s3://", "s3a://")):
                 # s3fs and botocore each try again, one inside the other, which would make half an hour of a stall.
-                once = {"retries": {"total_max_attempts": 1}, "read_timeout": self.patience.timeout_seconds}
+                once = {"retries": {"total_max_attempts": 1}, "read_timeout": self.retries.timeout_seconds}
                 options = self.options | {"config_kwargs": once | dict(self.options.get("config_kwargs") or {})}
                 files, root = url_to_fs(self.url, **options)
                 files.retries = 1
@@ -73,7 +73,7 @@ class Remote:
             raise StoreError(f"Cannot read {self.location}: {type(error).__name__}: {error}") from error
 
     def _one(self, function: Callable[[str], Any], path: str) -> Any:
-        return self.patience.fetch(lambda _: [returning_errors(function)(path)], [path], self.location)[0]
+        return self.retries.fetch(lambda _: [returning_errors(function)(path)], [path], self.location)[0]
 
     def read(self, name: str) -> bytes:
         with self._connect() as (files, root):
@@ -92,7 +92,7 @@ class Remote:
                 names, starts, stops = map(list, zip(*some, strict=True))
                 return files.cat_ranges([f"{root}/{name}" for name in names], starts, stops)
 
-            return self.patience.fetch(attempt, spans, self.location)
+            return self.retries.fetch(attempt, spans, self.location)
 
 
 Store = Folder | Web | Remote
@@ -104,7 +104,7 @@ def open_store(location: str | Path, stream: bool = False, storage_options: dict
     Parameters
     ----------
     storage_options
-        ``retry_seconds`` and ``timeout_seconds``, as in `Patience`. A web server also takes ``headers``, and any
+        ``retry_seconds`` and ``timeout_seconds``, as in `RetryLimits`. A web server also takes ``headers``, and any
         other URL the options of its fsspec file system.
     """
     location = os.fspath(location)
@@ -118,10 +118,10 @@ def open_store(location: str | Path, stream: bool = False, storage_options: dict
             "dataset.stream=true in training, stream=true in evaluating, or stream=True from Python."
         )
     url, options = location.rstrip("/"), dict(storage_options or {})
-    limits = [each.name for each in fields(Patience)]
+    limits = [each.name for each in fields(RetryLimits)]
     given = {name: number(f"storage_options.{name}", options.pop(name), 0.01) for name in limits if name in options}
     if not is_web_url(url):
-        return Remote(without_password(url), url, options, Patience(**given))
+        return Remote(without_password(url), url, options, RetryLimits(**given))
     headers = options.pop("headers", None) or {}
     if options:
         raise InputError(
@@ -129,4 +129,4 @@ def open_store(location: str | Path, stream: bool = False, storage_options: dict
         )
     if not isinstance(headers, Mapping):
         raise InputError("storage_options.headers must give a value for each header's name.")
-    return Web(url, {str(name): str(value) for name, value in headers.items()}, Patience(**given))
+    return Web(url, {str(name): str(value) for name, value in headers.items()}, RetryLimits(**given))

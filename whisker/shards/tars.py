@@ -106,8 +106,8 @@ class Shards:
         except ValueError as error:
             raise InputError(f"{store.location}/{split.index.name} is damaged: {error}. {_ADVICE}") from error
 
-    def understood(self) -> AbstractContextManager[None]:
-        """For the work of making sense of samples, which may be whole and still not what they should be."""
+    def decoding(self) -> AbstractContextManager[None]:
+        """Turn any error in decoding samples into a clear one. A sample can pass its checksum and still be wrong."""
         return reading(f"The shards of {self.store.location}", "do not hold what its manifest describes")
 
     def _read_index(self, file: StoredFile, columns: list[str]) -> NDArray[np.void]:
@@ -137,8 +137,9 @@ class Shards:
             positions.tolist(), shards, *(rows[name].tolist() for name, _ in PLACE), strict=True
         ):
             name = self.files[shard].name
-            if spans and spans[-1][::2] == (name, offset) and offset - spans[-1][1] < MAX_SPAN:
-                spans[-1] = (name, spans[-1][1], offset + size)
+            last_name, last_start, last_stop = spans[-1] if spans else ("", 0, 0)
+            if name == last_name and offset == last_stop and offset - last_start < MAX_SPAN:
+                spans[-1] = (name, last_start, offset + size)
             else:
                 spans.append((name, offset, offset + size))
                 contents.append([])

@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from sim.cache import cache_folder
 from whisker.files import NO_ROOM, replacing
-from whisker.shards.retries import Answer, Patience, Request, StoreError, named_status, returning_errors
+from whisker.shards.retries import Answer, Request, RetryLimits, StoreError, named_status, returning_errors
 
 if TYPE_CHECKING:
     import requests
@@ -32,6 +32,7 @@ DOWNLOADS = "downloads"
 """The folder in the cache that holds the shards of servers that send only whole files."""
 
 _CHUNK = 1 << 20
+_MISSING = -1
 _PART = re.compile(r"bytes (\d+)-(\d+)/")
 
 
@@ -45,7 +46,7 @@ class Web:
 
     location: str
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    patience: Patience = field(default_factory=Patience, repr=False)
+    retries: RetryLimits = field(default_factory=RetryLimits, repr=False)
 
     def read(self, name: str) -> bytes:
         return self._each(self._whole, [name])[0]
@@ -53,7 +54,7 @@ class Web:
     def sizes(self, names: Sequence[str]) -> dict[str, int | None]:
         """The size of each of these files that is there, or None if the server does not say."""
         sizes = zip(names, self._each(self._size, names), strict=True)
-        return {name: size for name, size in sizes if size != -1}
+        return {name: size for name, size in sizes if size != _MISSING}
 
     def read_spans(self, spans: Sequence[tuple[str, int, int]], hashes: Mapping[str, str]) -> list[bytes]:
         found: dict[tuple[str, int, int], bytes] = {}
@@ -73,7 +74,7 @@ class Web:
 
             for start in range(0, len(wanted), CONNECTIONS):
                 with self._explained():
-                    answers += self.patience.fetch(attempt, wanted[start : start + CONNECTIONS], self.location)
+                    answers += self.retries.fetch(attempt, wanted[start : start + CONNECTIONS], self.location)
         return answers
 
     @contextmanager
@@ -92,7 +93,7 @@ class Web:
         url, session = f"{self.location}/{name}", _session(os.getpid())
         headers = {**self.headers, "Accept-Encoding": "identity", **headers}
         try:
-            response = session.request(method, url, headers=headers, stream=True, timeout=self.patience.timeout_seconds)
+            response = session.request(method, url, headers=headers, stream=True, timeout=self.retries.timeout_seconds)
         except requests.exceptions.SSLError as error:
             if "WRONG_VERSION_NUMBER" in str(error):
                 raise StoreError(f"Cannot read {self.location}: that server does not speak https.") from None
@@ -120,12 +121,12 @@ class Web:
             return response.content
 
     def _size(self, name: str) -> int | None:
-        """−1 for a file that is missing. A server may refuse HEAD and still allow GET, as with signed redirects."""
+        """In bytes, or `_MISSING`. A server may refuse HEAD and still allow GET, as with signed redirects."""
         with self._request("HEAD", name, expected=(403, 404, 405, 410, 501)) as response:
             response.content  # noqa: B018 - reading to the end keeps the connection for the next request
             length = response.headers.get("Content-Length", "")
             if response.status_code in (404, 410):
-                return -1
+                return _MISSING
             is_known = response.ok and length.isdecimal() and "Content-Encoding" not in response.headers
             return int(length) if is_known else None
 

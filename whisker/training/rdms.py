@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 import neuro
-from neuro.rsa.crossnobis import repeat_numbers
+from neuro.rsa.trials import repeat_numbers
 from whisker.runs.run import LayerRDMs
 from whisker.training.data import Conditions
 

@@ -10,7 +10,8 @@ from neuro.recordings.experiment import Experiment
 from neuro.recordings.segments import ExperimentPool
 from whisker.errors import InputError
 from whisker.generation import recordings, shard_cache
-from whisker.shards.segments import experiments_of, write_recording
+from whisker.shards.experiments import experiments_of
+from whisker.shards.segments import write_recording
 from whisker.training.recording_data import RecordingData
 
 

@@ -14,7 +14,7 @@ from sim.errors import OverlapError, SimulationError
 from sim.protocols.trial_table import Trial
 from sim.protocols.trials import TrialRunner
 from whisker.analysis.evaluation import NotApplicable
-from whisker.analysis.tracking import checked_span, compare_whiskers, replaying_recipe, tracked_whiskers
+from whisker.analysis.replays import checked_span, compare_whiskers, replaying_recipe, tracked_whiskers
 from whisker.figures.replay import AS_GIVEN, FITTED
 from whisker.generation.named_inputs import chosen_whiskers
 from whisker.generation.session import SimulatedSession

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuro.encoding.correlations import explainable_share
-from neuro.rsa.crossnobis import repeat_numbers
 from neuro.rsa.moments import defined_mean
+from neuro.rsa.trials import repeat_numbers
 from neuro.rsa.uncertainty import Variance
 from whisker.runs.spikes import NeuronResponse
 from whisker.runs.uncertainty import BLOCKS, cut_into_blocks, t_test, widening

@@ -25,7 +25,7 @@ from whisker.fitting.fit import fit as fit_network
 from whisker.runs.run import CONFIG, flattened
 from whisker.runs.spikes import shards_of
 from whisker.runs.trust import check_stored
-from whisker.shards.segments import experiments_of
+from whisker.shards.experiments import experiments_of
 
 log = logging.getLogger(__name__)
 
