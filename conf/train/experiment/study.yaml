@@ -4,12 +4,10 @@
 defaults:
   - override /schedule: plateau
 
-batch_size: 128
-
 schedule:
-  patience: 5
+  patience: 4
   factor: 0.1
-  epochs_after: 3
+  epochs_after: 2
 
 trainer:
   max_epochs: 60
@@ -17,6 +15,5 @@ trainer:
 jobs:  # each entry is a grid, written as after -m
   - ["model=rnn_feedback,feedback_control,temporal_spatial", "seed=0,1,2"]
   - ["model=rnn_feedback,temporal_spatial", "seed=3,4"]  # comparing RDMs takes five seeds
-  - ["model=rnn_lstm,rnn_gru", "seed=0,1,2"]
-  - ["model=spatiotemporal_few,spatiotemporal,spatiotemporal_more", "seed=0,1,2"]
-  - ["model=spatiotemporal_1c2f,spatiotemporal_random,spatial_temporal,rnn"]
+  - ["model=rnn_lstm,rnn_gru,spatiotemporal_few,spatiotemporal,spatiotemporal_more"]
+  - ["model=spatiotemporal_1c2f,spatiotemporal_random,spatial_temporal"]
