@@ -5,7 +5,7 @@
 # Callbacks get only the training hooks, with the scores in callback_metrics, and their state is not kept for resuming.
 # trainer.cpu_minutes=10 ends training once all its processes have used that much CPU time, start-up included.
 # On a CPU, a whisker network of under a million weights takes one thread, unless OMP_NUM_THREADS is set.
-# With an NVIDIA GPU, trainer.capture=true replays a whisker network from CUDA graphs: see docs/gpus.md.
+# With an NVIDIA GPU, trainer.capture=true replays a whisker network from CUDA graphs: see docs/howto/gpus.md.
 accelerator: auto  # a GPU that is there but cannot be used stops the run
 devices: auto  # on each node
 num_nodes: auto  # as many as srun or torchrun started

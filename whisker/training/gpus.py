@@ -167,7 +167,7 @@ def _advice(cards: Sequence[Card]) -> str:
 
     build = next((build for build in BUILDS if all(card.suits(build) for card in cards)), None)
     if build is None:
-        return "No build of PyTorch that Vibrissa runs on suits these cards under this driver: see docs/gpus.md."
+        return "No build of PyTorch that Vibrissa runs on suits these cards under this driver: see docs/howto/gpus.md."
     if (torch.version.cuda or "").replace(".", "") == build.cuda.removeprefix("cu"):
         return "That build suits the driver, so check CUDA_VISIBLE_DEVICES, and that other programs can use the GPU."
     return f"Install the build that suits the card and its driver: `{build.command}`."

@@ -1,5 +1,5 @@
 # @package _global_
-# The dataset of the study in docs/results.md: the paper's sweeps, on a folder of meshes named by objects.root.
+# The dataset of the study in docs/results/papers.md: the paper's sweeps, on a folder of meshes named by objects.root.
 defaults:
   - override /objects: meshes
 

@@ -1,5 +1,5 @@
 # @package _global_
-# model=best against the leader of experiment=study, at equal CPU time. See docs/results.md.
+# model=best against the leader of experiment=study, at equal CPU time. See docs/results/papers.md.
 defaults:
   - override /trainer: cpu
 
