@@ -1,6 +1,6 @@
 """Whether a fit went wrong, and what to do about it. Only training and validation data decide, and no torch is needed.
 
-docs/health.md gives each rule with its reason.
+`diagnose` gives each rule.
 """
 
 import math
@@ -91,6 +91,32 @@ _SCALES = {
 
 def diagnose(run: Run) -> Problem | None:
     """The first thing that is wrong with a finished run, or None if nothing is.
+
+    A gain is how far a score lies above that of ignoring the input: the mean rate, or the commonest class. The rules
+    are tried in this order.
+
+    Diverged
+        The training loss went far above that of ignoring the input (by 1 bit per spike, or fivefold for classes) and
+        the run did not recover. Or it ended having lost three quarters of its best gain, in training and validation.
+    Collapsed
+        A classifier names one class for every example, or a regression's predictions vary under 0.1% as much as its
+        targets. With ``loss=simclr``, the effective rank of the features is under 1.1, or that of the embeddings under
+        1.5. These limits are low because sound runs on two classes have low ranks too.
+    Window too short
+        A linear filter gains clearly from frames before ``model.lags``, by over a quarter of what it or the fit
+        explains within them. Being linear, it misses a complex cell whose window is only somewhat short.
+    Overfitted
+        Under a third of the training gain carries over to validation, or a fifth for classes. The gap must also exceed
+        two standard errors, and 0.05 bits per spike or 20 points of accuracy.
+    Did not learn
+        For spikes, the validation gain is within two standard errors of nothing, or under 0.001 bits per spike.
+        Predictions are first scaled to the observed mean rate, so that drift does not count against them. A model that
+        cannot describe the neurons gets this warning too. A classifier is compared with its own guesses after the
+        labels of whole objects are shuffled, at a level of 0.05 that is shared among splits and epochs. It also passes
+        if it is halfway from chance to perfect, or if even a perfect score would not be significant. So on very few
+        examples, no warning is no evidence of learning.
+
+    A trunk that is left untrained on purpose is checked for divergence only.
 
     Parameters
     ----------
