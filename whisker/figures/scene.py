@@ -84,7 +84,7 @@ def placements_figure(scenes: Sequence[Scene], captions: Sequence[str], wrong: S
         part = figure.add_subfigure(cells[at])
         part.suptitle(caption, fontsize=8.5, color=_CONTACT if red else INK)
         for axes, name in zip(part.subplots(1, 2), ("From above", "From behind"), strict=True):
-            _View(axes, scene, name, _PIXELS).show(peak_sample(scene))
+            _View(axes, scene, name, _PIXELS // 2).show(peak_sample(scene))
             axes.set_title(name, size=7, color=GREY, pad=1)
     _add_key(figure, scenes[0])
     return figure
@@ -192,6 +192,7 @@ class _View:
             [], [], "o", color=_CONTACT, markersize=3.8, markeredgecolor="w", markeredgewidth=0.4
         )
         axes.set(xlim=centre[0] + half * np.array([-1, 1]), ylim=centre[1] + half * np.array([-1, 1]), title=name)
+        axes.set(xticks=[], yticks=[])  # Matplotlib would lay them out, though it does not draw them
         axes.set_axis_off()
         self._compass(axes, centre - 0.97 * half, half)
 
