@@ -8,7 +8,7 @@ folds: null  # such as 5: cross-validate, with a fit for each fold. See docs/how
 fold: null  # fit only this one of them, from 1
 exclude: []  # files of the folder to leave out, as patterns: ['544l029*']
 spikes: null  # the file or Phy folder with the spikes or other responses, if path holds only the stimulus or images
-pool_unlike: false  # true pools experiments whose frame rates or bars differ
+pool_unlike: false  # true pools experiments whose frame rates or bars differ, and centres narrower stimuli on grey
 frames_per_bin: 1  # average the stimulus over this many frames
 bins_per_frame: null  # count the spikes in this many parts of each frame; null is 1, or what an Experiment has
 
@@ -68,6 +68,7 @@ history: ${oc.select:model.history,false}
 coupling: ${oc.select:model.coupling,false}
 bins: 50  # frames in a segment, which is what batch_size counts; at most 2000
 least_epoch: auto  # segments; a shorter recording is repeated within an epoch. auto is 2000, or 800 above 80 pixels
+# A resumed run whose shards are gone makes them again, and is refused unless they come out the same, byte for byte.
 shards: null  # where to keep the shards; null is the cache
 memory_mb: 1024  # a split up to this size is held in memory, and a larger one streams
 stream: false  # true allows path to be a URL of shards

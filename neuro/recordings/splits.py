@@ -1,4 +1,10 @@
-"""Which frames are held out. What was shown twice is in one split, unless the user's own split says otherwise."""
+"""Which frames are held out. What was shown twice is in one split, unless the user's own split says otherwise.
+
+The split does not depend on a run's seed. Stretches of stimulus are recognised by their content, so one that several
+cells saw is in the same split for all. The longest experiment decides, so with ``split=last`` a shorter one that shares
+its frames may have no test bins. A frozen trial that was shown four times or more among fresh ones becomes a further
+split, ``repeats``, from which the scores that are corrected for noise are taken.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,8 @@
-"""Recordings as WebDataset shards: a sample is one segment of stimulus, with the counts of the neurons that saw it."""
+"""Recordings as WebDataset shards: a sample is one segment of stimulus, with the counts of the neurons that saw it.
+
+Its members are ``stimulus.npy``, ``counts.npy``, ``start.npy`` and ``frames.npy``, each in the narrowest type that
+holds it. For spike history or coupling, ``past.npy`` has the spikes before and in the segment.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""WebDataset tars with an index, so that any sample can be read alone and checked. Nothing here knows of whiskers."""
+"""WebDataset tars with an index, so that any sample can be read alone and checked. Nothing here knows of whiskers.
+
+A split's index, such as ``train.index.npy``, has a row for each sample, which begins with its offset, size and CRC-32.
+"""
 
 from __future__ import annotations
 
