@@ -139,7 +139,7 @@ class EncodingModel(PointProcess, ABC):
         Otherwise the first steps would lower the rates by flattening the filter, which takes many epochs to undo.
         """
         mean = self.spikes / self.spikes.new_tensor(self.population.bins) / self.gain.mean_history_gain()
-        self.bias += _INVERSE_OUTPUTS[self.output](mean) - self.usual_drive
+        self.bias.add_(_INVERSE_OUTPUTS[self.output](mean) - self.usual_drive)
 
     def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
         super()._load_from_state_dict(*arguments, **options)

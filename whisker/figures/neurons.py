@@ -105,7 +105,7 @@ def curves_figure(
         for at, run in enumerate(run for run in best if key in run):
             axes[1].plot(run["epoch"], run[key], label=None if at else key.split("/", 2)[2], **style)
     if matches:
-        axes[1].legend()
+        axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5))
     for panel, title in zip(
         axes, (f"Validation {score.replace('_', ' ')}", "Match with the recorded RDM"), strict=False
     ):
