@@ -32,7 +32,8 @@ class Need(NamedTuple):
     too_alike
         Variables that correlate with it above 0.95 and do about as well in its place. It could be any of them.
     close
-        Less alike variables that its lead over is not significant. More data could tell them apart.
+        Less alike variables that do not do significantly worse in its place, beside any others that the neuron needs.
+        More data could tell them apart.
     """
 
     variable: str

@@ -115,7 +115,7 @@ def _table(troubled: list[NamedRun]) -> Table:
     rows: list[list[Any]] = []
     for seed in troubled:
         assert seed.problem is not None
-        score = seed.run.record.chosen_by.partition("/")[2]
+        score = seed.run.record.score_name
         scores = [seed.run.metrics.get(f"{split}/{score}") for split in splits]
         rows.append([seed.name, seed.model, seed.problem.kind, score, *scores, str(seed.problem)])
     columns = {"run": "", "model": "", "problem": "", "score": ""}

@@ -191,7 +191,7 @@ def _choosing_splits(run: Run, split: str) -> list[str]:
     deciding = deciding_splits(run)
     if split not in deciding:
         return list(deciding)
-    return [other for other in deciding if other != split and run.record.chosen_by.startswith(f"{other}/")]
+    return [other for other in deciding if other != split and other == run.record.choosing_split]
 
 
 def _rounded(stored: Arrays) -> np.ndarray:

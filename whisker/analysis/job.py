@@ -33,7 +33,7 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     # Matplotlib takes a while to import, and --help should not wait for it.
     from whisker.analysis.evaluation import Evaluation
     from whisker.analysis.health import unchecked_windows
-    from whisker.analysis.models import check_one_dataset, gather
+    from whisker.analysis.models import check_one_dataset
     from whisker.analysis.next_command import next_command
     from whisker.report.page import write_report
     from whisker.report.tracking import log_report
@@ -41,16 +41,13 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
 
     config, notes = plain(cfg), list[str]()
     options = _checked(config)
-    needs_runs = config["runs"] is not None or not _is_for_datasets(config["analysis"])
-    if not needs_runs and config["stimuli"] is None:
-        raise InputError("This analysis is of a dataset. Name it with stimuli=DATASET, or its runs with runs=DIR.")
-    models = gather(config["runs"], notes) if needs_runs else {}
-    kind = _kind(models, config) if needs_runs else DATASET
+    models = _models(config, notes)
+    kind = _kind(models, config) if models else DATASET
     stimuli = None if config["stimuli"] is None else Manifest.read(str(config["stimuli"]), config["stream"])
     if stimuli is None and kind in ("classes", "quantities"):
         check_one_dataset(models)
     evaluation = Evaluation(models, out, stimuli, **options)
-    if config["runs"] is None and needs_runs:
+    if config["runs"] is None and models:
         config["runs"] = [str(seed.run.path.absolute()) for seed in evaluation.seeds]
         cfg.runs = literal(config["runs"])
 
@@ -75,6 +72,20 @@ def _task(cfg: DictConfig, out: Path) -> Outcome:
     metrics = {key: value for section in sections.values() for key, value in section.metrics.items()}
     made = [f"a report, with its figures and tables beside it: {report}"]
     return Outcome(metrics, made, next_command(evaluation, kind), findings=findings)
+
+
+def _models(config: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """The runs that were named, or else the latest. An analysis of a dataset needs none if it is given ``stimuli``."""
+    from whisker.analysis.models import gather
+
+    if config["runs"] is not None or not _is_for_datasets(config["analysis"]):
+        return gather(config["runs"], notes)
+    if config["stimuli"] is not None:
+        return {}
+    try:
+        return gather(None, notes)
+    except InputError as error:
+        raise InputError(f"Name a dataset with stimuli=DATASET, or use a run. {error}") from error
 
 
 def _kinds_of(analysis: dict[str, Any]) -> list[str]:
@@ -107,7 +118,9 @@ def _suited(analyses: dict[str, Any], kind: str) -> dict[str, Any]:
         if kind in kinds or "any" in kinds:
             suited[name] = {key: value for key, value in each.items() if key != "kind"}
         elif not suited["optional"]:
-            raise InputError(f"analysis={name} is for runs that predict {listed(kinds)}, and these predict {kind}.")
+            predicted = listed(other for other in kinds if other != DATASET)
+            remedy = " Or leave runs= off, and name a dataset with stimuli=DATASET." if DATASET in kinds else ""
+            raise InputError(f"analysis={name} is for runs that predict {predicted}, and these predict {kind}.{remedy}")
     return suited
 
 

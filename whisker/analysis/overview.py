@@ -30,7 +30,7 @@ CROSS_ENTROPY = "whisker.training.losses.CrossEntropy"
 def analyse(evaluation: Evaluation) -> Section:
     best = evaluation.best_seed()
     section = Section("Data and training", metrics={"models": len(evaluation.models), "runs": len(evaluation.seeds)})
-    scores = list(dict.fromkeys(_score_name(seed.run) for seed in evaluation.seeds))
+    scores = list(dict.fromkeys(seed.run.record.score_name for seed in evaluation.seeds))
     on_sweeps = all(trained_on_sweeps(seed.run) for seed in evaluation.seeds)
     is_classifier = on_sweeps and scores == ["top1"]
     splits = {}
@@ -60,11 +60,6 @@ def analyse(evaluation: Evaluation) -> Section:
         )
     section.items += [_runs_table(evaluation, scores), _scores_table(evaluation), _curves_table(evaluation)]
     return section
-
-
-def _score_name(run: Run) -> str:
-    """The name of the score that chose the run's checkpoint, such as ``top1``."""
-    return run.record.chosen_by.partition("/")[2]
 
 
 def _copies_findings(splits: dict[str, ScoredSplit]) -> list[str]:
@@ -215,10 +210,10 @@ def _comparable(evaluation: Evaluation) -> list[list[NamedRun]]:
 
 def _score_finding(seeds: list[NamedRun]) -> str:
     """The result of the best of some runs that can be compared."""
-    score = _score_name(seeds[0].run)
+    score = seeds[0].run.record.score_name
     best = max(seeds, key=lambda seed: seed.run.score)
     values = [f"{written(best.run.metrics.get(f'{split}/{score}'), '.4g')} on {split}" for split in best.run.splits]
-    chooser = best.run.record.chosen_by.partition("/")[0]
+    chooser = best.run.record.choosing_split
     among = f", the best of {len(seeds)} on {chooser}" if len(seeds) > 1 else ""
     return (
         f"The {score} of {best.model} (run {best.name}{among}) is {listed(values)}. Higher is better, and {chooser} "

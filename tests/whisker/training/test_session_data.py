@@ -52,9 +52,13 @@ def options_of(settings, **more):
     }
 
 
-def test_two_commands_go_from_tracking_to_verdicts_and_named_figures(lab, tmp_path, own_cache):
+def test_two_commands_go_from_tracking_to_verdicts_and_named_figures(lab, tmp_path, own_cache, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    of_latest_run = {"analysis": "variables", "logger": "none", "analysis.variables.neurons": 0}
+    with pytest.raises(whisker.InputError, match="stimuli=DATASET"):
+        whisker.evaluate(options=of_latest_run, progress=False)
     options = options_of(lab, stiffness=2.0, inputs=["moment", "phase", "amplitude"])
-    run = whisker.fit("glm", options.pop("dataset.path"), options=options, out=tmp_path / "run", progress=False)
+    run = whisker.fit("glm", options.pop("dataset.path"), options=options, out="outputs/run", progress=False)
     assert run.metrics["test/bits_per_spike"] > 0.3
     options = {"analysis": ["variables", "filters"], "logger": "none", "analysis.variables.neurons": 1}
     report = whisker.evaluate(run, out=tmp_path / "report", options=options, progress=False)
@@ -73,6 +77,8 @@ def test_two_commands_go_from_tracking_to_verdicts_and_named_figures(lab, tmp_pa
     assert 6 < min(time for time, rate in rates.items() if time >= 0 and rate > 25) < 14
     assert {row["unit"] for row in table("variables_tuning") if row["variable"] == "moment"} == {"mN·mm"}
     assert "s.d." in table("fields_glm")[0]["channel"] and (report.path / "figures/variables_neurons-1.png").exists()
+    latest = whisker.evaluate(options=of_latest_run, progress=False)
+    assert latest.findings and set(latest.findings) <= set(report.findings)
 
 
 def test_inputs_are_scaled_on_training_bins_and_every_tracked_bin_is_scored_once(lab, own_cache):

@@ -160,9 +160,11 @@ def _verdicts(sessions: Sequence[ComparedSession]) -> Table:
                 row |= {"latency_ms": verdict.tuning[first.variable].latency_ms, "bits_per_spike": first.bits_per_spike}
             rows.append([row.get(column) for column in _VERDICTS])
     caption = (
-        "The variable is the one that predicts best. If others are too alike, the neuron could follow any of them: "
-        f"they correlate with it above {ALIKE}, and do about as well. Bits per spike are what the model loses without "
-        "it. p is of the test that the neuron follows anything, corrected for the number of neurons."
+        "The variable is the one that the neuron's model needs most, and bits per spike are what the model loses "
+        "without it. Where it needs several, each one's lead is measured with the others in the model, so another may "
+        "score higher alone. If others are too alike, the neuron could follow any of them: they correlate with it "
+        f"above {ALIKE}, and do about as well. Only the spikes that were scored are counted, which leaves out the "
+        "later ones of a burst. p is of the test that the neuron follows anything, corrected for the number of neurons."
     )
     return Table(
         "variables", "Each neuron's verdict", caption, _VERDICTS, rows, "open" if len(rows) <= 40 else "folded"
