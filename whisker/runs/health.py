@@ -92,26 +92,6 @@ _SCALES = {
 def diagnose(run: Run) -> Problem | None:
     """The first thing that is wrong with a finished run, or None if nothing is.
 
-    A gain is how far a score lies above that of ignoring the input. The first of these that applies is given:
-
-    - Diverged: the training loss went far above that of ignoring the input (by 1 bit per spike, or fivefold for
-      classes) and did not recover. Or the last epoch had lost three quarters of the best gain, in training and in
-      validation.
-    - Collapsed: a classifier names one class for every example, a regression's predictions vary by under 0.1% as much
-      as their targets, or a contrastive run's features have an effective rank under 1.1 (1.5 for its embeddings). Sound
-      runs on two classes come close to those ranks, so a milder loss of rank gets no warning.
-    - Window too short: a linear filter gains clearly from frames before ``model.lags``, by over a quarter of what it
-      or the fit explains within them. Being linear, it misses a complex cell whose window is only somewhat short.
-    - Overfitted: under a third of the training gain carries over to validation (a fifth for classes), and the gap is
-      over two standard errors and over 0.05 bits per spike, or 20 points of accuracy.
-    - Did not learn: for spikes, the validation gain is within two standard errors of nothing, or under 0.001 bits per
-      spike. Predictions are first scaled to each neuron's mean rate, so that drift does not count against them. A
-      classifier is compared with its own guesses after the labels of whole objects are shuffled. It passes if even a
-      perfect score could not be significant, so on very few examples no warning is no evidence of learning.
-
-    A model that cannot describe the neurons gets the same warning as one that failed to train. A network that was left
-    untrained on purpose is checked only for divergence.
-
     A gain is how far a score lies above that of ignoring the input: the mean rate, or the commonest class. The rules
     are tried in this order.
 
