@@ -160,3 +160,7 @@ def test_the_tutorial_on_ranking_finds_the_planted_network(site):
     assert planted > 0.85 and planted > untrained + 0.15
     choices = metrics(result_of(site, "howto/behaviour").folder / "outputs/choices")
     assert -3 < choices["behaviour/rnn_feedback/threshold"] < 1  # the classes meet at -2 mm
+
+
+def test_the_tutorial_on_a_closed_loop_finds_the_pole_on_both_sides(site):
+    assert article(site, "tutorials/closed_loop").select_one(".printed").text.count("'is_success': True") == 2

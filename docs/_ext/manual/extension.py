@@ -9,7 +9,7 @@ from sphinx.application import Sphinx
 
 from manual.navigation import link_outside_markdown, toctrees
 from manual.pages import PageError, page_names
-from manual.python_reference import tidy_docstring
+from manual.python_reference import AbsoluteValues, tidy_docstring
 from manual.reference import write_reference
 from manual.results import Result
 from manual.runner import run_pages
@@ -57,6 +57,7 @@ def _tidy(app: Sphinx, what: str, name: str, member: Any, options: Any, lines: l
 def setup(app: Sphinx) -> None:
     manual = Manual()
     app.add_config_value("manual_jobs", 2, "", description="How many pages are run at once.")
+    app.add_transform(AbsoluteValues)
     app.add_lexer("csv", TextLexer)
     app.connect("builder-inited", manual.prepare)
     app.connect("source-read", manual.extend_source)

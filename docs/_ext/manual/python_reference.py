@@ -3,10 +3,13 @@
 import ast
 import importlib
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from docutils import nodes
+from docutils.transforms import Transform
 from sphinx.ext.napoleon.docstring import NumpyDocstring
 
 from manual import rst
@@ -17,11 +20,13 @@ INSIDE = (
     "These modules are not part of the public interface, and may change. Their docstrings are here because they give "
     "details of the methods."
 )
+_SUFFIXED = re.compile(r"(?<!\S)(`[\w.]+`|\|\w+\|)(?=\w)")  # as in `Mesh`es or |F|², where markup needs a break
 
 
 def python_pages(napoleon: Any) -> dict[str, str]:
     """Each page's name and text. ``napoleon`` is Sphinx's config, with the settings for NumPy docstrings."""
-    pages = {f"python/{name}": _public_page(name) for name in PUBLIC}
+    described: set[type] = set()
+    pages = {f"python/{name}": _public_page(name, described) for name in PUBLIC}
     contents = rst.directive("toctree", content="inside/*", glob="", titlesonly="")
     pages["python/inside"] = "\n\n".join([rst.heading("Inside the packages"), INSIDE, contents])
     exported = {name for package in PUBLIC for name in importlib.import_module(package).__all__}
@@ -35,7 +40,7 @@ def python_pages(napoleon: Any) -> dict[str, str]:
 
 def tidy_docstring(lines: list[str]) -> None:
     """Link to the pages that a docstring names. Let a Returns section be prose, which would be read as a type."""
-    lines[:] = [rst.linked(line) for line in lines]
+    lines[:] = [rst.linked(_SUFFIXED.sub(r"\1\\ ", line)) for line in lines]
     for title in ("Returns", "Yields"):
         if title not in lines:
             continue
@@ -46,7 +51,18 @@ def tidy_docstring(lines: list[str]) -> None:
             lines[start:end] = [f":{title}:", *(f"    {line}" for line in body), ""]
 
 
-def _public_page(package: str) -> str:
+class AbsoluteValues(Transform):
+    """In a docstring, ``|x|`` is an absolute value, and not reStructuredText's substitution."""
+
+    default_priority = 200  # before substitutions are looked up
+
+    def apply(self) -> None:
+        for reference in list(self.document.findall(nodes.substitution_reference)):
+            reference.parent.replace(reference, nodes.Text(f"|{reference.astext()}|"))
+
+
+def _public_page(package: str, described: set[type]) -> str:
+    """``described`` collects the classes. Links to one that two packages export lead to the first."""
     module = importlib.import_module(package)
     members = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
     kinds = {
@@ -61,8 +77,12 @@ def _public_page(package: str) -> str:
                 rst.directive("autosummary", content="\n".join(names), signatures="none"),
             ]
             for name in names:
-                is_class = title == "Classes"
-                parts.append(rst.directive("autoclass", name, members="") if is_class else f".. autofunction:: {name}")
+                if title == "Functions":
+                    parts.append(rst.directive("autofunction", name))
+                else:
+                    again = {"no_index": ""} if members[name] in described else {}
+                    parts.append(rst.directive("autoclass", name, members="", **again))
+                    described.add(members[name])
     constants = [(f"``{name}``", f"``{member!r}``") for name, member in members.items() if name.isupper()]
     if constants:
         parts += [rst.heading("Constants", "-"), rst.table(constants, "options")]
