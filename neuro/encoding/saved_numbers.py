@@ -16,8 +16,9 @@ class WithSavedNumbers(nn.Module):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        device = next(self.buffers()).device  # GPUs that exchange a state dict cannot send a tensor on the CPU
         for name in self.saved_numbers:
-            destination[prefix + name] = torch.tensor(getattr(self, name))
+            destination[prefix + name] = torch.tensor(getattr(self, name), device=device)
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: Any, strict: bool, missing: list[str], *others: Any

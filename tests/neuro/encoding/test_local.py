@@ -211,3 +211,4 @@ def test_the_sizes_of_a_stored_model_replace_those_of_one_that_has_already_run()
     assert state.pop("block") == 3
     with pytest.raises(RuntimeError, match=r"Missing key.*block"):
         used.load_state_dict(state)
+    assert all(tensor.is_meta for tensor in used.to("meta").state_dict().values())
