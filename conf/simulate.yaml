@@ -28,5 +28,6 @@ variation:
   angles: 0 # each whisker's resting angles; 1 is the spread among real mice
 
 # Split the job among machines: each runs one part, counted from 0, into the same out=.
+# The file system must support locks. To finish what failed parts left, repeat the command with or without parts.
 parts: 1
 part: null

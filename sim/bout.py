@@ -124,6 +124,10 @@ class Bout(Trace):
         -------
         `sim.Slips`, with the ``whisker``, ``time`` (s), ``duration`` (s), ``size`` (mm) and ``speed`` (mm/s) of each.
 
+        Notes
+        -----
+        Flicking off a pole, or flipping over on a smooth wall, counts as a slip too.
+
         Examples
         --------
         >>> import sim

@@ -82,6 +82,13 @@ class State:
     closed
         True after `close` or a failed `Engine.advance`. A closed state cannot be advanced.
 
+    Notes
+    -----
+    Stretches that follow the plan to within 10⁻⁹ give exactly the signals of `Engine.run`, and ``follows_plan`` says
+    whether they have. Off the plan, give each stretch three keys or more. Otherwise the follicles move in a straight
+    line, and the whiskers are kicked at each call. A whisker that starts over corrects its earlier samples through the
+    trace's ``revisions``, which `sim.Trace.join` applies.
+
     Examples
     --------
     >>> import sim

@@ -125,6 +125,12 @@ def whisk(
     A `sim.Bout`: ``signals`` with the shape of those from `simulate`, ``touching`` ``(time, whisker)``,
     ``angles_deg`` ``(time, whisker, theta|phi|zeta)`` and ``times``.
 
+    Notes
+    -----
+    The follicle's frame is right-handed on both sides, so a mirrored touch on the left negates the z force and the x
+    and y moments. A whisker feels the head's acceleration, but not its steady motion. Use ``rate=1000`` when slips and
+    ringing matter: at 110 Hz the engine does not resolve ringing.
+
     Examples
     --------
     >>> import sim

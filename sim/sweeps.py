@@ -82,6 +82,12 @@ class SweepProtocol(Protocol):
     duration, rate, frame
         The length of each simulation in s, its samples per second, and the ``head``'s or each ``follicle``'s axes.
 
+    Notes
+    -----
+    The object heads for a point 4 mm lateral to the array's centre. Its sweeps are kept even if they touch nothing. A
+    dataset whose protocol holds every variable fixed is refused unless ``groups.val=0``, because its validation
+    examples would be copies of the training ones.
+
     Examples
     --------
     >>> import sim

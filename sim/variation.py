@@ -58,6 +58,17 @@ class Variation:
         The spread of each whisker's resting angles, as a multiple of that among real mice. At 1, protraction and
         elevation have a standard deviation of 10°, and roll one of 36°.
 
+    Notes
+    -----
+    The spreads of shape and angles are robust standard deviations over the 16 pads of Bresee et al. (2023). They
+    include errors of measurement, so real mice differ somewhat less, and for any other array they are an assumption.
+    What a pad's whiskers share is at most a seventh of the variance in those data, which is why whiskers are drawn
+    independently. Normal draws are clipped at three standard deviations. Those data have no diameters: a spread of 30%
+    in stiffness would be one of 7.5% in diameter.
+
+    In a dataset, objects are placed for the average animal, and each example's ``latents`` hold what was drawn for it.
+    ``whisker.generation.stored.simulate_again`` runs stored examples on other animals.
+
     Examples
     --------
     >>> import sim

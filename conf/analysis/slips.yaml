@@ -1,4 +1,4 @@
-# How often the whiskers slip on each class of object, how far and how fast. See docs/textures.md.
+# How often the whiskers slip on each class of object, how far and how fast. See docs/howto/textures.md.
 slips:
   _target_: whisker.analysis.slips.analyse
   _partial_: true

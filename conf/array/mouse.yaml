@@ -1,4 +1,4 @@
-# The 30 whiskers of a mouse's side, A0 to E6. See docs/whisking.md.
+# The 30 whiskers of a mouse's side, A0 to E6. See docs/methods/mechanics.md.
 # Measured: length, curvature, resting angles and base points (Bresee et al. 2023); C2's radii (Hires et al. 2013).
 # SCALED from C2: the other radii. ASSUMED from the rat: material (mechanics.*), and elevation and roll in whisking.
 _target_: sim.mouse_array

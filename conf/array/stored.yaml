@@ -1,5 +1,7 @@
 # @package _global_
 # The whiskers and mechanics that a dataset was made with, or that a run was trained on, in any release.
+# Use it to make new signals for an old network. The mouse of release 0.1 comes back as it was: its C2 is 97 µm thick,
+# it whisks like a rat, and its row E is named E0 to E5, for today's E1 to E6.
 defaults:
   - override /mechanics: stored
 

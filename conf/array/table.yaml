@@ -1,4 +1,4 @@
-# Your own whiskers, one to a row of a CSV file or Excel workbook: see docs/whisking.md.
+# Your own whiskers, one to a row of a CSV file or Excel workbook: see docs/formats.md.
 _target_: sim.array_from_table
 path: ???
 side: null # as the table has them; right, left or both mirror them as needed

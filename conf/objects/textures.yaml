@@ -1,5 +1,6 @@
 # @package _global_
-# Walls with a class for each texture. Held-out walls bear new patches. See docs/textures.md.
+# Walls with a class for each texture. Held-out walls bear new patches. See docs/howto/textures.md.
+# A new patch has new grains of a sandpaper, or other rows of a scan. Those of a grating differ only in phase.
 defaults:
   - override /protocol: texture
 
@@ -11,5 +12,5 @@ objects:
   hold_out: true  # false trains on every patch
   test_share: 0.2  # of each class
   dev_share: 0.1  # of each class's other patches
-  split_seed: 0
+  split_seed: 0  # with the objects' names, it decides which are held out; the command's seed does not
   exact_shares: true  # false lets you add patches without moving others

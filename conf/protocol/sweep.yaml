@@ -1,4 +1,4 @@
-# The passive sweeps of Zhuang et al. (2017). Points are in the head frame. See docs/datasets.md.
+# The passive sweeps of Zhuang et al. (2017). Points are in the head frame. See docs/concepts/sweeps.md.
 _target_: sim.sweeps.SweepProtocol.for_array
 duration: 1.0 # s
 rate: 110 # samples per second

@@ -1,4 +1,4 @@
-# A wall passes along the face, at a new distance and speed in each group. See docs/textures.md.
+# A wall passes along the face, at a new distance and speed in each group. See docs/howto/textures.md.
 defaults:
   - shared/whisking@_here_
   - _self_

@@ -1,4 +1,7 @@
-# Your own experiment, from a table with a row for each trial. See docs/whisking.md.
+# Your own experiment, from a table with a row for each trial. See docs/howto/whisking.md.
+# Before the job, the first trial of up to 60 placements is drawn in figures/, with the whiskers that it touches in
+# tables/placements.csv. task=draw draws them all, and simulates no dataset. A trial is never moved: one that starts
+# through a whisker, hits the face or cannot be solved stops the job, which names its row.
 defaults:
   - shared/whisking@_here_
   - _self_

@@ -1,4 +1,4 @@
-# The fast engine. See docs/physics.md.
+# The fast engine. See docs/methods/mechanics.md.
 _target_: sim.RodEngine
 refine: 1 # take steps this many times finer
 friction: 0.25

@@ -35,6 +35,17 @@ class BulletEngine(Engine[Pieces]):
     static_friction
         It is refused unless it equals ``friction``. So is a textured mesh.
 
+    Notes
+    -----
+    Object and whisker move at most 0.1 mm past each other in a step. A whisker that is run through starts over with
+    half the step, up to four times. For stability, each link's rotational inertia is raised and each damper acts
+    through a short lag. That lowers the whisker's frequencies, changes no static deflection, and vanishes as ``refine``
+    grows.
+
+    Bullet would fill every hollow, so a mesh is cut exactly into convex pieces, whose seams feel like small bumps. A
+    whisker may have 30 links, which is about 80 mm. With friction, the moments differ from the rod engine's at any
+    ``refine``: docs/results/validation.md says by how much.
+
     Examples
     --------
     >>> import sim

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sim.checks import positive
 from sim.errors import InputError
 from sim.objects.coating import Coating, Texture
 from sim.objects.welding import Indices, merge_repeats, slivers, weld
@@ -87,6 +88,28 @@ class Mesh:
 
         turn = Rotation.from_euler("ZXY", (yaw_deg, pitch_deg, roll_deg), degrees=True)
         return self.mapped(turn.as_matrix(), at)
+
+    def resized(self, longest_mm: float) -> Mesh:
+        """The mesh centred on the origin and scaled, whatever its own units and position were.
+
+        Parameters
+        ----------
+        longest_mm
+            The longest side of its bounding box.
+
+        Returns
+        -------
+        A `Mesh`, ready to be `placed`.
+
+        Examples
+        --------
+        >>> import sim
+        >>> sim.Mesh([(5, 0, 0), (7, 0, 0), (7, 1, 0)], [(0, 1, 2)]).resized(20).bounds.tolist()
+        [[-10.0, -5.0, 0.0], [10.0, 5.0, 0.0]]
+        """
+        size, unit = positive("longest_mm", longest_mm), unit_mesh(self)
+        coating = None if unit.coating is None else replace(unit.coating, origin=size * unit.coating.origin)
+        return Mesh(size * unit.vertices, unit.faces, coating=coating)
 
     def mapped(self, matrix: Floats, shift: ArrayLike = (0, 0, 0)) -> Mesh:
         """The mesh under a ``(3, 3)`` rotation or reflection, and then a shift. Its texture goes with it."""

@@ -69,6 +69,15 @@ class Selection:
     exact_shares
         True holds out exactly these shares of each class, to the nearest object. Adding objects then moves others.
 
+    Notes
+    -----
+    Each name gives a draw from 0 to 1. The lowest draws are for ``test``, and the next for ``dev``. Numbered names,
+    such as ``chair_0007.off``, get evenly spread draws. Other names get independent ones, so a class of 50 has 10 ± 3
+    objects for ``test``, and 11% of classes of 10 have no draw there. To rule that out, give the splits yourself.
+
+    Two files are copies if they have the same bytes, or the same folder and name in different formats. Copies take the
+    split of the shortest name among them. A file given for training that is a copy of a test object is skipped.
+
     Examples
     --------
     >>> import sim.objects

@@ -62,7 +62,8 @@ def grating(period: float, depth: float, angle_deg: float = 0.0) -> Texture:
 def sandpaper(grit: float, seed: int = 0) -> Texture:
     """A model of sandpaper: rounded grains that are strewn at random, and stand about half their width high.
 
-    Only the grains' mean diameter is that of real paper. For a measured surface, use `height_map`.
+    Only the grains' mean diameter is that of real paper. The pattern repeats every 85 diameters, at a skew angle. For a
+    measured surface, use `height_map`.
 
     Parameters
     ----------
@@ -108,7 +109,7 @@ def height_map(
     repeat: str = "mirror",
     angle_deg: float = 0.0,
 ) -> Texture:
-    """Your own relief, such as a profilometer's scan. Its lowest point lies on the mesh.
+    """Your own relief, such as a profilometer's scan. Its lowest point lies on the mesh. Remove any tilt first.
 
     Parameters
     ----------

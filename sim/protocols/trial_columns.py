@@ -221,7 +221,7 @@ class TrialColumns:
         physical = [title for title in titles if _PHYSICAL.intersection(name_words(title.replace("°", " deg")))]
         advice = (
             "To simulate with a column, say which setting it gives: 'protocol.columns={y_mm:[TITLE,scale,offset]}'. "
-            "docs/whisking.md lists the settings. A column that is left out of the simulation stays with its trial."
+            "docs/formats.md lists the settings. A column that is left out of the simulation stays with its trial."
         )
         refuse_unused(table.path, [*physical, *table.unread], table.ignore, IGNORE, advice)
 

@@ -169,7 +169,7 @@ class Trial:
 def trials_from_table(
     path: str | Path, array: WhiskerArray, repeats: int = 1, ignore: Ignore = (), lenient: bool = False
 ) -> tuple[Trial, ...]:
-    """The trials of a table whose columns have the names in docs/whisking.md. ``ignore`` is as in the protocol."""
+    """The trials of a table whose columns have the names in docs/formats.md. ``ignore`` is as in the protocol."""
     return trials_from_columns(TrialColumns.read(path, COLUMNS, ignore), array, repeats, lenient)[0]
 
 

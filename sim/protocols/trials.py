@@ -407,7 +407,7 @@ def run_trials(
     Parameters
     ----------
     table
-        A CSV file, Excel workbook or NWB file with a row for each trial. docs/whisking.md lists its columns.
+        A CSV file, Excel workbook or NWB file with a row for each trial. docs/formats.md lists its columns.
     array, engine, mechanics
         By default the rat's array, the rod engine and the array's measured mechanics.
     seed

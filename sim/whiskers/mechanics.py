@@ -238,6 +238,13 @@ def measured_mechanics(
     -------
     The `Mechanics` of the array.
 
+    Notes
+    -----
+    Graded links begin at the tip with 3% of the whisker's length, and grow towards the base by 0.15 mm for each mm. The
+    first two are those of equal links of at most 2.08 mm, which fixes where the three sensed joints lie. A whisker of
+    up to 6.24 mm keeps equal links throughout. A link collides with a smooth mesh as if its radius were at least 0.05
+    mm.
+
     Examples
     --------
     >>> import sim

@@ -108,6 +108,11 @@ def paper_mechanics(array: WhiskerArray) -> Mechanics:
     -------
     The `Mechanics` of Zhuang et al. (2017), which are far softer than real whiskers.
 
+    Notes
+    -----
+    Each link measures 2.08 × 1.06 × 0.60 mm, has the mean measured mass, and collides as a capsule of radius 0.45 mm.
+    The fit is that of ``whisker-simulate task=calibrate`` with its default options.
+
     Examples
     --------
     >>> import sim

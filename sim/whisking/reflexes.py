@@ -1,4 +1,9 @@
-"""Reflexes: how touch changes the commands to the whiskers' muscles."""
+"""Reflexes: how touch changes the commands to the whiskers' muscles.
+
+With both built-in reflexes, a whisk is given its size and is then cut short. The mouse has the rat's reflexes and
+muscle, apart from the onset of the cut. The touch-induced pump of Deutsch et al. (2012), a second push in the same
+whisk, is not built in.
+"""
 
 from __future__ import annotations
 
@@ -84,6 +89,15 @@ class Reflex:
         A command takes effect this long after the end of the step that it answers. By default 0.
     step_s
         The control step, by default 0.005 s. It is rounded to a whole number of samples, and is at least one.
+
+    Notes
+    -----
+    Commands are limited so that protraction stays within 90° of rest. With ``amplitude_deg=0, setpoint_deg=0`` they are
+    all the movement. Until the first command that is not zero, the signals are exactly those of the open loop. Nothing
+    is felt during an object's ``approach``.
+
+    A dataset records the name of your reflex and digests of its source and settings, and is not continued if they
+    change. A stored dataset never runs your code, so whatever would simulate it again refuses it.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """Gymnasium environments, in which an agent moves whiskers and head to answer a question by touch.
 
 Importing this package registers them, as ``gymnasium.make("whisker.envs:Vibrissa/Pole-v0")`` does. It needs the extra
-``vibrissa[envs]``. The manual's page is docs/environments.md.
+``vibrissa[envs]``. The manual's page is docs/tutorials/closed_loop.md.
 """
 
 import lazy_loader
@@ -9,7 +9,7 @@ import lazy_loader
 try:
     import gymnasium
 except ImportError as error:
-    raise ImportError('The environments need Gymnasium. In the clone, run `pip install -e ".[envs]"`.') from error
+    raise ImportError("The environments need Gymnasium. Install it with `pip install gymnasium`.") from error
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

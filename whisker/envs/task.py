@@ -96,6 +96,20 @@ class Task(ABC):
         Whether the agent moves the head. Otherwise the head goes where the action 0 would take it.
     answer_early
         Add a last action, which ends the episode when it is above 0.
+
+    Notes
+    -----
+    An action is a flat array from -1 to 1, whose slices are in ``env.unwrapped.task.action_parts``. ``protraction``
+    commands the whiskers' muscles. ``head`` shifts the head to the right, forward and up, and turns it by up to 15°,
+    through assumed lags of 20 and 30 ms. No follicle can reach the object. ``answer`` names a class.
+
+    An observation is a flat array within ±5, whose slices are in ``env.unwrapped.task.parts``. ``protraction``,
+    ``velocity``, ``head`` and ``time_left`` are the body's own state. ``touch`` has each whisker's mean axial force and
+    two bending moments in the step, and ``memory`` is as above.
+
+    At the end, ``info`` has the ``label``, the most frequent ``answer`` and ``is_success``. If the engine cannot solve
+    a step, the episode is truncated and ``info["failure"]`` says why. A seed repeats an episode exactly.
+    ``gymnasium.make_vec`` runs many animals in one process; for several cores, give it ``vectorization_mode="async"``.
     """
 
     array: WhiskerArray | None = None

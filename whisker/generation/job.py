@@ -1,4 +1,15 @@
-"""Making a dataset: in one job or in independent parts, at one go or after any number of interruptions."""
+"""Making a dataset: in one job or in independent parts, at one go or after any number of interruptions.
+
+A stopped job loses only the objects that it was simulating. The same command carries on, and makes again any shard that
+is missing or cut short, and any object whose mesh has changed. A folder that holds other settings, or another revision
+of the engine, is refused and left as it is. A complete dataset keeps its meaning in later releases, since its manifest
+has the whiskers and the protocol in full.
+
+A broken mesh is recorded under ``skipped``. If an object starts through a whisker, reaches a follicle or leaves a step
+unsolved, its whole group is drawn again and counted under ``redrawn``. After 20 failed draws the group is
+``abandoned``. Drawing again favours poses that can be simulated, so the job warns if it threw away more than one draw
+in twenty.
+"""
 
 from __future__ import annotations
 

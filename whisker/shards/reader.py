@@ -186,6 +186,15 @@ def open_sweeps(
         ``(sweep, time, whisker, link, force|moment, axis)``, in mN and mN·mm, along the axes of ``layout.frame``. Its
         ``label`` is a position in ``manifest.classes``. Each trial of a session has its own length.
 
+    Notes
+    -----
+    A web server that takes range requests is read example by example, and nothing is kept. From one that does not, each
+    shard is fetched once into ``downloads`` in the cache. Object storage is read in runs of 16 neighbouring examples,
+    so it is shuffled in those runs. Proxies and certificates follow ``https_proxy`` and ``REQUESTS_CA_BUNDLE``.
+
+    A status of 5xx, 408 or 429, a broken connection, or 15 s of silence is tried again for up to 90 s. A refusal, a
+    missing file, a wrong checksum or an untrusted certificate is an error at once.
+
     Examples
     --------
     >>> import whisker

@@ -260,6 +260,13 @@ def open_pipeline(
         mN·mm, and ``label``. A recording gives ``stimulus``, ``(batch, lags - 1 + bin, ...)``, and ``counts``,
         ``(batch, bin, neuron)``, which are NaN where a bin is not scored.
 
+    Notes
+    -----
+    WebDataset's own stages work as usual, but one that drops batches can leave the ranks unequal. Passes count
+    themselves from 0, so call ``set_epoch`` if you resume. Nothing is unpickled, and each example's checksum is
+    checked. A recording's batch holds only neurons that saw the same stimulus, and its ``neurons`` are their places in
+    ``manifest.summary.neurons``.
+
     Examples
     --------
     >>> import numpy as np, neuro, whisker
@@ -330,4 +337,4 @@ def _cut_into_shards(source: Any, options: Mapping[str, Any]) -> RecordingManife
 
 def _refuse_options(names: set[str], what: str) -> None:
     if names:
-        raise InputError(f"{what} takes no option {min(names)}. See docs/streaming.md.")
+        raise InputError(f"{what} takes no option {min(names)}. See docs/howto/streaming.md.")

@@ -1,4 +1,4 @@
-# How the animal whisks. See docs/whisking.md.
+# How the animal whisks. See docs/methods/whisking.md.
 defaults:
   - /shared/tracking@_here_
   - _self_
@@ -18,4 +18,6 @@ coupling: knutsen # of elevation and roll to protraction, as measured in rats; o
 head_velocity_mm_s: [0, 0, 0]
 head_turn_deg_s: 0 # to the left
 
-reflex: null # how touch changes whisking: impingement, asymmetry or [impingement,asymmetry]; see docs/reflexes.md
+# Settings go under a reflex's name, as in {impingement:{delay_s:0.02}}, and {_target_:MODULE.CLASS} names your own.
+# The built-in ones need whiskers that whisk, and cannot be used with tracked angles. Use rate=1000 if timing matters.
+reflex: null # how touch changes whisking: impingement, asymmetry or [impingement,asymmetry]

@@ -19,7 +19,7 @@ from whisker.shards.manifest import Manifest, Split
 from whisker.shards.samples import sample, write_split
 from whisker.shards.tars import Sample, write_index, write_shard
 
-MANUAL = Path(__file__).parents[3] / "docs" / "datasets.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "howto" / "streaming.md"
 
 
 @pytest.fixture
@@ -48,14 +48,15 @@ def edit_manifest(folder, change):
 
 
 def test_the_manuals_lines_read_the_shards_with_stock_webdataset(tmp_path, monkeypatch):
-    write_planted(tmp_path / "data" / "modelnet10", rat_layout(), classes=2, groups={"train": 1}, per_shard=3)
+    write_planted(tmp_path / "data" / "trials", rat_layout(), classes=2, groups={"train": 1}, per_shard=3)
     monkeypatch.chdir(tmp_path)
     [lines] = [
         block for block in re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.S) if "import webdataset" in block
     ]
+    lines = lines.replace("(1, 200, 30)", "(3, 110, 31)")
     found = []
     exec(f"{lines}    found.append((signals, record))", {"found": found})
-    ours = list(whisker.open_sweeps("data/modelnet10", "train"))
+    ours = list(whisker.open_sweeps("data/trials", "train"))
     assert len(found) == len(ours) == 16
     for (signals, record), example in zip(found, ours, strict=True):
         assert signals.any() and signals.dtype == example.signals.dtype == np.float32

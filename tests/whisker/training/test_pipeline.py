@@ -105,7 +105,7 @@ for epoch in range(2):
     for batch in torch.utils.data.DataLoader(early, batch_size=None, num_workers=3):
         distributed.barrier()
         seen[-1].append(batch["index"].tolist())
-exec(example.replace('"data/modelnet10"', repr(folder)))
+exec(example.replace('"data/trials"', repr(folder)))
 with open(f"{rank}.json", "w") as file:
     json.dump(seen, file)
 distributed.barrier()
@@ -117,7 +117,7 @@ os._exit(0)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the ranks are forked")
 def test_two_ranks_with_more_workers_than_shards_keep_step(folder, tmp_path):
-    (example,) = [text for _, text in blocks(ROOT / "docs/streaming.md", "python") if "DataLoader" in text]
+    (example,) = [text for _, text in blocks(ROOT / "docs/howto/streaming.md", "python") if "DataLoader" in text]
     finish(python(["-c", _RANKS, folder, example], tmp_path, {"GLOO_SOCKET_IFNAME": "lo"}))
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
     for ours, theirs in zip(first, second, strict=True):
