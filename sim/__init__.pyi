@@ -18,9 +18,9 @@ from .objects.textures import height_map as height_map
 from .objects.textures import sandpaper as sandpaper
 from .protocols.bouts import WhiskProtocol as WhiskProtocol
 from .protocols.textures import TextureProtocol as TextureProtocol
+from .protocols.trial_runner import run_trials as run_trials
 from .protocols.trial_table import Trial as Trial
 from .protocols.trials import TrialProtocol as TrialProtocol
-from .protocols.trials import run_trials as run_trials
 from .rod.engine import RodEngine as RodEngine
 from .simulation import simulate as simulate
 from .simulation import whisk as whisk
@@ -35,7 +35,6 @@ from .variables import NamedVariables as NamedVariables
 from .variables import named_variables as named_variables
 from .variation import Variation as Variation
 from .whiskers.array import WhiskerArray as WhiskerArray
-from .whiskers.array import rat_array as rat_array
 from .whiskers.array_table import array_from_table as array_from_table
 from .whiskers.mechanics import Chain as Chain
 from .whiskers.mechanics import Mechanics as Mechanics
@@ -43,6 +42,7 @@ from .whiskers.mechanics import measured_mechanics as measured_mechanics
 from .whiskers.mechanics_file import load_mechanics as load_mechanics
 from .whiskers.mouse import mouse_array as mouse_array
 from .whiskers.paper import paper_mechanics as paper_mechanics
+from .whiskers.rat import rat_array as rat_array
 from .whisking.kinematics import Sinusoid as Sinusoid
 from .whisking.kinematics import Whisking as Whisking
 from .whisking.reflexes import ContactAsymmetry as ContactAsymmetry

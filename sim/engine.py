@@ -13,8 +13,7 @@ from sim.checks import number, whole_number
 from sim.errors import InputError
 from sim.motion import STILL, Motion
 from sim.objects.mesh import Mesh
-from sim.trace import SENSED_LINKS as SENSED_LINKS
-from sim.trace import Trace as Trace
+from sim.trace import Trace
 from sim.whiskers.array import Floats
 from sim.whiskers.mechanics import Mechanics
 

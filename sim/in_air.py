@@ -40,17 +40,7 @@ def loads_in_air(tracked: Tracked, frame_rate: float, rig: Rig, rate: float, cou
         for first in range(settling, samples, piece):
             early, stop = max(first - overlap, 0), min(first + piece, samples)
             angles = tracked.since(begins + early / rate)
-            bout = whisk(
-                None,
-                (0, 0, 0),
-                (stop - early) / rate,
-                rate,
-                rig.array,
-                rig.engine,
-                rig.mechanics,
-                angles=angles,
-                coupling=coupling,
-            )
-            assert bout.times is not None and bout.angles_deg is not None
+            duration = (stop - early) / rate
+            bout = whisk(duration=duration, rate=rate, angles=angles, coupling=coupling, **rig._asdict())
             kept = slice(first - early, None)
             yield LoadsInAir(angles.start + bout.times[kept], bout.angles_deg[kept, 0, 0], bout.signals[kept, 0, 0])

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from sim.errors import InputError
+from sim.masks import runs_of
 from sim.whiskers.array import WhiskerArray
 
 AXIS_NAMES = {
@@ -94,8 +95,7 @@ def _draw_map(axes: Axes, sizes: NDArray[np.float32], names: tuple[str, ...], du
 
 
 def _shade_touches(axes: Axes, edges: NDArray[Any], touching: NDArray[np.bool_]) -> None:
-    changes = np.flatnonzero(np.diff(touching, prepend=False, append=False))
-    spans = [(start, end - start) for start, end in edges[changes].reshape(-1, 2)]
+    spans = [(start, end - start) for start, end in edges[runs_of(touching)]]
     if spans:
         style: dict[str, Any] = {"color": "0.5", "alpha": 0.2, "linewidth": 0, "label": "touching"}
         limits = axes.get_ylim()

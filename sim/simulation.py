@@ -16,8 +16,9 @@ from sim.engine import Engine
 from sim.errors import InputError
 from sim.motion import Motion
 from sim.objects.mesh import Mesh
-from sim.whiskers.array import WhiskerArray, rat_array
+from sim.whiskers.array import WhiskerArray
 from sim.whiskers.mechanics import Mechanics, measured_mechanics
+from sim.whiskers.rat import rat_array
 
 if TYPE_CHECKING:
     from sim.bout import Bout

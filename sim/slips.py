@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sim.checks import number
 from sim.errors import InputError
+from sim.masks import runs_of
 from sim.trace import CARRIED, HELD, SLID, SLIDING_RATE, Trace
 from sim.whiskers.array import Floats
 
@@ -70,7 +71,7 @@ def find_slips(trace: Trace, rate: float, min_size: float = MIN_SIZE) -> Slips:
     is_ahead = moved > carried
     runs = np.cumsum(~is_ahead)
     is_fast = is_ahead & np.isin(runs, runs[moved > _OUTRUNS * carried])
-    starts, stops = (np.flatnonzero(np.diff(is_fast)) + 1).reshape(-1, 2).T
+    starts, stops = runs_of(is_fast).T
 
     # A jump is a slip if the point has been caught since its last jump, and since the whisker last left the object.
     samples = np.arange(len(sliding))

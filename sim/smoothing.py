@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.masks import runs_of
 from sim.whiskers.array import Floats
 
 DENSE_KEYS = 0.0101
@@ -54,7 +55,7 @@ class FolliclePath(NamedTuple):
         curved = inner[:-1] | inner[1:]
         poses = _without_sign_changes(poses)
         slopes = np.zeros_like(poses)
-        for first, stop in np.flatnonzero(np.diff(curved, prepend=False, append=False)).reshape(-1, 2):
+        for first, stop in runs_of(curved):
             width = max(1, _BLOCK // (stop - first))
             for whisker in range(0, poses.shape[1], width):
                 block = slice(first, stop + 1), slice(whisker, whisker + width)

@@ -16,12 +16,13 @@ from scipy.spatial.transform import Rotation
 
 from sim.bout import along
 from sim.checks import whole_number
-from sim.engine import Trace
 from sim.errors import InputError
 from sim.motion import Motion
 from sim.protocol import Protocol, Rig, seeded
-from sim.whiskers.array import Floats, WhiskerArray, rat_array
+from sim.trace import Trace
+from sim.whiskers.array import Floats, WhiskerArray
 from sim.whiskers.mechanics import LINK_LENGTH
+from sim.whiskers.rat import rat_array
 
 PAD_BAND = 10.0
 """Only the part of an object that passes within this many mm above or below a follicle must keep clear of it."""

@@ -19,10 +19,11 @@ from sim.tables.names import some_names
 from sim.tracking.angle_table import AngleReader, read_tracking_table
 from sim.tracking.table_clock import is_time
 from sim.tracking.table_columns import HEAD, POINTS, holds_points, is_angle, is_renamed_angle
-from sim.whiskers.array import WhiskerArray, rat_array
+from sim.whiskers.array import WhiskerArray
 from sim.whiskers.array_table import COLUMNS, array_from_table
 from sim.whiskers.mechanics_file import read_mechanics_file
 from sim.whiskers.mouse import mouse_array
+from sim.whiskers.rat import rat_array
 
 KINDS = {
     "tracking": "a table of tracked angles or head poses, for protocol.angles=FILE",

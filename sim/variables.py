@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -150,7 +150,7 @@ class NamedVariables(Mapping[str, Samples]):
 
 
 class UnknownVariableError(InputError, KeyError):
-    """A variable that a source cannot give. It is also the error that a mapping owes its callers."""
+    """A variable that a source cannot give. It is a `KeyError` too, as the users of a mapping expect."""
 
     __str__ = InputError.__str__
 
@@ -235,7 +235,8 @@ def of_simulation(
 
 
 def _of_tracking(tracking: Tracking, stiffness: float | Sequence[float] | None) -> NamedVariables:
-    stiffnesses = [1.0 if stiffness is None else stiffness] if np.ndim(stiffness) == 0 else list(stiffness)  # type: ignore[arg-type]
+    given: Any = 1.0 if stiffness is None else stiffness
+    stiffnesses = list(given) if np.ndim(given) else [given]
     if len(stiffnesses) not in (1, len(tracking.whiskers)):
         raise InputError(f"Give one stiffness, or one for each of the {len(tracking.whiskers)} whiskers.")
     factors = np.broadcast_to([number("stiffness", each, 1e-9) for each in stiffnesses], len(tracking.whiskers))
@@ -272,7 +273,9 @@ def bending(angle: Samples, curvature: Samples, is_free: NDArray[np.bool_] | Non
     not marked, so long as they take less than about half of the time.
     """
     is_known = np.isfinite(angle + curvature)
-    frames = np.flatnonzero(is_known & is_free if is_free is not None and (is_known & is_free).any() else is_known)
+    if is_free is not None and (is_known & is_free).any():
+        is_known &= is_free
+    frames = np.flatnonzero(is_known)
     if not len(frames):
         return np.full(len(angle), np.nan, np.float32)
     frames = frames[:: len(frames) // 20_000 + 1]

@@ -12,7 +12,7 @@ from benchmarks.nulls.claim import LEVEL, Claim
 from sim.calibration.bending import Filmed, Replay
 from sim.calibration.taper import TaperFit, fit_taper
 from sim.protocol import Rig
-from sim.protocols.trials import TrialRunner
+from sim.protocols.trial_runner import TrialRunner
 from whisker.analysis.behaviour import Choices
 
 TRIALS, SECONDS, RATE = 12, 0.2, 500

@@ -1,4 +1,4 @@
-"""The PyBullet engine's face to Python."""
+"""`BulletEngine` and its state, which choose each whisker's steps and start it over if it fails."""
 
 from __future__ import annotations
 
@@ -132,12 +132,12 @@ class BulletState(State):
         """Choose a whisker's steps, for the plan and for the first stretch."""
         self.choices[w] = StepChoice(plan.steps_needed(w, first.interval), plan.moves(w))
         if not self.follows_plan:
-            self._outgrows(self.choices[w], w, first)
+            self._raise_steps_for(self.choices[w], w, first)
 
     def keep_going(self, w: int, stretch: Stretch, trace: Trace) -> bool:
         """Continue a whisker with the steps that it has. If that will not do, choose others and return False."""
         choice = self.choices[w]
-        if not self.follows_plan and self._outgrows(choice, w, stretch):
+        if not self.follows_plan and self._raise_steps_for(choice, w, stretch):
             return False
         try:
             self.runs[w].record(stretch.schedule(w, self._steps(choice)), trace, w)
@@ -148,7 +148,7 @@ class BulletState(State):
             return False
         return True
 
-    def _outgrows(self, choice: StepChoice, w: int, stretch: Stretch) -> bool:
+    def _raise_steps_for(self, choice: StepChoice, w: int, stretch: Stretch) -> bool:
         """Change a choice that will not do for a stretch, and say so. Bullet's whisker must then be built again."""
         needed = stretch.steps_needed(w, stretch.interval, slack=1e-7)
         is_faster = needed > choice.per_sample

@@ -52,7 +52,7 @@ class Trajectory:
         return cls(positions, quaternions, shifts, turns)
 
     @cached_property
-    def swerves(self) -> list[bool]:
+    def velocity_changes(self) -> list[bool]:
         """For each step: is it the first, or does the body move otherwise than in the step before?"""
         changes = np.diff(np.hstack([self.shifts, self.turns]), axis=0)
         return [True, *(np.abs(changes).max(axis=1) > 1e-12).tolist()]

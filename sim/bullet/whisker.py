@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from sim.bullet.planning import StepPlan
 from sim.bullet.springs import Springs
-from sim.bullet.world import LOOKOUT, Contact, Multibody, World
+from sim.bullet.world import MARGIN, Contact, Multibody, World
 from sim.errors import OverlapError, SimulationError
 from sim.trace import SENSED_LINKS, Trace
 from sim.whiskers.array import Floats
@@ -23,10 +23,10 @@ AT_REST = 1e-5
 
 THROUGH = 0.1
 """A link has been run through if the object comes within this share of its radius of its axis. A released
-tip can whip further in a step than Bullet looks out."""
+tip can whip further in a step than the object's margin."""
 
 
-class Lookout:
+class NearnessCheck:
     """Finds when the object comes within ``near`` mm of something, and looks only when it may have come that far."""
 
     def __init__(self, near: float) -> None:
@@ -64,8 +64,8 @@ class WhiskerRun:
         inertia = np.maximum(true, self.springs.least_inertia[:, None])
         self.added_inertia = np.cumsum((inertia - true)[::-1, 0])[::-1, None]
         self.body = Multibody(world, chain, inertia, step, moving)
-        self.whisker_lookout = Lookout(chain.radius.max() + LOOKOUT)
-        self.follicle_lookout = Lookout(chain.radius[0])
+        self.whisker_check = NearnessCheck(chain.radius.max() + MARGIN)
+        self.follicle_check = NearnessCheck(chain.radius[0])
         self.awake = moving
         self.time = 0.0
         self.last_turn = np.zeros(3)  # of the follicle, in the step before this stretch
@@ -107,8 +107,8 @@ class WhiskerRun:
                 trace.contacts[sample, column] = hardest.point if hardest else np.nan
         self.time += len(schedule.object.shifts) * schedule.step
         self.last_turn = schedule.follicle.turns[-1]
-        self.whisker_lookout.due -= schedule.closing[-1]
-        self.follicle_lookout.due -= schedule.closing[-1]
+        self.whisker_check.due -= schedule.closing[-1]
+        self.follicle_check.due -= schedule.closing[-1]
 
     def _begin(self) -> None:
         self._place(0)
@@ -130,7 +130,7 @@ class WhiskerRun:
         """Put the whisker at rest, and return its nodes."""
         self.body.relax()
         self.springs.relax()
-        self.whisker_lookout.due = -np.inf
+        self.whisker_check.due = -np.inf
         nodes, self.centres, self.velocities = self.body.state()
         return nodes
 
@@ -141,16 +141,16 @@ class WhiskerRun:
         sensed = min(SENSED_LINKS, len(self.chain))
         bends, torques = np.empty((end - first, sensed, 4)), np.empty((end - first, sensed, 3))
         pushes: list[Contact] = []
-        swerves = schedule.object.swerves
+        velocity_changes = schedule.object.velocity_changes
         for step in range(first, end):
             joints = body.joints()
             torque = self.springs.torques(joints[:, :4], joints[:, 4:])
             bends[step - first], torques[step - first] = joints[:sensed, :4], torque[:sensed]
-            if swerves[step]:
+            if velocity_changes[step]:
                 self.world.place(self.world.body, schedule.object, step, schedule.step)
             if self.moving:
                 body.drive(schedule.follicle, step)
-                torque += self._carrying_torques(step)
+                torque += self._added_inertia_torques(step)
             found = body.advance(torque)
             contacts = [contact for contact in found if any(contact.force)]
             pushes += contacts
@@ -167,7 +167,7 @@ class WhiskerRun:
             loads[link, 1] = -frame.apply(torques[:, link]).sum(axis=0)
         return loads / schedule.per_sample, bool(pushes), contacts
 
-    def _carrying_torques(self, step: int) -> Floats:
+    def _added_inertia_torques(self, step: int) -> Floats:
         """Torques that turn the added inertia along with the follicle, so that whisking in air does not feel it."""
         path = self.schedule.follicle
         gain = path.turns[step] - (path.turns[step - 1] if step else self.last_turn)
@@ -185,7 +185,7 @@ class WhiskerRun:
 
     def _first_near(self, step: int) -> int:
         """The first step from this one on in which the object may touch the resting whisker."""
-        return self.whisker_lookout.first_near(step, self.schedule.closing, self._whisker_gap)
+        return self.whisker_check.first_near(step, self.schedule.closing, self._whisker_gap)
 
     def _whisker_gap(self, step: int, within: float) -> float:
         self._place(step)
@@ -196,10 +196,10 @@ class WhiskerRun:
         return self.body.follicle_gap(self.schedule.follicle.positions[step], within)
 
     def _check_follicle(self) -> None:
-        lookout, closing = self.follicle_lookout, self.schedule.closing
-        step = lookout.first_near(0, closing, self._follicle_gap)
+        check, closing = self.follicle_check, self.schedule.closing
+        step = check.first_near(0, closing, self._follicle_gap)
         at_end = step == len(closing) - 1  # no step begins with a hit, but the last may end with one
-        if at_end and (lookout.due > closing[-1] or self._follicle_gap(step, SEARCH) > lookout.near):
+        if at_end and (check.due > closing[-1] or self._follicle_gap(step, SEARCH) > check.near):
             return
         raise OverlapError.hits_follicle(self.name, self.time + step * self.schedule.step)
 

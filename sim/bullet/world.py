@@ -54,7 +54,7 @@ FORCE = KILOGRAM / SECOND**2
 HEAVY = 1e13
 """The mass and inertia of object and follicle. Unlike static bodies they have a velocity, which friction needs."""
 
-LOOKOUT = 0.5
+MARGIN = 0.5
 """Bullet finds a contact only once shapes touch, which for a light link and a thin sheet is too late. So the object has
 a margin of this many mm, and the solver lets links sink into it by just as much."""
 
@@ -86,11 +86,11 @@ class World:
         self.call("changeDynamics", self.body, -1, localInertiaDiagonal=[HEAVY] * 3)
         # Bullet multiplies the friction of the two bodies; links have 1.
         self.call("changeDynamics", self.body, -1, linearDamping=0, angularDamping=0, lateralFriction=friction)
-        self.call("changeDynamics", self.body, -1, collisionMargin=LOOKOUT)
+        self.call("changeDynamics", self.body, -1, collisionMargin=MARGIN)
         self.call("unsupportedChangeScaling", self.body, (1, 1, 1))  # the only call that renews the pieces' boxes
         self.call(
             "setPhysicsEngineParameter",
-            contactSlop=LOOKOUT,
+            contactSlop=MARGIN,
             contactERP=0.2,
             numSolverIterations=100,
             solverResidualThreshold=(0.01 / SECOND) ** 2,
@@ -143,7 +143,7 @@ class Multibody:
         self.follicle = call("createCollisionShape", pybullet.GEOM_SPHERE, radius=chain.radius[0])
         self.body = call(
             "createMultiBody",
-            baseMass=HEAVY * moving,
+            baseMass=HEAVY if moving else 0.0,
             baseCollisionShapeIndex=self.follicle,
             linkMasses=(chain.mass * KILOGRAM).tolist(),
             linkCollisionShapeIndices=capsules,
@@ -192,9 +192,8 @@ class Multibody:
         ticks = self.step * SECOND
         position = self.world.call("getBasePositionAndOrientation", self.body)[0]
         velocity, spin = np.array(self.world.call("getBaseVelocity", self.body))
-        push = (
-            (path.positions[step + 1] - position) / ticks - velocity
-        ) / ticks + velocity * self.chain.linear_drag / SECOND
+        wanted_velocity = (path.positions[step + 1] - position) / ticks
+        push = (wanted_velocity - velocity) / ticks + velocity * self.chain.linear_drag / SECOND
         twist = (path.turns[step] / ticks - spin) / ticks + spin * self.chain.angular_drag / SECOND
         self.world.call("applyExternalForce", self.body, -1, (HEAVY * push).tolist(), position, pybullet.WORLD_FRAME)
         self.world.call("applyExternalTorque", self.body, -1, (HEAVY * twist).tolist(), pybullet.WORLD_FRAME)
@@ -210,13 +209,13 @@ class Multibody:
         # Asked for one body's contacts, PyBullet swaps the pair and turns the normal, but not the friction.
         for found in pybullet.getContactPoints(physicsClientId=client):
             normal, distance, push, drag_1, along_1, drag_2, along_2 = found[7:]
-            if push > 0 or distance < -LOOKOUT:
+            if push > 0 or distance < -MARGIN:
                 link, point, unit = (
                     (found[3], found[5], FORCE) if found[1] == self.body else (found[4], found[6], -FORCE)
                 )
                 directions = zip(normal, along_1, along_2, strict=True)
                 x, y, z = ((push * n + drag_1 * u + drag_2 * v) / unit for n, u, v in directions)
-                contacts.append(Contact(link, point, (x, y, z), -distance - LOOKOUT))
+                contacts.append(Contact(link, point, (x, y, z), -distance - MARGIN))
         return contacts
 
     def state(self) -> tuple[Floats, Floats, Floats]:
@@ -231,15 +230,15 @@ class Multibody:
 
     def gap(self, within: float) -> float:
         """The distance in mm from the object to the links' axes, or ``within`` if it is farther."""
-        found = self.world.call("getClosestPoints", self.body, self.world.body, max(within - LOOKOUT, 0))
-        radii = np.append(self.chain.radius, self.chain.radius[0]) + LOOKOUT
+        found = self.world.call("getClosestPoints", self.body, self.world.body, max(within - MARGIN, 0))
+        radii = np.append(self.chain.radius, self.chain.radius[0]) + MARGIN
         return min([within, *(point[8] + radii[point[3]] for point in found)])
 
     def follicle_gap(self, position: Floats, within: float) -> float:
         """The same for the base point, if it were at this position. The whisker is not disturbed."""
         probe = {"collisionShapeA": self.follicle, "collisionShapePositionA": position.tolist()}
-        found = self.world.call("getClosestPoints", -1, self.world.body, max(within - LOOKOUT, 0), **probe)
-        return min([within, *(point[8] + self.chain.radius[0] + LOOKOUT for point in found)])
+        found = self.world.call("getClosestPoints", -1, self.world.body, max(within - MARGIN, 0), **probe)
+        return min([within, *(point[8] + self.chain.radius[0] + MARGIN for point in found)])
 
 
 def _link_frames(nodes: Floats) -> Floats:

@@ -19,8 +19,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from sim.errors import OverlapError, SimulationError
 from sim.protocol import Rig
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import Trial
-from sim.protocols.trials import TrialProtocol, TrialRunner
+from sim.protocols.trials import TrialProtocol
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whiskers.mechanics import Chain, Mechanics, measured_mechanics
 

@@ -31,23 +31,19 @@ def read_ringing(path: str | Path, array: WhiskerArray, ignore: Ignore = ()) -> 
     table.refuse_unused(advice="The only optional column is damping_ratio.")
     if "damping_ratio" not in table:
         log.warning("%s has no column named damping_ratio, so only the frequencies are fitted.", path)
-    names = array.names
-    known = {name.casefold(): name for name in names}
     found = {}
     rows = zip(table.text("name"), table.numbers("frequency_hz"), table.numbers("damping_ratio", math.nan), strict=True)
     for row, (written, frequency, ratio) in enumerate(rows):
-        name = written if written in names else known.get(written.casefold())
-        if array.was_renamed(written):
+        names = [array.names[whisker] for whisker in array.find(written)]
+        if not names:
             raise table.error(row, "name", array.lacks(written))
-        if name is None:
-            raise table.error(row, "name", f"the array's whiskers are {', '.join(names)}")
-        if name in found:
+        if found.keys() & names:
             raise table.error(row, "name", "it was listed before, and each whisker needs one row")
         if not 1 <= frequency <= 1e5:
             raise table.error(row, "frequency_hz", "it must be from 1 to 100,000 Hz")
         if ratio < 0 or ratio >= 1:
             raise table.error(row, "damping_ratio", "it must be a fraction, at least 0 and below 1")
-        found[name] = Ringing(frequency, ratio)
+        found |= dict.fromkeys(names, Ringing(frequency, ratio))
     return found
 
 

@@ -138,8 +138,9 @@ class WhiskingProtocol(Protocol, TrackingOptions):
         key = (array, samples, *drawn.items())
         if key not in self._latest:  # the sweeps of a group whisk alike, and share their follicles' poses
             path = drawn.get("angles", self.angles)
-            tracked, start = None if path is None else self.tracked(array, path), drawn.get("angles_start_s")
-            if tracked is not None:
+            tracked = None
+            if path is not None:
+                tracked, start = self.tracked(array, path), drawn.get("angles_start_s")
                 tracked = tracked.unbroken() if start is None else tracked.since(start)
             sinusoid = Sinusoid(*(drawn.get(name, low) for name, (low, _) in self.ranges.items()))
             head = drawn.get("head_velocity_mm_s", self.head_velocity_mm_s), self.head_turn_deg_s
@@ -149,15 +150,16 @@ class WhiskingProtocol(Protocol, TrackingOptions):
         return self._latest[key]
 
     def to_dict(self) -> dict[str, Any]:
+        """Options that release 0.1 lacked are left out at their defaults, so its datasets keep their exact bytes."""
         options, defaults = {}, asdict(TrackingOptions())
         given = super().to_dict() | {"reflex": recorded(self.reflex)}
         if not self.reflex:
             del given["reflex"]
         changed = [name for name in defaults if given[name] != defaults[name]]
-        for name, value in given.items():  # datasets from before most options of tracking keep their recipes' bytes
+        for name, value in given.items():
             if name not in defaults:
                 options[name] = value
-            if name == "angles":
+            if name == "angles":  # the options of tracking follow it
                 options |= {each: given[each] for each in ("angle_zero", "frame_rate", "max_gap_s", *changed)}
         if self.lenient_tables or not self.reads_tables:  # the recipes of release 0.1 are known by its absence
             del options["lenient_tables"]

@@ -96,7 +96,7 @@ class TextureProtocol(WhiskProtocol):
 
     def motions(self, hull: Floats, pad: Floats, latents: Latents) -> list[list[Motion]]:
         side = -1.0 if (pad[:, 0] < 0).all() else 1.0
-        turn = Rotation.from_rotvec((0, 0, np.pi * (side < 0))) * Rotation.from_quat(latents.rotation)
+        turn = Rotation.from_rotvec((0, 0, np.pi if side < 0 else 0.0)) * Rotation.from_quat(latents.rotation)
         flank = (side * turn.apply(hull * latents.scale)[:, 0]).min()
         distance, forward, up = latents.start
         origin = pad.mean(axis=0) + np.array([0, forward + latents.speed * self.duration / 2, up])

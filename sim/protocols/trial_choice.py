@@ -12,6 +12,7 @@ import numpy as np
 
 from sim.checks import number
 from sim.errors import InputError
+from sim.masks import runs_of
 from sim.protocol import seeded
 from sim.protocols.trial_table import SPLITS, Trial
 from sim.whisking.tracking import Tracked
@@ -26,14 +27,13 @@ def while_tracked(trial: Trial, tracked: Tracked, samples: int, rate: float) -> 
     start, stop = trial.start_s, trial.start_s + samples / rate
     times = tracked.times
     before, after = (-math.inf, 2 * times[0] - times[1]), (2 * times[-1] - times[-2], math.inf)
-    is_tracked = np.ones(samples + 2, bool)
-    is_tracked[[0, -1]] = False
+    is_tracked = np.ones(samples, bool)
     for begins, ends in (before, after, *tracked.gaps):
         if begins < stop and start < ends:
             first = math.floor((max(begins, start) - start) * rate + _ROUNDING)
             last = math.ceil((min(ends, stop) - start) * rate - _ROUNDING)
-            is_tracked[1 + first : 1 + last] = False
-    runs = np.flatnonzero(np.diff(is_tracked)).reshape(-1, 2)
+            is_tracked[first:last] = False
+    runs = runs_of(is_tracked)
     first, last = max(runs.tolist(), key=lambda run: run[1] - run[0], default=(0, 0))
     if last - first < min(_FEWEST_SAMPLES, samples):
         return None

@@ -14,13 +14,10 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.objects.apparatus import APPARATUS
-from sim.objects.file_contents import FileContents
-from sim.objects.mesh import Mesh
 from sim.objects.texture_names import TextureName
 from sim.protocols.trial_columns import MAX_TRIALS, ColumnNames, TrialColumns, Value
 from sim.stored import as_tuples
 from sim.tables import Ignore, name_key
-from sim.tables.names import ignore_list, ignore_setting, is_ignored
 from sim.whiskers.array import WhiskerArray
 from sim.whisking.kinematics import APPROACHES, RHYTHM
 
@@ -42,13 +39,6 @@ _TIMES = ("start_time", "stop_time", "duration_s", "arrive_s", "leave_s", "arriv
 _NUMBERS = (*_OFFSET, *_TURN, *_VELOCITY, "move_s", *_HEAD_VELOCITY, *_SIZES, *RHYTHM, "angles_start_s", *_TIMES)
 _TEXTS = ("unit", "follicle", "approach", "motion", "angles", "class", "split", "trial", "texture")
 COLUMNS = ColumnNames((*_NUMBERS, "repeats"), ("stimulus", "mesh", *_TEXTS))
-
-MESH_SIZES_MM = (0.5, 5000.0)
-"""The longest side of a mesh file lies between these, unless its unit is wrong."""
-
-FILE_UNIT = "file_unit"
-"""The name by which ``ignore`` leaves out the unit that a mesh file gives."""
-_FILE_UNITS = {"µm": "um", "inch": "in"}
 
 Vector = tuple[float, ...]
 
@@ -210,12 +200,21 @@ def trials_from_columns(
             raise row.error("class", f"an earlier row put the stimulus {stimulus} in the class {categories[stimulus]}")
         if "trial" in table and ids.setdefault(row.needed("trial"), row.line) != row.line:
             raise row.error("trial", f"line {ids[name]} has that name too")
-        split = row.choice("split", SPLITS, _SPLIT_NAMES) if "split" in table and row.needed("split") else "train"
-        shared = row.line, stimulus, category, split, row.placement(array.whole), row.whisking()
-        rest = row.duration(), row.given("start_time").get("start_time"), 0.0, () if lenient else table.records[row.at]
+        split = "train"
+        if "split" in table:
+            row.needed("split")
+            split = row.choice("split", SPLITS, _SPLIT_NAMES)
+        of_row: dict[str, Any] = {
+            "placement": row.placement(array.whole),
+            "whisking": row.whisking(),
+            "duration_s": row.duration(),
+            "start_s": row.given("start_time").get("start_time"),
+            "columns": () if lenient else table.records[row.at],
+        }
         for k in range(count):
-            own = f"{name}/{k}" if name and count > 1 else name
-            trials.append(Trial(len(trials), shown[stimulus], own or str(first + k), *shared, *rest))
+            own_name = f"{name}/{k}" if name and count > 1 else name
+            trial_id = own_name or str(first + k)
+            trials.append(Trial(len(trials), shown[stimulus], trial_id, row.line, stimulus, category, split, **of_row))
             shown[stimulus] += 1
     spellings: dict[str, str] = {}
     for stimulus in shown:
@@ -223,43 +222,6 @@ def trials_from_columns(
         if other != stimulus:
             log.warning("%s: %s and %s differ only in case, and count as two stimuli.", path, other, stimulus)
     return tuple(trials), left_out
-
-
-def check_mesh_size(mesh: Mesh, placement: Placement) -> None:
-    """Refuse a mesh file whose unit makes it a speck or a building. The whiskers would touch nothing."""
-    (least, most), longest = MESH_SIZES_MM, float(mesh.extents.max())
-    if least <= longest * placement.scale <= most:
-        return
-    unit = _unit_of(placement)
-    sizes = {name: longest * scale for name, scale in UNITS.items()}
-    likely = [f"{size:.3g} mm in {name}" for name, size in sizes.items() if least <= size <= most]
-    remedy = f"It would be {' or '.join(likely)}." if likely else "No unit suits it, so scale the mesh."
-    raise InputError(
-        f"With the unit {unit}, {Path(placement.mesh).name} is {sizes[unit]:.3g} mm across, and an object must be from "
-        f"{least:g} to {most:g} mm. Is the column unit right? {remedy}"
-    )
-
-
-def check_mesh_unit(mesh: Mesh, contents: FileContents, placement: Placement, ignore: Ignore) -> None:
-    """Refuse a row whose unit is not the one that its mesh file gives."""
-    if contents.unit is None or is_ignored(FILE_UNIT, ignore):
-        return
-    unit, file_unit = _unit_of(placement), _FILE_UNITS.get(contents.unit, contents.unit)
-    if unit == file_unit:
-        return
-    longest = float(mesh.extents.max())
-    is_gltf = contents.format in ("GLB", "glTF")
-    if is_gltf and longest * UNITS["m"] > MESH_SIZES_MM[1]:
-        return  # The format prescribes metres, but many programs export their own numbers, as this one must have.
-    raise InputError(
-        f"The column unit says {unit}, which makes {Path(placement.mesh).name} {longest * placement.scale:.3g} mm "
-        f"across, but the {'format' if is_gltf else 'file'} says {file_unit}. Mend the column or, if the column is "
-        f"right, add {ignore_setting('protocol.ignore', [*ignore_list(ignore), FILE_UNIT])}."
-    )
-
-
-def _unit_of(placement: Placement) -> str:
-    return next(name for name, scale in UNITS.items() if scale == placement.scale)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -219,7 +219,7 @@ class WhiskerArray:
         values: dict[str, Any] = {f: np.concatenate([getattr(right, f), getattr(left, f)]) for f in _NUMERIC}
         values["col"][len(self) :] = 2 * self.whole.col.max() + 1 - self.col
         names = tuple(f"{letter}{name}" for letter in "RL" for name in self.names)
-        untrimmed = self.untrimmed and self.whole._on(side)
+        untrimmed = None if self.untrimmed is None else self.untrimmed._on(side)
         return replace(self, name=f"{self.name} two-sided", names=names, untrimmed=untrimmed, drawn_from=None, **values)
 
     def _keeping(self, kept: Any) -> WhiskerArray:
@@ -229,7 +229,7 @@ class WhiskerArray:
         names = tuple(self.names[w] for w in kept)
         origins: dict[str, Any] = {
             "untrimmed": self.whole,
-            "drawn_from": self.drawn_from and self.average._keeping(kept),
+            "drawn_from": None if self.drawn_from is None else self.drawn_from._keeping(kept),
         }
         return replace(self, name=f"{self.whole.name} trimmed", names=names, **origins, **values)
 
@@ -280,10 +280,10 @@ def parabola_reach(curvature: Any, arc: Floats) -> Floats:
 
 def follicle_frames(theta: Floats, phi: Floats, zeta: Floats) -> Floats:
     """``(..., 3, 3)``: the `WhiskerArray.frames` of follicles at these angles."""
-    return _about(2, theta - np.pi / 2) @ _about(1, -phi) @ _about(0, np.pi / 2 + zeta)
+    return rotation_about(2, theta - np.pi / 2) @ rotation_about(1, -phi) @ rotation_about(0, np.pi / 2 + zeta)
 
 
-def _about(axis: int, angle: Any) -> Floats:
+def rotation_about(axis: int, angle: Any) -> Floats:
     """Right-handed rotation matrices about a fixed axis, one per angle."""
     i, j = (axis + 1) % 3, (axis + 2) % 3
     matrix = np.zeros((*np.shape(angle), 3, 3))
@@ -292,72 +292,3 @@ def _about(axis: int, angle: Any) -> Floats:
     matrix[..., j, i] = np.sin(angle)
     matrix[..., i, j] = -np.sin(angle)
     return matrix
-
-
-def regression_base_radius(row: NDArray[np.int64], col: NDArray[np.int64], length: Floats) -> Floats:
-    """Base radii in mm, from the diameters of rat whiskers in Belli et al. (2017)."""
-    return (0.041 + 0.002 * length + 0.011 * (row + 1) - 0.0039 * col) / 2
-
-
-def regression_tip_radius(
-    row: NDArray[np.int64], col: NDArray[np.int64], length: Floats, base_radius: Floats
-) -> Floats:
-    """Tip radii in mm, from the taper of Belli et al. (2017) as Zweifel et al. (2021) apply it, floor included."""
-    slope = 0.0012 + 0.00017 * (row + 1) - 0.000066 * col + 0.00011 * col**2
-    return np.maximum((base_radius - slope * length) / 2, 0.0015)
-
-
-def rat_array(side: str = "right", whiskers: Sequence[str] | None = None) -> WhiskerArray:
-    """The 31 whiskers of a rat's side, row by row from A0 to E6.
-
-    Shape and placement follow the regressions of Towal et al. (2011); thickness follows Belli et al. (2017).
-
-    Parameters
-    ----------
-    side
-        ``"right"``, ``"left"`` or ``"both"``. On both sides, names begin with R or L.
-    whiskers
-        The names of the whiskers to keep. By default, all.
-
-    Returns
-    -------
-    A `WhiskerArray`, in mm and radians.
-
-    Examples
-    --------
-    >>> import sim
-    >>> len(sim.rat_array()), sim.rat_array("left", ["C1", "C2"]).names
-    (31, ('C1', 'C2'))
-    """
-    return _rat().arranged(side, whiskers)
-
-
-@cache
-def _rat() -> WhiskerArray:
-    columns = (range(5), range(6), range(7), range(7), range(1, 7))
-    row, col = np.array([(r, c) for r, present in enumerate(columns) for c in present]).T
-    r, c = row + 1, col + 1  # the regressions count from 1
-
-    azimuth, polar = np.radians(15.2953 * c - 144.2220), np.radians(18.2237 * r + 34.7558)
-    ray = np.stack([np.cos(azimuth) * np.sin(polar), np.sin(azimuth) * np.sin(polar), np.cos(polar)], axis=1)
-    on_pad = ray / np.linalg.norm(ray / (9.5304, 5.5393, 6.9745), axis=1, keepdims=True)
-    pad = _about(2, np.radians(106.5100)) @ _about(1, np.radians(-2.5211)) @ _about(0, np.radians(-19.5401))
-
-    length = 52.1110 - 7.9312 * c + 2.2224 * r
-    theta = np.radians(10.6475 * c + 37.3178)
-    frontal_elevation = np.radians(1.0988 * c - 18.0334 * r + 50.6005)
-    base_radius = regression_base_radius(row, col, length)
-    return WhiskerArray(
-        name="rat",
-        names=tuple(f"{'ABCDE'[i]}{j}" for i, j in zip(row, col, strict=True)),
-        row=row,
-        col=col,
-        base=np.array([1.9128, -7.6549, -5.4439]) + on_pad @ pad.T,
-        length=length,
-        curvature=np.exp(-1 / (0.02052 * c + 0.2045)),
-        theta=theta,
-        phi=np.arctan(np.tan(frontal_elevation) * np.sin(theta)),
-        zeta=np.radians(18.7700 * c - 11.3485 * r - 4.9844),
-        base_radius=base_radius,
-        tip_radius=regression_tip_radius(row, col, length, base_radius),
-    )

@@ -11,7 +11,8 @@ import numpy as np
 
 from sim.errors import InputError
 from sim.tables import SUMMARIES, Ignore, InputTable, read_table
-from sim.whiskers.array import MAX_GRID, WhiskerArray, regression_tip_radius
+from sim.whiskers.array import MAX_GRID, WhiskerArray
+from sim.whiskers.rat import regression_tip_radius
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from sim.checks import number, one_of
 from sim.tables import read_table
-from sim.whiskers.array import WhiskerArray, regression_base_radius
+from sim.whiskers.array import WhiskerArray
+from sim.whiskers.rat import regression_base_radius
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from sim.checks import number
 from sim.errors import InputError
+from sim.masks import runs_of
 from sim.whiskers.array import Floats
-from sim.whisking.frames import runs_of
 
 GLITCH_S = 0.004
 AUTO_CUTOFF_HZ = (30.0, 60.0)

@@ -58,8 +58,3 @@ def stretches_of(times: Floats, frame_rate: float) -> list[slice]:
     """The stretches that were filmed without a stop."""
     breaks = np.flatnonzero(np.diff(times) > GAP / frame_rate) + 1
     return [slice(first, stop) for first, stop in pairwise([0, *breaks.tolist(), len(times)])]
-
-
-def runs_of(mask: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """``(run, first|stop)`` for each run of true values."""
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

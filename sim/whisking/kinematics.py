@@ -171,6 +171,11 @@ class Whisking:
         return self.samples / self.rate
 
     @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that make the same planned whisking."""
+        return {field.name: getattr(self, field.name) for field in fields(Whisking)}
+
+    @property
     def keys_per_sample(self) -> int:
         return math.ceil(KEY_RATE / self.rate - 1e-9)
 
@@ -321,7 +326,7 @@ class Whisking:
         """Simulate the `motion`, and give what the animal would know of it. The approach is not recorded."""
         with self._running(mechanics, frame, approach) as early:
             trace = engine.run(body, mechanics, self.motion(path, approach), early + self.samples, shapes)
-        return self.on_the_head(trace.select(slice(early, None)), path, frame)
+        return self.to_bout(trace.select(slice(early, None)), path, frame)
 
     @contextmanager
     def _running(self, mechanics: Mechanics, frame: str, approach: Floats | None) -> Iterator[int]:
@@ -332,9 +337,9 @@ class Whisking:
         try:
             yield early
         except (OverlapError, SimulationError) as error:
-            raise on_the_bouts_clock(error, early / self.rate) from None
+            raise error_after_approach(error, early / self.rate) from None
 
-    def on_the_head(self, trace: Trace, path: Motion | None, frame: str) -> Bout:
+    def to_bout(self, trace: Trace, path: Motion | None, frame: str) -> Bout:
         """Turn what an engine recorded, in a frame that does not follow the head, into a bout in one that does."""
         halves = np.arange(2 * self.samples + 1) / (2 * self.rate)
         shifts, turns = self.head_poses(halves)
@@ -370,7 +375,7 @@ class Whisking:
         )
 
 
-def on_the_bouts_clock(error: OverlapError | SimulationError, approach_s: float) -> Exception:
+def error_after_approach(error: OverlapError | SimulationError, approach_s: float) -> Exception:
     """An engine's error, with its time counted from the end of any approach, and with advice about approaching."""
     if error.whisker is None or error.time is None:
         return error

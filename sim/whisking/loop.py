@@ -6,7 +6,7 @@ followed, and with a plan that stands still the commands are all the movement.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -180,14 +180,13 @@ class Loop:
         keys = self.samples * self.plan.keys_per_sample + 1
         activation, position = self.muscles[:keys, :, ACTIVATION], self.muscles[:keys, :, POSITION]
         moved = CubicHermiteSpline(planned.key_times[:keys], position, (activation - position) * self.plan.lags[:, 3])
-        options = {field.name: getattr(planned, field.name) for field in fields(Whisking)}
-        options["samples"] = self.samples
+        options = planned.options | {"samples": self.samples}
         return SteeredWhisking(**options, planned=planned, moved=moved)
 
     def bout(self, frame: str = "follicle") -> Bout:
         """All that has happened since time 0."""
         trace = Trace.join(self._traces).select(slice(self._early, None))
-        return self.whisking().on_the_head(trace, self.path, frame)
+        return self.whisking().to_bout(trace, self.path, frame)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -164,7 +164,7 @@ class _DelayedCommands(ReflexArc):
         return self._commands[keys]
 
 
-class _OnTheRhythm(Reflex):
+class _SinusoidReflex(Reflex):
     """A reflex that changes the whisks of a sinusoid."""
 
     def check(self, whisking: Whisking) -> None:
@@ -177,7 +177,7 @@ class _OnTheRhythm(Reflex):
 
 
 @dataclass(frozen=True)
-class MinimalImpingement(_OnTheRhythm):
+class MinimalImpingement(_SinusoidReflex):
     """A touch cuts short the protraction of all the whiskers on its side, until the next whisk begins.
 
     Rats do so within the same whisk: Mitchinson et al. (2007), Proc R Soc B 274: 1035. The form and the size of the cut
@@ -216,11 +216,11 @@ class MinimalImpingement(_OnTheRhythm):
             number("impingement.onset_s", self.onset_s, 0, MAX_DELAY_S)
 
     def arc(self, whisking: Whisking) -> ReflexArc:
-        return _CutShort(self, whisking)
+        return _ImpingementArc(self, whisking)
 
 
 @dataclass(frozen=True)
-class ContactAsymmetry(_OnTheRhythm):
+class ContactAsymmetry(_SinusoidReflex):
     """After a whisk in which only one side was touched, the next is smaller on that side and larger on the other.
 
     Rats do so: Mitchinson et al. (2007), and Deutsch et al. (2012), J Neurophysiol 108: 479. The sizes are assumed.
@@ -254,7 +254,7 @@ class ContactAsymmetry(_OnTheRhythm):
         number("asymmetry.increase", self.increase, 0, 1)
 
     def arc(self, whisking: Whisking) -> ReflexArc:
-        return _Lopsided(self, whisking)
+        return _AsymmetryArc(self, whisking)
 
 
 class _FirstTouches(ReflexArc):
@@ -293,7 +293,7 @@ class _FirstTouches(ReflexArc):
         self._felt_samples += len(felt.touching)
 
 
-class _CutShort(_FirstTouches):
+class _ImpingementArc(_FirstTouches):
     def __init__(self, reflex: MinimalImpingement, whisking: Whisking) -> None:
         super().__init__(reflex.delay_s, whisking)
         self._strength = reflex.strength if self.sinusoid.amplitude_deg and self.sinusoid.frequency_hz else 0.0
@@ -306,7 +306,7 @@ class _CutShort(_FirstTouches):
         return -self._strength * onset**2 * (3 - 2 * onset) * np.maximum(drive_deg - self.angles_deg[own], 0)
 
 
-class _Lopsided(_FirstTouches):
+class _AsymmetryArc(_FirstTouches):
     def __init__(self, reflex: ContactAsymmetry, whisking: Whisking) -> None:
         super().__init__(reflex.delay_s, whisking)
         self._reflex = reflex

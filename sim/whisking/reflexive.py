@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -26,8 +26,7 @@ def with_reflexes(whisking: Whisking, reflexes: tuple[Reflex, ...]) -> Whisking:
     """The same whisking, changed by these reflexes if there are any."""
     if not reflexes:
         return whisking
-    options = {field.name: getattr(whisking, field.name) for field in fields(Whisking)}
-    return ReflexiveWhisking(**options, reflexes=reflexes)
+    return ReflexiveWhisking(**whisking.options, reflexes=reflexes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +73,7 @@ class ReflexiveWhisking(Whisking):
         step, count = math.gcd(*(arc.samples for arc in arcs)), len(self.array)
         drive_deg, rhythm_deg = np.degrees(self._plan.drive), np.degrees(self._plan.rhythm[..., 0])
         least, most = -MAX_PROTRACTION_DEG - rhythm_deg.min(axis=0), MAX_PROTRACTION_DEG - rhythm_deg.max(axis=0)
-        unheard: list[list[Sensation]] = [[] for _ in arcs]
+        pending: list[list[Sensation]] = [[] for _ in arcs]
         while True:
             samples = min(step - loop.samples % step, self.samples - loop.samples)
             keys = loop.samples * self.keys_per_sample + np.arange(samples * self.keys_per_sample)
@@ -91,7 +90,7 @@ class ReflexiveWhisking(Whisking):
                 return
             protraction_deg = np.degrees(loop.protraction(keys[:: self.keys_per_sample]))
             felt = Sensation(loop.samples / self.rate, loop.felt(), touching, protraction_deg, self.array)
-            for arc, steps in zip(arcs, unheard, strict=True):
+            for arc, steps in zip(arcs, pending, strict=True):
                 steps.append(felt)
                 if loop.samples % arc.samples == 0:
                     arc.feel(_joined(steps))

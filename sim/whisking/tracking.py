@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim.errors import InputError
+from sim.masks import runs_of
 from sim.whiskers.array import Floats
 from sim.whisking.cleaning import FEWEST_FRAMES, GLITCH_S, Cleaning
-from sim.whisking.frames import LONGEST_LOSS_S, runs_of, stretches_of, with_lost_frames
+from sim.whisking.frames import LONGEST_LOSS_S, stretches_of, with_lost_frames
 
 MAX_PROTRACTION_DEG = 90.0
 

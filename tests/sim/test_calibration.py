@@ -92,6 +92,12 @@ def test_bad_measurements_are_refused_by_line(tmp_path, rows, message):
         resonance.read_ringing(tmp_path / "t.csv", RAT)
 
 
+def test_measured_whiskers_are_named_as_anywhere_else(tmp_path):
+    (tmp_path / "t.csv").write_text("name,frequency_hz\nalpha,30\nc-2 left,70\n")
+    measured = resonance.read_ringing(tmp_path / "t.csv", sim.rat_array("both"))
+    assert {name: ringing.frequency for name, ringing in measured.items()} == {"RA0": 30, "LA0": 30, "LC2": 70}
+
+
 def test_damping_under_another_name_is_not_dropped_in_silence(tmp_path, caplog):
     (tmp_path / "t.csv").write_text("name,frequency_hz,damping\nC2,50,0.3\n")
     with pytest.raises(sim.InputError, match=r"column damping is not used.*task.ignore=\[damping\]"):

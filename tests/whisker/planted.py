@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sim.whiskers.array import rat_array
 from sim.whiskers.mechanics import measured_mechanics
+from sim.whiskers.rat import rat_array
 from whisker.shards.layout import SignalLayout
 from whisker.shards.manifest import Manifest, ObjectRecord
 from whisker.shards.packing import nonzero_rows, pack

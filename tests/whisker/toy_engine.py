@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sim.engine import Engine, Trace
+from sim.engine import Engine
 from sim.errors import OverlapError, SimulationError
+from sim.trace import Trace
 
 _RUNS = itertools.count()
 

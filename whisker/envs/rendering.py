@@ -19,14 +19,8 @@ from whisker.figures.raster import rasterise
 PIXELS = 480
 
 _FINER = 2  # the picture is drawn this many times as large, and shrunk to smooth its lines
-_CLAY, _HEAD, _WHISKER, _TOUCHED, _CONTACT, _INK = (
-    (205, 195, 180),
-    "#e4e4e4",
-    "#444444",
-    "#0072b2",
-    "#d7191c",
-    "#222222",
-)
+_CLAY = (205, 195, 180)
+_HEAD, _WHISKER, _TOUCHED, _CONTACT, _INK = "#e4e4e4", "#444444", "#0072b2", "#d7191c", "#222222"
 _LIGHT = np.array([-0.35, 0.55, 0.76])
 
 

@@ -20,8 +20,9 @@ import numpy as np
 from sim.bout import FRAMES, Bout
 from sim.checks import one_of
 from sim.objects.mesh import Mesh
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import Trial
-from sim.protocols.trials import TrialProtocol, TrialRunner
+from sim.protocols.trials import TrialProtocol
 from whisker.checks import is_formula
 from whisker.envs.episode import Episode
 from whisker.errors import InputError
@@ -137,7 +138,9 @@ def _write_table(
             outcome = task.classes[episode.answer], int(episode.answer == shown.label)
             row |= dict(zip(_OUTCOME_COLUMNS, outcome, strict=True))
         rows.append(row)
-    for label in (cell for row in rows for cell in row.values() if is_formula(cell)):
+    formulas = [cell for row in rows for cell in row.values() if is_formula(cell)]
+    if formulas:
+        label = formulas[0]
         # An apostrophe in front would change the label, since this table is read back.
         raise InputError(f"A spreadsheet would run the label {label!r} in trials.csv. Begin it with a letter or digit.")
     with (folder / "trials.csv").open("w", newline="", encoding="utf-8") as file:

@@ -285,7 +285,7 @@ class Task(ABC):
     @cached_property
     def action_parts(self) -> dict[str, slice]:
         """Where each part of an action lies. One that the task lacks is empty."""
-        sizes = {"protraction": len(self.groups), "head": HEAD * self.head, "answer": self.scores}
+        sizes = {"protraction": len(self.groups), "head": HEAD if self.head else 0, "answer": self.scores}
         return _slices(sizes | {"stop": int(self.answer_early)})
 
     @property

@@ -34,7 +34,7 @@ from whisker.errors import InputError
 from whisker.files import PARTIAL, write_text
 from whisker.generation.plan import Chunk, DatasetPlan, fingerprint
 from whisker.generation.recipe import CAUSES, MAX_DRAWS
-from whisker.generation.scene import MAX_ROWS, telling_sweep, write_scene
+from whisker.generation.scene import MAX_ROWS, illustrative_sweep, write_scene
 from whisker.generation.shard_writer import ObjectReport, ShardWriter
 from whisker.generation.stored import replay
 from whisker.progress import progress_bar
@@ -165,7 +165,7 @@ def _already_made(plan: DatasetPlan, folder: Path) -> Manifest:
     _refuse(folder, [f"{item.id} has changed" for item, record in pairs if fingerprint(item) != record.fingerprint])
     for split in manifest.splits:
         Sweeps(manifest, split)  # checks that its files are whole
-    _tidy(folder)
+    _remove_working_files(folder)
     log.info("%s is already complete.", folder)
     return manifest
 
@@ -223,7 +223,7 @@ def _simulate_chunks(writer: ShardWriter, chunks: Sequence[Chunk], workers: int)
     """Simulate these chunks, and record each one when it is complete. Returns the CPU seconds spent on simulating."""
     plan = writer.plan
     left = {chunk.name: _left_to_simulate(writer, chunk) for chunk in chunks}
-    awaited = {name: len(numbers) for name, numbers in left.items()}
+    remaining = {name: len(numbers) for name, numbers in left.items()}
     ready = deque(chunk for chunk in chunks if not left[chunk.name] and not writer.is_complete(chunk))
     total = plan.sweeps_in(chunks)
     done = total - sum(plan.sweeps_of(chunk, number) for chunk in chunks for number in left[chunk.name])
@@ -245,24 +245,27 @@ def _simulate_chunks(writer: ShardWriter, chunks: Sequence[Chunk], workers: int)
 
     spent = 0.0
     plan.recipe.warm_up()
-    with Workers(min(workers, sum(awaited.values())), writer) as pool, progress_bar("Sweeps", total, done=done) as bar:
+    with (
+        Workers(min(workers, sum(remaining.values())), writer) as pool,
+        progress_bar("Sweeps", total, done=done) as bar,
+    ):
         for (_, chunk, *_), report in pool.run(calls()):
             if report is None:  # shards were written
                 continue
             spent += report["cpu_seconds"]
             if report["skipped"] or report["abandoned"]:
                 bar.clear()
-                _complain(plan, report)
+                _warn_of_losses(plan, report)
             bar.update(plan.sweeps_of(chunk, report["object"]))
-            awaited[chunk.name] -= 1
-            if not awaited[chunk.name]:
+            remaining[chunk.name] -= 1
+            if not remaining[chunk.name]:
                 ready.append(chunk)
         for _ in pool.run(writing_calls()):
             pass
     return spent
 
 
-def _complain(plan: DatasetPlan, report: ObjectReport) -> None:
+def _warn_of_losses(plan: DatasetPlan, report: ObjectReport) -> None:
     name = plan.objects.objects[report["object"]].id
     if report["skipped"]:
         log.warning("Skipping %s: %s", name, report["skipped"])
@@ -292,7 +295,7 @@ def _finish(writer: ShardWriter) -> tuple[Manifest, list[ObjectReport]]:
     skipped = dict(plan.objects.skipped) | broken
     abandoned = [group for report in reports for group in report["abandoned"]]
     if not any(chunks_of.values()):
-        _tidy(folder)
+        _remove_working_files(folder)
         cause = abandoned[0]["cause"] if abandoned else next(iter(broken.values()))
         raise InputError(f"No object could be swept. The first cause: {cause}")
     redrawn = {cause: sum(report["redrawn"].get(cause, 0) for report in reports) for cause in CAUSES}
@@ -315,7 +318,7 @@ def _finish(writer: ShardWriter) -> tuple[Manifest, list[ObjectReport]]:
     _warn_of_flaws(opened[0])
     _keep_scene(plan, opened[0], folder)
     manifest.write(folder)
-    _tidy(folder)
+    _remove_working_files(folder)
     return manifest, reports
 
 
@@ -346,14 +349,14 @@ def _keep_scene(plan: DatasetPlan, sweeps: Sweeps, folder: Path) -> None:
     if (sweeps.layout.longest or sweeps.layout.samples) * len(sweeps.layout.whiskers) > MAX_ROWS:
         return
     try:
-        scene = replay(sweeps.manifest, *telling_sweep(sweeps), plan.recipe)
+        scene = replay(sweeps.manifest, *illustrative_sweep(sweeps), plan.recipe)
     except InputError as error:  # a picture is no reason to withhold the dataset
         log.warning("The dataset keeps no scene for reports: %s", error)
         return
     write_scene(scene, folder)
 
 
-def _tidy(folder: Path) -> None:
+def _remove_working_files(folder: Path) -> None:
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     for pattern in ("*.tar", "*.npy", "*.npz", MANIFEST):
         for path in folder.glob(f".{pattern}.*{PARTIAL}"):

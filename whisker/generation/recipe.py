@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import sim
-from sim.engine import Engine, Trace
+from sim.bout import Bout
+from sim.engine import Engine
 from sim.errors import OverlapError, SimulationError
 from sim.motion import Motion
 from sim.objects.mesh import Mesh, unit_mesh
@@ -23,10 +24,11 @@ from sim.protocols.bouts import WhiskingProtocol
 from sim.protocols.trials import TrialProtocol
 from sim.stored import file_digest
 from sim.sweeps import Latents, SweepProtocol, pad_points
+from sim.trace import Trace
 from sim.variation import Variation, varied_rig
 from sim.whiskers.array import Floats, WhiskerArray
 from sim.whiskers.mechanics import Mechanics
-from sim.whisking.kinematics import AIR, Bout
+from sim.whisking.kinematics import AIR
 from whisker.errors import InputError
 from whisker.release import VERSION
 from whisker.shards.layout import SignalLayout

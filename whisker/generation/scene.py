@@ -56,19 +56,19 @@ def scene_of(
     }
 
 
-def telling_sweep(sweeps: Sweeps) -> tuple[Example, int]:
+def illustrative_sweep(sweeps: Sweeps) -> tuple[Example, int]:
     """Among the first few examples, one with more contact than most, and its `busiest_sweep`."""
-    examples = sorted(range(min(len(sweeps), 24)), key=lambda number: np.count_nonzero(_stirred(sweeps[number])))
+    examples = sorted(range(min(len(sweeps), 24)), key=lambda number: np.count_nonzero(_activity(sweeps[number])))
     example = sweeps[examples[len(examples) * 4 // 5]]
     return example, busiest_sweep(example)
 
 
 def busiest_sweep(example: Example) -> int:
-    """Which of the example's sweeps stirred the whiskers for longest."""
-    return int(np.argmax([np.count_nonzero(sweep) for sweep in _stirred(example)]))
+    """Which of the example's sweeps moved the whiskers for longest."""
+    return int(np.argmax([np.count_nonzero(sweep) for sweep in _activity(example)]))
 
 
-def _stirred(example: Example) -> NDArray[Any]:
+def _activity(example: Example) -> NDArray[Any]:
     return example.signals if example.touching is None else example.touching
 
 

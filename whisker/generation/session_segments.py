@@ -136,12 +136,13 @@ class SessionPool:
 
     def segments(self, split: str) -> Iterator[Segment]:
         trial, back = self._bins.trial, self.summary.past_bins
+        chunk_bins = max(_BINS_AT_ONCE // self._length, 1) * self._length  # a whole number of segments
         for start, end in runs(trial, self._split).tolist():
             if SPLITS[self._split[start]] != split:
                 continue
             begun = int(np.searchsorted(trial, trial[start]))
-            for chunk in range(start, end, _BINS_AT_ONCE // self._length * self._length):
-                rows = slice(max(chunk - back, begun), min(chunk + _BINS_AT_ONCE // self._length * self._length, end))
+            for chunk in range(start, end, chunk_bins):
+                rows = slice(max(chunk - back, begun), min(chunk + chunk_bins, end))
                 counts = self._bins.counts(rows)[:, self._fitted]
                 for first in range(chunk, rows.stop, self._length):
                     earliest, stop = max(first - back, begun), min(first + self._length, end)
@@ -182,7 +183,7 @@ def session_files(path: Any, spikes: Any) -> tuple[Path, Path]:
     return tracking, tracking if spikes is None else Path(str(spikes)).expanduser()
 
 
-def the_one(recordings: Sequence[RecordingFiles]) -> RecordingFiles:
+def only_session(recordings: Sequence[RecordingFiles]) -> RecordingFiles:
     if len(recordings) > 1:
         raise InputError(f"dataset.spikes holds {len(recordings)} sessions, and one file of tracking goes with one.")
     return recordings[0]
@@ -192,7 +193,7 @@ def tracked_variables_and_spikes(settings: Mapping[str, Any], inputs: Any, bin_m
     """The session that the options of ``dataset=session`` describe, with other inputs and bins."""
     tracking, spikes = session_files(settings["path"], settings["spikes"])
     options = spike_options(settings)
-    files = the_one(find_recordings([spikes], options))
+    files = only_session(find_recordings([spikes], options))
     session = read_tracked_session(tracking, files, TrackingOptions.among(settings), options)
     bins = SessionBins(session, bin_ms)
     return VariablesAndSpikes(

@@ -28,13 +28,17 @@ from whisker.shards.reader import Example, Sweeps
 
 
 def plan_class(manifest: Manifest) -> type[DatasetPlan]:
-    """The kind of plan that made a dataset. Nothing else asks a manifest this."""
+    """The kind of plan that made a dataset."""
     return TrialPlan if "table" in manifest.recipe.get("protocol", {}) else SweepPlan
+
+
+def _stored_plan(manifest: Manifest, recipe: Recipe | None = None) -> DatasetPlan:
+    return plan_class(manifest).from_manifest(manifest, recipe or Recipe.from_dict(manifest.recipe))
 
 
 def replay(manifest: Manifest, example: Example, sweep: int = 0, recipe: Recipe | None = None) -> Scene:
     """Simulate one of an example's sweeps again, from its object and its latents. Its files must be as they were."""
-    plan = plan_class(manifest).from_manifest(manifest, recipe or Recipe.from_dict(manifest.recipe))
+    plan = _stored_plan(manifest, recipe)
     _check_unchanged(plan, manifest, example.object)
     return plan.replay(example, sweep)
 
@@ -42,7 +46,7 @@ def replay(manifest: Manifest, example: Example, sweep: int = 0, recipe: Recipe 
 def traces_again(sweeps: Sweeps, numbers: Sequence[int]) -> Iterator[Trace]:
     """All that the engine recorded in the first sweep of each of these examples."""
     manifest = sweeps.manifest
-    plan = plan_class(manifest).from_manifest(manifest, Recipe.from_dict(manifest.recipe))
+    plan = _stored_plan(manifest)
     for example in (sweeps[number] for number in numbers):
         _check_unchanged(plan, manifest, example.object)
         yield from plan.traces(plan.prepare(example.object), example, [0])
@@ -108,7 +112,7 @@ def simulate_again(
     variation = Variation(**changes)
     replaced = {latent for name in changes for latent in LATENTS_OF[name]}
     manifest = sweeps.manifest
-    plan = plan_class(manifest).from_manifest(manifest, Recipe.from_dict(manifest.recipe))
+    plan = _stored_plan(manifest)
     chosen = np.arange(len(sweeps)) if numbers is None else np.asarray(numbers, np.int64)
     objects = sweeps.columns(chosen)["object"]
     for number in np.unique(objects).tolist():

@@ -160,7 +160,9 @@ class SweepPlan(DatasetPlan):
                 continue
             objects = sum(split in _SPLITS_OF[record.split] for record in swept)
             if is_trained and split == "val":
-                copies = {True: examples, False: 0, None: None}[is_copied]
+                copies = None
+                if is_copied is not None:
+                    copies = examples if is_copied else 0
                 accounts[split] = HeldOut(examples, objects, objects, copies, is_users_split=False)
             else:
                 accounts[split] = HeldOut(examples, objects, 0, 0, is_users_split=False)

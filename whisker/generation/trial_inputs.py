@@ -9,6 +9,7 @@ import numpy as np
 
 from neuro.recordings.blocks import TRAIN
 from sim.bout import Bout
+from sim.protocols.trial_nwb import is_nwb
 from sim.protocols.trial_table import Trial
 from sim.variables import VARIABLES, NamedVariables, named_variables, of_simulation
 from sim.whiskers.array import WhiskerArray
@@ -16,7 +17,7 @@ from whisker.errors import InputError
 from whisker.generation.named_inputs import BinnedVariables, chosen_names, chosen_whiskers, first_samples
 from whisker.generation.session import SimulatedSession
 from whisker.generation.session_segments import VariablesAndSpikes
-from whisker.generation.trial_segments import Cut, TrialPool, bin_edges
+from whisker.generation.trial_segments import Segmenting, TrialPool, bin_edges
 from whisker.readers.folders import find_recordings
 from whisker.readers.tracked import spike_options
 from whisker.readers.trial_spikes import Recorded, TrialBins, read_recorded
@@ -27,7 +28,7 @@ Resimulations = Mapping[int, Callable[[Trial], Bout | None]]
 
 
 def variables_of_trials(
-    session: SimulatedSession, numbers: Sequence[int], whiskers: Any = None, anew: Resimulations | None = None
+    session: SimulatedSession, numbers: Sequence[int], whiskers: Any = None, resimulations: Resimulations | None = None
 ) -> NamedVariables:
     """Those of some trials and whiskers, end to end. Each trial is one of the ``stretches``."""
     layout = session.manifest.layout
@@ -46,13 +47,12 @@ def variables_of_trials(
         )
         for row, place in enumerate(places):
             source: NamedVariables | None = stored
-            if anew and place in anew:
-                bout = anew[place](session.trials[number])
-                source = None if bout is None else named_variables(bout)
+            column = row
+            if resimulations and place in resimulations:
+                bout = resimulations[place](session.trials[number])
+                source, column = None if bout is None else named_variables(bout), 0
             for signal, values in joined.items():
-                values[row, stretch] = (
-                    np.nan if source is None else source.signals[signal](row if source is stored else 0)
-                )
+                values[row, stretch] = np.nan if source is None else source.signals[signal](column)
     return NamedVariables({name: each.__getitem__ for name, each in joined.items()}, {}, names, layout.rate, stretches)
 
 
@@ -66,11 +66,10 @@ def _in_bins(variables: NamedVariables, inputs: Any, samples: int) -> tuple[Binn
 def spikes_and_onset(session: SimulatedSession, spikes: Any, onset: str | None) -> tuple[Path, str | None]:
     """``dataset.spikes`` and ``dataset.onset``. By default they are those of the NWB file that the trials came from."""
     table = Path(str(session.protocol.table))
-    is_nwb = table.suffix.lower() == ".nwb"
-    if spikes is None and not is_nwb:
+    if spikes is None and not is_nwb(table):
         raise InputError("Give dataset.spikes=FILE, recorded in these trials. See docs/howto/experiment.md.")
     path = session.source if spikes is None else Path(str(spikes)).expanduser()
-    is_source = is_nwb and path.resolve() == table.resolve()
+    is_source = is_nwb(table) and path.resolve() == table.resolve()
     return path, onset or ("start_time" if is_source else None)
 
 
@@ -80,8 +79,10 @@ class TrialInputPool(TrialPool):
     Before its trial, a model looks back on the trial's first frame.
     """
 
-    def __init__(self, manifest: Manifest, sessions: Sequence[Recorded], cut: Cut, inputs: Any, whiskers: Any) -> None:
-        super().__init__(manifest, sessions, cut)
+    def __init__(
+        self, manifest: Manifest, sessions: Sequence[Recorded], segmenting: Segmenting, inputs: Any, whiskers: Any
+    ) -> None:
+        super().__init__(manifest, sessions, segmenting)
         used = sorted({int(trial) for session in self._sessions for trial in session.trial})
         variables = variables_of_trials(SimulatedSession(manifest), used, whiskers)
         binned, trial = _in_bins(variables, inputs, self._samples)
@@ -111,11 +112,13 @@ class SpikesOfTrials:
         for recorded in self._recorded:
             recorded.counts[:, ~is_counted] = np.nan
 
-    def with_variables(self, inputs: Any, anew: Resimulations | None = None) -> list[VariablesAndSpikes]:
+    def with_variables(self, inputs: Any, resimulations: Resimulations | None = None) -> list[VariablesAndSpikes]:
         """For each recorded session."""
         found = []
         for recorded in self._recorded:
-            variables = variables_of_trials(self.session, recorded.trial.tolist(), self.settings.get("whiskers"), anew)
+            variables = variables_of_trials(
+                self.session, recorded.trial.tolist(), self.settings.get("whiskers"), resimulations
+            )
             binned, trial = _in_bins(variables, inputs, self._samples)
             lengths = self.session.samples[recorded.trial] // self._samples
             counts = recorded.counts[np.arange(recorded.counts.shape[1]) < lengths[:, None]].T

@@ -22,7 +22,6 @@ from neuro.recordings.segments import Segment, past_spikes
 from neuro.recordings.splits import check_folds_are_free
 from neuro.recordings.stretches import runs
 from neuro.recordings.summary import Summary, Tally, tallied
-from sim.protocols.trial_table import Trial
 from whisker.checks import time_span
 from whisker.errors import InputError
 from whisker.generation.session import SimulatedSession
@@ -34,7 +33,7 @@ _OF_TABLE = {"train": TRAIN, "val": VAL, "dev": VAL, "test": TEST}
 
 
 @dataclass(frozen=True)
-class Cut:
+class Segmenting:
     """How trials become segments.
 
     Attributes
@@ -78,11 +77,6 @@ def bin_edges(
     return edges, counted
 
 
-def trials_of(manifest: Manifest) -> list[Trial]:
-    """The trials of a dataset, in the order of its table."""
-    return SimulatedSession(manifest).trials
-
-
 def in_stored_order(session: Recorded, stored: Summary) -> Recorded:
     """The session with its neurons in the order of stored shards, if it has all of theirs. Any others come last."""
     names = [name for name, own in zip(stored.neurons, stored.experiment, strict=True) if own == session.name]
@@ -110,11 +104,13 @@ class TrialPool:
     stand at their first angles. The split is the same either way.
     """
 
-    def __init__(self, manifest: Manifest, sessions: Sequence[Recorded], cut: Cut, angles: bool = False) -> None:
+    def __init__(
+        self, manifest: Manifest, sessions: Sequence[Recorded], segmenting: Segmenting, angles: bool = False
+    ) -> None:
         simulated = SimulatedSession(manifest)
         self._layout, self._trials = manifest.layout, simulated.trials
-        self._samples = cut.bin_samples or self._layout.samples
-        lengths = simulated.samples // self._samples if cut.bin_samples else np.ones(len(self._trials), int)
+        self._samples = segmenting.bin_samples or self._layout.samples
+        lengths = simulated.samples // self._samples if segmenting.bin_samples else np.ones(len(self._trials), int)
         self._length = int(lengths.max())
         self._is_simulated = np.arange(self._length) < lengths[:, None]
         self._example = lru_cache(1)(simulated.example)
@@ -128,19 +124,19 @@ class TrialPool:
             self._identity[trial] = first.setdefault(digest, len(first))
         notes = [f"{session.name}: {note}" for session in sessions for note in session.notes]
         self._has_own_split = any(trial.split != "train" for trial in self._trials)
-        if cut.fold is not None:
-            check_folds_are_free(cut.split, self._has_own_split)
-        self._split = self._held_out(used, cut.fold or cut.split, notes)
+        if segmenting.fold is not None:
+            check_folds_are_free(segmenting.split, self._has_own_split)
+        self._split = self._held_out(used, segmenting.fold or segmenting.split, notes)
         longest = max(int(np.diff(runs(self._split[trial, : lengths[trial]])).max(initial=1)) for trial in used)
-        self._bins = math.ceil(longest / math.ceil(longest / cut.bins))
+        self._bins = math.ceil(longest / math.ceil(longest / segmenting.bins))
         is_whole = self._bins == self._length and (self._split == self._split[:, :1]).all()
-        self._lags = 1 if is_whole else 1 + cut.warm_up
-        if cut.lags:
-            self._lags = cut.lags + earlier_frames(cut.lags, cut.bins_per_frame)
+        self._lags = 1 if is_whole else 1 + segmenting.warm_up
+        if segmenting.lags:
+            self._lags = segmenting.lags + earlier_frames(segmenting.lags, segmenting.bins_per_frame)
 
         self._sessions, tallies = list[Recorded](), []
         for session in sessions:
-            of_bins = self._split[session.trial].repeat(cut.bins_per_frame, axis=1)
+            of_bins = self._split[session.trial].repeat(segmenting.bins_per_frame, axis=1)
             totals = [tallied(session.counts[of_bins == split]) for split in range(len(SPLITS))]
             prefix = f"{session.name}/" if len(sessions) > 1 else ""
             names = [prefix + name for name in session.neurons]
@@ -163,8 +159,8 @@ class TrialPool:
             count_type="<u2",
             held_out=self._kind_of_split(used),
             covariates=_covariate_shapes(sessions),
-            bins_per_frame=cut.bins_per_frame,
-            past_bins=cut.past_bins,
+            bins_per_frame=segmenting.bins_per_frame,
+            past_bins=segmenting.past_bins,
         )
         if not any(self.summary.spikes["val"]):
             raise InputError(

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from scipy.spatial.transform import Rotation
 import sim
 from sim.objects.apparatus import APPARATUS
 from sim.protocols.trial_columns import Value
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import NOTHING, Placement, Trial
-from sim.protocols.trials import TrialRunner
 from sim.tables import name_key, name_words
 from sim.variation import varied_rig
 from sim.whiskers.array import Floats, follicle_frames
@@ -64,10 +65,8 @@ class TrialVariables:
             variables.append(DatasetVariable(f"head_v{letter}_mm_s", "mm/s", component(self._head_velocities, axis)))
         variables.append(DatasetVariable("move_s", "s", self._move_s))
         variables.append(DatasetVariable("duration_s", "s", self._durations))
-        variables.append(
-            DatasetVariable("arrive_s", "s", component(self._of_objects(lambda each: each.arrive_s, 1), 0))
-        )
-        variables.append(DatasetVariable("leave_s", "s", component(self._of_objects(lambda each: each.leave_s, 1), 0)))
+        for name in ("arrive_s", "leave_s"):
+            variables.append(DatasetVariable(name, "s", component(self._of_objects(attrgetter(name), 1), 0)))
         variables.append(DatasetVariable("angles_start_s", "s", self._angles_starts))
         return variables + rhythm_variables(cache(self._rhythms))
 

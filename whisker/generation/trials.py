@@ -23,8 +23,9 @@ from sim.objects.items import Skipped
 from sim.objects.mesh_files import mesh_digest
 from sim.objects.splits import MAX_CLASSES
 from sim.objects.texture_names import TextureName
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import NOTHING, Trial
-from sim.protocols.trials import TrialProtocol, TrialRunner
+from sim.protocols.trials import TrialProtocol
 from sim.trace import Trace
 from whisker.errors import InputError
 from whisker.generation.plan import Chunk, DatasetPlan, HeldOut, Nouns, T

@@ -14,7 +14,7 @@ from sim.tracking.options import TrackingOptions
 from whisker.analysis.wall_mice import read_mice
 from whisker.checks import number, one_of, time_span
 from whisker.errors import InputError
-from whisker.generation.session_segments import session_files, the_one
+from whisker.generation.session_segments import only_session, session_files
 from whisker.inspection.description import Description, section
 from whisker.inspection.options import RECORDING, TRACKING, Given, as_path, chosen
 from whisker.jobs.config import CONF
@@ -146,7 +146,7 @@ def _fit_stimulus(path: Path, given: Given) -> str:
 def _tracked_session(path: Path, given: Given) -> list[str]:
     tracking, spikes = session_files(path, given.get("spikes"))
     options = replace(_read_options(ReadOptions, given), frame_rate=None)  # the rate that is given is the camera's
-    files = the_one(find_recordings([spikes], options))
+    files = only_session(find_recordings([spikes], options))
     session = read_tracked_session(tracking, files, TrackingOptions.among(given), options)
     return [session.summary, *session.notes]
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sim.engine import Trace
+from sim.trace import Trace
 from whisker.errors import InputError
 from whisker.shards.layout import SignalLayout
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine import SENSED_LINKS
 from sim.stored import as_tuples, data_digest
+from sim.trace import SENSED_LINKS
 from whisker.errors import InputError
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.figures.scene import peak_sample, save_animation, sweep_figure
 from whisker.figures.style import save_figure
-from whisker.generation.scene import busiest_sweep, telling_sweep
+from whisker.generation.scene import busiest_sweep, illustrative_sweep
 from whisker.generation.stored import replay
 from whisker.jobs.choices import choices
 from whisker.jobs.job import Outcome, invocation
@@ -75,7 +75,7 @@ def _chosen(manifest: Manifest, split: str | None, name: str | None, number: int
     if name is None:
         sweeps = Sweeps(manifest, split or next(iter(manifest.splits)), whole=True)
         if number is None:
-            return sweeps, telling_sweep(sweeps)[0]
+            return sweeps, illustrative_sweep(sweeps)[0]
         return sweeps, sweeps[_number("example", number, len(sweeps))]
     places = {record.id: place for place, record in enumerate(manifest.objects)}
     if str(name) not in places:

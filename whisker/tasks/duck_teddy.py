@@ -22,7 +22,7 @@ from sim.objects import duck_and_teddy
 from sim.objects.mesh import Mesh
 from sim.protocol import seeded
 from sim.sweeps import SweepProtocol
-from sim.whiskers.array import rat_array
+from sim.whiskers.rat import rat_array
 from whisker.checks import whole_number
 from whisker.errors import InputError
 from whisker.files import write_text

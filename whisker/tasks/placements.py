@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import sim
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import NOTHING, Placement, Trial
-from sim.protocols.trials import TrialRunner
 from whisker.errors import InputError
 from whisker.figures.scene import PLACEMENTS_A_PAGE, placements_figure
 from whisker.figures.style import save_figure, short

@@ -132,7 +132,9 @@ class TrialSetup(Setup):
         if task.get("dataset") is not None:
             refuse_simulation_options()
         if OmegaConf.is_missing(self.cfg.protocol, "table"):
-            raise InputError("protocol=trials needs a table of trials: add protocol.table=FILE. See docs/howto/whisking.md.")
+            raise InputError(
+                "protocol=trials needs a table of trials: add protocol.table=FILE. See docs/howto/whisking.md."
+            )
         refuse_options("With protocol=trials the table gives the objects and the repeats", "objects|groups")
 
     def plan(self, lenient: bool = False) -> TrialPlan:

@@ -13,7 +13,7 @@ from whisker.checks import one_of, whole_number
 from whisker.errors import InputError
 from whisker.files import absolute_or_none
 from whisker.generation.recordings import kept_shards
-from whisker.generation.session_segments import SessionBins, SessionPool, binned_inputs, session_files, the_one
+from whisker.generation.session_segments import SessionBins, SessionPool, binned_inputs, only_session, session_files
 from whisker.generation.shard_cache import files_to_read, stored_manifest
 from whisker.readers.source import write_summaries
 from whisker.readers.tracked import read_tracked_session, spike_options
@@ -66,7 +66,7 @@ class SessionData(RecordingData):
         summaries: list[str] = []
 
         def pool() -> SessionPool:
-            session = read_tracked_session(tracking, the_one(recordings), tracking_options, options)
+            session = read_tracked_session(tracking, only_session(recordings), tracking_options, options)
             summaries[:] = [session.summary]
             own_bins = SessionBins(session, bin_ms)
             binned = binned_inputs(session, own_bins, inputs, whiskers, stiffness)

@@ -17,7 +17,7 @@ from whisker.generation.recordings import kept_shards
 from whisker.generation.session import SimulatedSession, check_common_length
 from whisker.generation.shard_cache import files_to_read, is_of_first_release, stored_manifest
 from whisker.generation.trial_inputs import TrialInputPool, spikes_and_onset
-from whisker.generation.trial_segments import Cut, TrialPool, bin_edges, in_stored_order
+from whisker.generation.trial_segments import Segmenting, TrialPool, bin_edges, in_stored_order
 from whisker.networks.sensors import show_whiskers
 from whisker.networks.trial_signals import split_off_angles
 from whisker.readers.first_release import FirstReleaseOptions
@@ -95,7 +95,7 @@ class TrialData(RecordingData):
                 "With one count for a whole trial, no bin has past spikes. Choose a recurrent network, or cut each "
                 "trial into bins with dataset.bins_per_frame=."
             )
-        cut = Cut(
+        cut = Segmenting(
             whole_number("dataset.bin_samples", bin_samples) if per == "step" else None,
             None if lags is None else whole_number("model.lags", lags),
             whole_number("dataset.warm_up", warm_up, 0),

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import sim
 from sim.protocol import Rig
 from sim.protocols.trial_choice import while_tracked
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import Placement
-from sim.protocols.trials import TrialRunner
 
 ARRAY = sim.mouse_array(whiskers=["C2"])
 POLE = {"mesh": "pole", "follicle": "C2", "x_mm": 8}

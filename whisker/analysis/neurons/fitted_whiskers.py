@@ -11,8 +11,8 @@ from typing import Any
 from sim.bout import Bout
 from sim.calibration.taper import fit_friction
 from sim.errors import OverlapError, SimulationError
+from sim.protocols.trial_runner import TrialRunner
 from sim.protocols.trial_table import Trial
-from sim.protocols.trials import TrialRunner
 from whisker.analysis.evaluation import NotApplicable
 from whisker.analysis.replays import checked_span, compare_whiskers, replaying_recipe, tracked_whiskers
 from whisker.figures.replay import AS_GIVEN, FITTED
