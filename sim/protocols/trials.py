@@ -72,6 +72,20 @@ class TrialProtocol(WhiskingProtocol):
     lenient_tables
         Read tables as release 0.1 did. This is set for the datasets that it made, and is not for new work.
 
+    Notes
+    -----
+    docs/formats.md lists the table's columns. ``head_vx_mm_s``, ``head_vy_mm_s`` and ``head_vz_mm_s`` also give a row
+    its own motion of the head. A ``unit`` may be ``mm``, ``cm``, ``m``, ``um`` or ``in``. It is refused if the mesh
+    file gives another, unless ``ignore`` has ``file_unit``. An object with an ``approach`` arrives in the 0.25 s before
+    the trial.
+
+    At yaw 0, a built-in shape faces the midline from its follicle's side. Nothing else is mirrored: on the left, negate
+    ``x_mm``, ``yaw_deg`` and ``roll_deg``, and approach from the ``left``.
+
+    Repeats differ only if an option gives a range. Trials that would be exact copies get a warning, and a dataset's
+    manifest counts the held-out ones as ``copies``. The repeats of a trial ``t7`` are named ``t7/0``, ``t7/1`` and so
+    on.
+
     Examples
     --------
     >>> import sim

@@ -35,6 +35,7 @@ SOURCES = (
     "whisker/generation/trial_segments.py",
     "whisker/training/trial_data.py",
     "sim/variables.py",
+    "sim/masks.py",
     "sim/tracking/**/*.py",
     "sim/whisking/cleaning.py",
     "sim/whisking/rhythm.py",
