@@ -27,14 +27,20 @@ def write_reference(docs: Path, config: Any) -> dict[str, str]:
         names = [f"generated/{name}" for name in pages if name.rpartition("/")[0] == part]
         return "\n".join(["```{toctree}", ":maxdepth: 1", "", *names, "```"])
 
-    return {"reference/python": contents("python"), "reference/options": contents("options"), **_commands()}
+    return {
+        "reference/python": contents("python"),
+        "reference/options": contents("options"),
+        "reference/commands": _help_pages((docs / "reference/commands.md").read_text("utf-8")),
+    }
 
 
-def _commands() -> dict[str, str]:
+def _help_pages(introduction: str) -> str:
+    """The help of every installed command, in the order in which the introduction names them."""
+    commands = distribution("vibrissa").entry_points.select(group="console_scripts").names
     sections = []
-    for command in distribution("vibrissa").entry_points.select(group="console_scripts"):
-        program = shutil.which(command.name, path=sysconfig.get_path("scripts")) or command.name
+    for command in sorted(commands, key=introduction.index):
+        program = shutil.which(command, path=sysconfig.get_path("scripts")) or command
         environment = os.environ | {"COLUMNS": "120", "PYTHONUTF8": "1"}
         page = subprocess.check_output([program, "--help"], env=environment, encoding="utf-8")
-        sections.append(f"## {command.name}\n\n{{.help}}\n```text\n{page}```")
-    return {"reference/commands": "\n\n".join(sections)}
+        sections.append(f"## {command}\n\n{{.help}}\n```text\n{page}```")
+    return "\n\n".join(sections)
