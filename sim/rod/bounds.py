@@ -15,11 +15,11 @@ from sim.rod.lanes import (
     bits,
     first_lane,
     lane,
-    least,
     load_columns,
     load_singles,
     lower_row,
-    most,
+    maximum,
+    minimum,
     replaced,
     singles,
     smallest,
@@ -55,10 +55,10 @@ BOX_LOW, BOX_HIGH, MARGIN, REACH, OWN_ROWS = 0, 3, 6, 7, 8
 # As a share of the largest numbers in a bound. That is 16 times the rounding of one operation, and a bound has 8.
 _ROUNDING = 1e-6
 
-PRUNING = 0.4
+_PRUNING = 0.4
 """A search for the clearance alone opens a box only if it is within this share of the least squared distance so far.
 
-The clearance then falls short by at most 37%, and far fewer leaves are opened.
+That lowers the bound by at most 37%, and far fewer leaves are opened.
 """
 
 
@@ -85,9 +85,9 @@ def margin_for(point: Vec, size: Vec) -> Any:
 
 
 @inline
-def asked_from(scene: Scene, k: int, row: int) -> Any:
+def probe_arguments(scene: Scene, k: int, row: int) -> Any:
     """One of the two rows of arguments, of eight probes from number k on, with a probe in each lane."""
-    return load_columns(scene.asked, (0, 2, 4, 6, 8, 10, 12, 14), 2 * k + row)
+    return load_columns(scene.arguments, (0, 2, 4, 6, 8, 10, 12, 14), 2 * k + row)
 
 
 @inline
@@ -123,8 +123,8 @@ def plane_at(tree: Tree, row: int) -> tuple[Vec, Any]:
 def box_distances(tree: Tree, node: int, low: Vec, high: Vec) -> Any:
     """Squared distances from a box to that of each child of a node or leaf."""
     above, below = sub(_load_vec(tree, node + LOW), high), sub(low, _load_vec(tree, node + HIGH))
-    x, y, z = most(above[0], below[0]), most(above[1], below[1]), most(above[2], below[2])
-    apart = most(x, 0.0), most(y, 0.0), most(z, 0.0)
+    x, y, z = maximum(above[0], below[0]), maximum(above[1], below[1]), maximum(above[2], below[2])
+    apart = maximum(x, 0.0), maximum(y, 0.0), maximum(z, 0.0)
     return dot(apart, apart)
 
 
@@ -155,10 +155,10 @@ def triangle_bounds(tree: Tree, leaf: int, link: tuple[Vec, Vec, Vec, Vec, Any])
     """
     low, high, middle, half, margin = link
     normal, level = plane_at(tree, leaf + PLANE)
-    height = most(abs(dot(normal, middle) - level) - abs(dot(normal, half)) - margin, 0.0)
-    aside = most(_outside(tree, leaf + SIDES, middle, half), _outside(tree, leaf + SIDES + 4, middle, half))
-    aside = most(most(aside, _outside(tree, leaf + SIDES + 8, middle, half)) - margin, 0.0)
-    return most(height * height + aside * aside, box_distances(tree, leaf, low, high))
+    height = maximum(abs(dot(normal, middle) - level) - abs(dot(normal, half)) - margin, 0.0)
+    aside = maximum(_outside(tree, leaf + SIDES, middle, half), _outside(tree, leaf + SIDES + 4, middle, half))
+    aside = maximum(maximum(aside, _outside(tree, leaf + SIDES + 8, middle, half)) - margin, 0.0)
+    return maximum(height * height + aside * aside, box_distances(tree, leaf, low, high))
 
 
 @inline
@@ -239,7 +239,7 @@ def bound_distance(tree: Tree, scene: Scene, a: Vec, b: Vec) -> float:
     while True:
         nodes, leaves = kinds_of(tree, node)
         if not bits(distances < reach) & (nodes | leaves):
-            bound = least(bound, distances)
+            bound = minimum(bound, distances)
             if not depth:
                 return math.sqrt(lane(smallest(bound), 0)) * scene.scale / tree_units(tree)
             depth -= 1
@@ -248,8 +248,8 @@ def bound_distance(tree: Tree, scene: Scene, a: Vec, b: Vec) -> float:
         i = first_lane(bits(distances <= smallest(distances)))
         distances, child = replaced(distances, 1 << i, math.inf), row_in(tree, first_slot(node) + i)
         if leaves >> i & 1:
-            bound = least(bound, triangle_bounds(tree, child, link))
-            reach = PRUNING * smallest(bound)
+            bound = minimum(bound, triangle_bounds(tree, child, link))
+            reach = _PRUNING * smallest(bound)
         elif nodes >> i & 1:
             scene.stack[depth] = node
             store(scene.stack_distances, depth, distances)

@@ -86,28 +86,28 @@ def _drop_hidden(links: Links, i: int, side: int) -> None:
 
 
 @inline
-def hand_on(old: Any, heir: Any) -> float:
+def pass_state_on(old: Any, successor: Any) -> float:
     """Give a pressing contact's state and force to its successor. Returns that one's gap."""
-    if heir.pressure <= old.pressure:
-        heir.state = old.state
-        put(heir.slip, get(old.slip))
-    heir.pressure += old.pressure
-    put(heir.force, add(get(heir.force), get(old.force)))
-    return heir.gap
+    if successor.pressure <= old.pressure:
+        successor.state = old.state
+        put(successor.slip, get(old.slip))
+    successor.pressure += old.pressure
+    put(successor.force, add(get(successor.force), get(old.force)))
+    return successor.gap
 
 
 @inline
 def _inherit(links: Links, i: int, old: Any) -> float:
     """Hand a pressing contact's state to its successor near link i. Returns that one's gap, or FAR if it has none."""
-    best, heir = FAR, old
+    best, successor = FAR, old
     for j in range(max(i - 1, 1), min(i + 2, len(links))):
         for k in range(links[j].count):
             contact = links[j].contacts[k]
             turned = 1 - dot(get(contact.normal), get(old.normal))
             unlike = 0.05 * abs(j + contact.along - i - old.along) + turned + max(contact.gap, 0.0)
             if turned < 0.6 and unlike < best:
-                best, heir = unlike, contact
-    return FAR if best == FAR else hand_on(old, heir)
+                best, successor = unlike, contact
+    return FAR if best == FAR else pass_state_on(old, successor)
 
 
 @inline
@@ -252,7 +252,7 @@ def renew_contacts(tree: Tree, scene: Scene, links: Links, slack: float) -> floa
     for i in range(first, last + 1):
         for k in range(links[i].count if links[i].stale == 0 else 0):
             contact = links[i].contacts[k]
-            error = max(error, -contact.gap - contact.pressure / links[i].fixed.hardness)
+            error = max(error, -contact.gap - contact.pressure / links[i].fixed.contact_stiffness)
             if contact.gap < 0 and contact.state == OPEN:
                 contact.state = SLIDING
     return error

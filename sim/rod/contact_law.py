@@ -33,15 +33,15 @@ def _gap(parent: Any, link: Any, contact: Any) -> float:
 def contact_force(parent: Any, link: Any, contact: Any, friction: float, step: float, one: Any, moved: Vec) -> Vec:
     """A closed contact's force, to first order, once its point has moved from the present pose.
 
-    With ``one = 1`` it takes and gives numbers. With the form of the constant it takes and gives forms.
+    With ``one = 1`` it takes and gives numbers. With ``one = basis(CONSTANT)`` it takes and gives forms.
     """
-    normal, hardness = get(contact.normal), link.fixed.hardness
-    grip, heading = hardness * _CREEP_TIME / step, ZERO
+    normal, stiffness = get(contact.normal), link.fixed.contact_stiffness
+    grip, heading = stiffness * _CREEP_TIME / step, ZERO
     if contact.state == SLIDING:  # friction is in proportion to the normal force, and swings round with the slip
         slip = across(get(contact.slip), normal)
         slowness = 1 / max(norm(slip), 1e-100)
         heading, grip = times(slowness, slip), min(friction * contact.pressure * slowness / step, grip)
-    pressure = -hardness * (_gap(parent, link, contact) * one + dot(normal, moved))
+    pressure = -stiffness * (_gap(parent, link, contact) * one + dot(normal, moved))
     sideways = across(across(plus(moved, one, _slid(parent, link, contact)), normal), heading)
     return plus(times(pressure, plus(normal, -friction, heading)), -grip, sideways)
 

@@ -14,7 +14,6 @@ from sim.rod.bounds import (
     BOX_LOW,
     MARGIN,
     OWN_ROWS,
-    asked_from,
     box_distances,
     fill_packet,
     first_child,
@@ -25,6 +24,7 @@ from sim.rod.bounds import (
     packet_items,
     packet_triangles,
     plane_at,
+    probe_arguments,
     probe_of,
     probe_rows,
     row_of,
@@ -32,7 +32,7 @@ from sim.rod.bounds import (
     start_at_root,
 )
 from sim.rod.compiler import inline, kernel
-from sim.rod.lanes import WIDTH, append_lanes, bits, first_lane, least, load_columns, most, root, where
+from sim.rod.lanes import WIDTH, append_lanes, bits, first_lane, load_columns, maximum, minimum, sqrt, where
 from sim.rod.scene import BATCH, Scene
 from sim.rod.tree import PLANE, SIDES, Tree, in_tree_units, triangle_from
 from sim.rod.vectors import ZERO, Vec, add, between, cross, dot, get, plus, put, sub, times
@@ -84,7 +84,7 @@ def _side(move: Move, p: Vec, q: Vec) -> tuple[Any, Any, Any]:
 
 @inline
 def _range_of(w: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
-    return least(least(w, x), least(y, z)), most(most(w, x), most(y, z))
+    return minimum(minimum(w, x), minimum(y, z)), maximum(maximum(w, x), maximum(y, z))
 
 
 @inline
@@ -95,14 +95,14 @@ def _may_cross(move: Move, p: Vec, q: Vec, slack: Any) -> Any:
     link's ends, as seen along the line and across the way that the link moves.
     """
     c0, c1, c2 = _side(move, p, q)
-    changes_side = least(c0 * (c0 + 0.5 * c1), c0 * (c0 + c1 + c2)) <= 0.0
+    changes_side = minimum(c0 * (c0 + 0.5 * c1), c0 * (c0 + c1 + c2)) <= 0.0
     a, span, a_move, span_move = _changes(move)
     edge = sub(q, p)
     across = cross(edge, plus(a_move, 0.5, span_move))
     end, start_moved, at_line = dot(across, span), dot(across, a_move), dot(across, sub(p, a))
     end_moved = end - start_moved  # the two ends move by opposite amounts in this direction
     low, high = _range_of(0.0 * end, end, start_moved, end_moved)
-    return changes_side & (most(low - at_line, at_line - high) <= slack)
+    return changes_side & (maximum(low - at_line, at_line - high) <= slack)
 
 
 @inline
@@ -144,9 +144,9 @@ def _meet_plane(move: Move, p: Vec, normal: Vec) -> tuple[Any, Any, Vec]:
 
 @kernel
 def _solve(tree: Tree, scene: Scene, item: int, part: int) -> None:
-    """Record when a link meets one of the `_suspects`, if it does and that is its earliest yet. Part 3 is the face."""
+    """Record when a link meets one of the `_candidates`, if that is its earliest crossing. Part 3 is the face."""
     k, row = probe_of(item), row_of(tree, item)
-    move = _move_from(scene, scene.asked[k], scene.asked[k, WIDTH:])
+    move = _move_from(scene, scene.arguments[k], scene.arguments[k, WIDTH:])
     corners, normal, _ = triangle_from(tree[row], tree[row + 1])
     if part == 3:
         height, when, point = _meet_plane(move, corners[0], normal)
@@ -157,11 +157,11 @@ def _solve(tree: Tree, scene: Scene, item: int, part: int) -> None:
 
 
 @inline
-def _suspects(tree: Tree, scene: Scene, first: int) -> int:
+def _candidates(tree: Tree, scene: Scene, first: int) -> int:
     """For eight listed triangles, eight bits for each of the three edges and for the face, set if it may be met."""
     items = packet_items(scene, first)
     rows = probe_rows(items, 2)
-    move = _move_from(scene, load_columns(scene.asked, rows, 0), load_columns(scene.asked, rows, 1))
+    move = _move_from(scene, load_columns(scene.arguments, rows, 0), load_columns(scene.arguments, rows, 1))
     a0, b0, a1, b1 = move
     (p, q, r), normal, _ = packet_triangles(tree, items)
     _, when, point = _meet_plane(move, p, normal)
@@ -172,13 +172,14 @@ def _suspects(tree: Tree, scene: Scene, first: int) -> int:
     flat = cross(diagonals[0], diagonals[1])  # what the link sweeps out lies in a thin slab with this normal
     span = sub(b0, a0)
     size = dot(diagonals[0], diagonals[0]) + dot(diagonals[1], diagonals[1]) + dot(span, span)
-    level, slack = dot(flat, span), _SLACK * size * root(size)
-    bottom, top = least(level, 0.0) - slack, most(level, 0.0) + slack
+    level, slack = dot(flat, span), _SLACK * size * sqrt(size)
+    bottom, top = minimum(level, 0.0) - slack, maximum(level, 0.0) + slack
     at_p, at_q, at_r = dot(flat, sub(p, a0)), dot(flat, sub(q, a0)), dot(flat, sub(r, a0))
-    slack = _SLACK * size * root(size + dot(sub(q, p), sub(q, p)) + dot(sub(r, p), sub(r, p)))
-    chosen |= bits((least(at_p, at_q) <= top) & (most(at_p, at_q) > bottom) & _may_cross(move, p, q, slack))
-    chosen |= bits((least(at_q, at_r) <= top) & (most(at_q, at_r) > bottom) & _may_cross(move, q, r, slack)) << 8
-    return chosen | bits((least(at_r, at_p) <= top) & (most(at_r, at_p) > bottom) & _may_cross(move, r, p, slack)) << 16
+    slack = _SLACK * size * sqrt(size + dot(sub(q, p), sub(q, p)) + dot(sub(r, p), sub(r, p)))
+    chosen |= bits((minimum(at_p, at_q) <= top) & (maximum(at_p, at_q) > bottom) & _may_cross(move, p, q, slack))
+    chosen |= bits((minimum(at_q, at_r) <= top) & (maximum(at_q, at_r) > bottom) & _may_cross(move, q, r, slack)) << 8
+    chosen |= bits((minimum(at_r, at_p) <= top) & (maximum(at_r, at_p) > bottom) & _may_cross(move, r, p, slack)) << 16
+    return chosen
 
 
 @kernel
@@ -188,7 +189,7 @@ def _examine(tree: Tree, scene: Scene, listed: int) -> None:
     for packet in range((listed + 7) >> 3):
         first = WIDTH * packet
         in_use = (1 << min(listed - first, WIDTH)) - 1
-        chosen = _suspects(tree, scene, first) & in_use * 0x01010101
+        chosen = _candidates(tree, scene, first) & in_use * 0x01010101
         while chosen:
             bit = first_lane(chosen)
             chosen &= chosen - 1
@@ -198,15 +199,15 @@ def _examine(tree: Tree, scene: Scene, listed: int) -> None:
 @inline
 def aim_along(scene: Scene, k: int, a0: Vec, b0: Vec, a1: Vec, b1: Vec) -> None:
     """Set probe k to a link that moves from (a0, b0) to (a1, b1), in mm, for `search_along`."""
-    asked = scene.asked[k]
-    asked[0], asked[1], asked[2], asked[3], asked[4], asked[5] = a0 + b0
-    asked[8], asked[9], asked[10], asked[11], asked[12], asked[13] = a1 + b1
+    arguments = scene.arguments[k]
+    arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5] = a0 + b0
+    arguments[8], arguments[9], arguments[10], arguments[11], arguments[12], arguments[13] = a1 + b1
     scene.probes[k].when = NEVER
 
 
 @inline
 def _set_outlines(tree: Tree, scene: Scene, k: int) -> None:
-    a0, b0, a1, b1 = _move_from(scene, asked_from(scene, k, 0), asked_from(scene, k, 1))
+    a0, b0, a1, b1 = _move_from(scene, probe_arguments(scene, k, 0), probe_arguments(scene, k, 1))
     a0, b0, a1, b1 = in_tree_units(tree, a0), in_tree_units(tree, b0), in_tree_units(tree, a1), in_tree_units(tree, b1)
     x = _range_of(a0[0], b0[0], a1[0], b1[0])
     y = _range_of(a0[1], b0[1], a1[1], b1[1])
@@ -235,10 +236,10 @@ def _passes_edge(above: Any, outside: Any, margin: Any) -> Any:
     """
     rise, run = above[1] - above[0], outside[1] - outside[0]
     up, out = where(rise > 0.0, 0.0 - run, run), abs(rise)
-    before = least(up * above[0] + out * outside[0], up * above[1] + out * outside[1])
-    after = least(up * above[2] + out * outside[2], up * above[3] + out * outside[3])
-    nearest = least(least(outside[0], outside[1]), least(outside[2], outside[3]))
-    return (least(before, after) > 2.0 * margin * (abs(up) + out)) | (nearest > margin)
+    before = minimum(up * above[0] + out * outside[0], up * above[1] + out * outside[1])
+    after = minimum(up * above[2] + out * outside[2], up * above[3] + out * outside[3])
+    nearest = minimum(minimum(outside[0], outside[1]), minimum(outside[2], outside[3]))
+    return (minimum(before, after) > 2.0 * margin * (abs(up) + out)) | (nearest > margin)
 
 
 @inline
@@ -249,7 +250,7 @@ def _choose_triangles(tree: Tree, scene: Scene, leaf: int, k: int) -> int:
     margin, above = outline(scene, MARGIN, k), _heights(tree, leaf + PLANE, move)
     bottom, top = _range_of(above[0], above[1], above[2], above[3])
     distances = box_distances(tree, leaf, outline_vec(scene, BOX_LOW, k), outline_vec(scene, BOX_HIGH, k))
-    chosen = bits((distances <= 0.0) & (most(bottom, 0.0 - top) <= margin))
+    chosen = bits((distances <= 0.0) & (maximum(bottom, 0.0 - top) <= margin))
     for edge in range(3):
         chosen &= ~bits(_passes_edge(above, _heights(tree, leaf + SIDES + 4 * edge, move), margin))
     return chosen
@@ -279,12 +280,3 @@ def search_along(tree: Tree, scene: Scene, probes: int) -> None:
                 listed = 0
     if listed:
         _examine(tree, scene, listed)
-
-
-@kernel
-def first_crossing(tree: Tree, scene: Scene, a0: Vec, b0: Vec, a1: Vec, b1: Vec) -> float:
-    """`search_along` the move of one link. Returns the time, and leaves the place in ``scene.nearby[0]``."""
-    aim_along(scene, 0, a0, b0, a1, b1)
-    search_along(tree, scene, 1)
-    scene.nearby[0] = scene.probes[0].nearby[0]
-    return scene.probes[0].when

@@ -12,7 +12,7 @@ from typing import Any
 
 from sim.rod.compiler import inline, kernel
 from sim.rod.contact_law import contact_force, in_hollows
-from sim.rod.forms import SHIFT, TURN, coefficients, constant, evaluate, offset, shift_form, turn_form
+from sim.rod.forms import CONSTANT, SHIFT, TURN, coefficients, constant, evaluate, offset, shift_form, turn_form
 from sim.rod.lanes import basis, store
 from sim.rod.relief import Relief
 from sim.rod.state import OPEN, Links
@@ -76,14 +76,16 @@ def eliminate(relief: Relief | None, links: Links, friction: float, step: float)
         inertial, couple = centre_force(link, start, span), times(link.span_spring, sub(get(link.coast_span), span))
         own_force = plus(constant(inertial), -link.centre_spring, plus(shift_form(), centre, swing))
         own_torque = cross(span, plus(plus(constant(couple), -link.span_spring, swing), centre, own_force))
-        own_torque = plus(own_torque, -link.twist_spring * (link.twist * basis(3) + dot(span, turn_form())), span)
+        own_torque = plus(
+            own_torque, -link.twist_spring * (link.twist * basis(CONSTANT) + dot(span, turn_form())), span
+        )
         pull, tension = plus(add(tension, couple), centre, inertial), add(tension, inertial)
 
         for k in range(link.count):
             contact = link.contacts[k]
             if contact.state != OPEN:
                 moved = plus(shift_form(), contact.along, swing)
-                push = contact_force(parent, link, contact, friction, step, basis(3), moved)
+                push = contact_force(parent, link, contact, friction, step, basis(CONSTANT), moved)
                 if relief is not None:
                     push = in_hollows(contact, push, moved)
                 own_force, own_torque = add(own_force, push), plus(own_torque, contact.along, cross(span, push))

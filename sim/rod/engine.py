@@ -1,4 +1,4 @@
-"""The rod engine's face to Python."""
+"""`RodEngine` and its state: the Python side, which sets up the arrays and calls the compiled kernels."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from sim.objects.mesh import Mesh
 from sim.objects.relief import RESOLUTION, mesh_relief
 from sim.rod.lanes import WIDTH
 from sim.rod.modes import SHAPES, STIFFNESS, fill_modes, has_modes
+from sim.rod.poses import raise_top_speeds
 from sim.rod.relief import Relief
 from sim.rod.scene import new_scene
-from sim.rod.schedule import raise_top_speeds
 from sim.rod.state import LINK, PROGRESS, UNCHECKED, link_constants, progress_at_rest
 from sim.rod.textured import TexturedBody
 from sim.rod.timeline import HITS_FOLLICLE, SOLVED, STARTS_THROUGH, run_whiskers
@@ -46,7 +46,7 @@ RINGING_RATE = 200.0
 """Above this sampling rate, the modes also carry whiskers whose follicles are still."""
 
 RETRIES = (2, 4)
-"""A whisker that cannot be solved starts over, with steps this many times finer, and contacts harder by its cube."""
+"""A whisker that cannot be solved starts over, with steps this many times finer, and contacts stiffer by its cube."""
 
 _ROUNDING = 1e-7
 """A stretch that is faster than the plan by less than this share is taken to be just as fast."""
@@ -61,7 +61,8 @@ class RodEngine(Engine[Tree | TexturedBody]):
     """The fast engine: implicit dynamics of linked whiskers against any soup of triangles.
 
     Each whisker has steps of its own, so its signals do not depend on the others. The methods are those of `Engine`.
-    It feels the relief of a textured mesh.
+    It feels the relief of a textured mesh. It is compiled on first use, and cached; if neither the installation nor
+    your cache folder can be written, set ``NUMBA_CACHE_DIR``.
 
     Attributes
     ----------
@@ -72,6 +73,19 @@ class RodEngine(Engine[Tree | TexturedBody]):
         Coulomb coefficient between whisker and object.
     static_friction
         The coefficient that a contact at rest must overcome. It is at least ``friction``, and by default equal to it.
+
+    Notes
+    -----
+    In a step, object and whisker move at most 1.5 mm past each other, and the follicle turns at most 0.05 rad. A step
+    is cut into as many as 32 parts until the bending moments end up near their extrapolation: within 0.15% at 1 kHz,
+    or as little as a fifth of that for a whisker that rings fast. At 110 Hz no step is cut for its error. A part that
+    does not converge is halved, down to a 1,024th of a step. If that fails, the whisker starts over at twice the
+    ``refine`` and then at four times, with contacts 8 and 64 times as stiff, before a `SimulationError` is raised.
+
+    A whisker that is clear of the object, and swings by under 0.03 of the distance from its base, is carried by its
+    first eight bending modes. They are linear, so that limit falls with the square of ``refine``. They are not used
+    for mechanics with drag, nor for still follicles at 200 Hz or less. A whisker whose joints are all within 10⁻⁴ rad
+    and 10⁻⁴ mN·mm of rest is put at rest, and skipped until the object can reach it.
 
     Examples
     --------

@@ -27,7 +27,7 @@ def turn_form() -> Vec:
 
 @inline
 def constant(v: Vec) -> Vec:
-    return times(basis(3), v)
+    return times(basis(CONSTANT), v)
 
 
 @inline

@@ -8,9 +8,9 @@ from sim.rod.compiler import inline, kernel
 from sim.rod.dynamics import move
 from sim.rod.lanes import basis, load, store
 from sim.rod.modes import DAMPING, SHAPES, STIFFNESS
+from sim.rod.poses import Follicle, Keys, StepClock, follicle_at, locate, object_at, seen_from
 from sim.rod.proximity import clearance_of
 from sim.rod.scene import Scene
-from sim.rod.schedule import Follicle, Keys, StepClock, follicle_at, locate, object_at, seen_from
 from sim.rod.state import (
     AMPLITUDE,
     FORCE,
@@ -18,10 +18,10 @@ from sim.rod.state import (
     VIBRATING,
     Links,
     Progress,
-    held_follicle,
-    held_object,
-    hold_follicle,
-    hold_object,
+    store_follicle_pose,
+    store_object_pose,
+    stored_follicle_pose,
+    stored_object_pose,
 )
 from sim.rod.stepping import lay_at_rest
 from sim.rod.tree import Tree, load_vec
@@ -45,7 +45,7 @@ from sim.rod.vectors import (
     times,
     transform,
 )
-from sim.rod.vibration import forces_on_modes, hold_velocities, step_modes, sway_of, total
+from sim.rod.vibration import forces_on_modes, step_modes, store_velocities, sway_of, total
 from sim.whiskers.array import Floats
 
 LINEAR_SWAY = 0.03
@@ -65,7 +65,7 @@ def _is_clear(tree: Tree, scene: Scene, links: Links, pose: Pose, shift: float, 
     base = get(links[0].fixed.home)
     for i in range(len(links) - 1, 0, -1):
         link, fixed = links[i], links[i].fixed
-        needed = fixed.cushion + shift + turn * fixed.reach
+        needed = fixed.cushion + shift + turn * fixed.end_arc
         if link.room > needed:
             continue
         end = transform(pose, sub(get(fixed.home), base))
@@ -73,7 +73,7 @@ def _is_clear(tree: Tree, scene: Scene, links: Links, pose: Pose, shift: float, 
         if link.room <= needed:
             return False
         for j in range(1, i):  # a link cannot be nearer by more than its distance along the whisker
-            links[j].room = max(links[j].room, link.room - (fixed.reach - fixed.length - links[j - 1].fixed.reach))
+            links[j].room = max(links[j].room, link.room - (fixed.end_arc - fixed.length - links[j - 1].fixed.end_arc))
     return True
 
 
@@ -96,15 +96,15 @@ def try_modes(
     left_out = energy - total(stiffness * amplitude * amplitude)
     if _SPARE * sway > LINEAR_SWAY / clock.fineness**2 or left_out > _LEFT_OUT * (energy + total(rate * rate)):
         return
-    pose = seen_from(held_object(progress), follicle.pose)
+    pose = seen_from(stored_object_pose(progress), follicle.pose)
     for i in range(1, len(links)):
-        links[i].room = links[i].clearance - sway * links[i].fixed.reach
+        links[i].room = links[i].clearance - sway * links[i].fixed.end_arc
     if _is_clear(tree, scene, links, pose, _STEPS_CLEAR * progress.speed * clock.step, _SPARE * sway):
         progress.mode, progress.sway, progress.links_are_behind = VIBRATING, sway, False
         store(progress.modes, AMPLITUDE, amplitude)
         store(progress.modes, RATE, rate)
-        hold_velocities(progress, follicle)
-        hold_follicle(progress, pose)
+        store_velocities(progress, follicle)
+        store_follicle_pose(progress, pose)
 
 
 @inline
@@ -125,7 +125,7 @@ def vibrate(
     if sway > LINEAR_SWAY / clock.fineness**2:
         return False
 
-    before, pose = held_follicle(progress), seen_from(body, end.pose)
+    before, pose = stored_follicle_pose(progress), seen_from(body, end.pose)
     shift, turn = norm(sub(pose[0], before[0])), 2.01 * norm(compose(pose[1], inverse(before[1]))[0])
     _lose_room(links, shift, turn)
     if not _is_clear(tree, scene, links, pose, shift, turn + sway):
@@ -133,16 +133,16 @@ def vibrate(
         return False
     step_modes(table, progress, forces, middle, clock.step, progress.loads[: len(links) - 1])
     progress.sway, progress.links_are_behind = sway, True
-    hold_velocities(progress, end)
-    hold_object(progress, body)
-    hold_follicle(progress, pose)
+    store_velocities(progress, end)
+    store_object_pose(progress, body)
+    store_follicle_pose(progress, pose)
     return True
 
 
 @inline
 def _lose_room(links: Links, shift: float, turn: float) -> None:
     for i in range(1, len(links)):
-        links[i].room -= shift + turn * links[i].fixed.reach
+        links[i].room -= shift + turn * links[i].fixed.end_arc
 
 
 @inline
@@ -154,7 +154,7 @@ def _bend(table: Floats, joint: int, modes: Any) -> Vec:
 @kernel
 def lay_out(table: Floats, links: Links, progress: Progress) -> None:
     """Give the links the shape and the motion of the modes, with the history of a step before."""
-    lay_at_rest(links, held_follicle(progress))
+    lay_at_rest(links, stored_follicle_pose(progress))
     amplitude, rate = load(progress.modes, AMPLITUDE), load(progress.modes, RATE)
     gain = load(progress.modes, FORCE) - load(table, STIFFNESS) * amplitude - load(table, DAMPING) * rate
     frame, turn = get_quat(links[0].quat), ZERO
@@ -165,7 +165,7 @@ def lay_out(table: Floats, links: Links, progress: Progress) -> None:
     move(links, 1.0)
 
     half = 0.5 * progress.mode_step
-    velocity = rotate(inverse(held_object(progress)[1]), get(progress.follicle_velocity))
+    velocity = rotate(inverse(stored_object_pose(progress)[1]), get(progress.follicle_velocity))
     spin = rotate(frame, get(progress.follicle_spin))
     acceleration = rotate(frame, get(progress.follicle_acceleration[0]))
     spin_gain = rotate(frame, get(progress.follicle_acceleration[1]))
@@ -179,9 +179,9 @@ def lay_out(table: Floats, links: Links, progress: Progress) -> None:
             spin, spin_gain = add(spin, rotate(parent, bend_rate)), add(spin_gain, rotate(parent, bend_gain))
             velocity = add(velocity, cross(spin, span))
             acceleration = add(acceleration, add(cross(spin_gain, span), cross(spin, cross(spin, span))))
-            link.spin, link.spin_gain = dot(spin, span), dot(spin_gain, span)
-            link.mean_spin = link.spin - half * link.spin_gain
-            link.clearance = link.room - progress.sway * link.fixed.reach
+            link.spin, link.spin_acceleration = dot(spin, span), dot(spin_gain, span)
+            link.mean_spin = link.spin - half * link.spin_acceleration
+            link.clearance = link.room - progress.sway * link.fixed.end_arc
         put(link.velocity, velocity)
         put(link.mean_velocity, plus(velocity, -half, acceleration))
         put(link.mean_acceleration, acceleration)

@@ -100,11 +100,11 @@ def _call(builder: Any, name: str, *args: Any, flags: tuple[str, ...] = ()) -> A
     return builder.call(function, args, fastmath=flags)
 
 
-def _least(builder: Any, a: Any, b: Any) -> Any:
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-def _most(builder: Any, a: Any, b: Any) -> Any:
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
@@ -123,23 +123,23 @@ lower_builtin(abs, _Register)(lambda _, builder, __, args: _call(builder, "fabs"
 
 
 @intrinsic
-def root(_: Any, lanes: Any) -> Any:
+def sqrt(_: Any, lanes: Any) -> Any:
     """The square root in each lane."""
     return lanes(lanes), lambda _, builder, __, args: _call(builder, "sqrt", args[0])
 
 
 @intrinsic
-def least(_: Any, a: Any, b: Any) -> Any:
+def minimum(_: Any, a: Any, b: Any) -> Any:
     """The smaller of two values in each lane; ``b`` where either is NaN."""
     register = a if a in _MASKS else b
-    return register(a, b), _on_lanes(register, _least)
+    return register(a, b), _on_lanes(register, _minimum)
 
 
 @intrinsic
-def most(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: Any, a: Any, b: Any) -> Any:
     """The larger of two values in each lane; ``b`` where either is NaN."""
     register = a if a in _MASKS else b
-    return register(a, b), _on_lanes(register, _most)
+    return register(a, b), _on_lanes(register, _maximum)
 
 
 @intrinsic
@@ -173,7 +173,7 @@ def smallest(_: Any, lanes: Any) -> Any:
         width = value.type.count
         for distance in (8, 4, 2, 1):
             if distance < width:
-                value = _least(builder, value, _shuffle(builder, value, value, [i ^ distance for i in range(width)]))
+                value = _minimum(builder, value, _shuffle(builder, value, value, [i ^ distance for i in range(width)]))
         return value
 
     return lanes(lanes), _on_lanes(lanes, emit)
@@ -338,7 +338,7 @@ def tag_of(_: Any, value: Any) -> Any:
 def lower_row(_: Any, array: Any, row: Any, lanes: Any) -> Any:
     """Lower each item of a row to the value in its lane, where that is smaller, and return the row. None may be NaN.
 
-    LLVM would turn `least` and `store` into a masked store, which holds up the next load of the row.
+    LLVM would turn `minimum` and `store` into a masked store, which holds up the next load of the row.
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:

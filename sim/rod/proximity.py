@@ -11,8 +11,6 @@ from sim.rod.bounds import (
     BOX_LOW,
     MARGIN,
     OWN_ROWS,
-    PRUNING,
-    asked_from,
     bound_distance,
     fill_packet,
     first_child,
@@ -22,6 +20,7 @@ from sim.rod.bounds import (
     outline_vec,
     packet_items,
     packet_triangles,
+    probe_arguments,
     probe_of,
     probe_rows,
     row_of,
@@ -37,16 +36,16 @@ from sim.rod.lanes import (
     doubles,
     first_lane,
     lane,
-    least,
     load,
     load_columns,
     load_double,
     load_singles,
     lower_row,
-    most,
-    root,
+    maximum,
+    minimum,
     singles,
     smallest,
+    sqrt,
     store,
     tag_of,
     tagged,
@@ -73,7 +72,7 @@ Spot: TypeAlias = tuple[float, Vec, Vec, float, Vec]
 
 @inline
 def _clamp(x: Any) -> Any:
-    return least(most(x, 0.0), 1.0)
+    return minimum(maximum(x, 0.0), 1.0)
 
 
 @inline
@@ -86,7 +85,7 @@ def _edge(a: Vec, span: Vec, span_scale: Any, p: Vec, q: Vec, edge_scale: Any, n
     edge, offset = sub(q, p), sub(a, p)
     skew, on_span, on_edge = dot(span, edge), dot(span, offset), dot(edge, offset) * edge_scale
     slope = skew * edge_scale
-    along = _clamp((skew * on_edge - on_span) / most(dot(span, span) - skew * slope, 1e-200))
+    along = _clamp((skew * on_edge - on_span) / maximum(dot(span, span) - skew * slope, 1e-200))
     share = _clamp(slope * along + on_edge)
     along = _clamp((skew * share - on_span) * span_scale)
     apart = sub(plus(offset, along, span), times(share, edge))
@@ -100,7 +99,7 @@ def _closer(x: Any, y: Any) -> Any:
     pick = x[0] <= y[0]
     apart = where(pick, x[2][0], y[2][0]), where(pick, x[2][1], y[2][1]), where(pick, x[2][2], y[2][2])
     edge = where(pick, x[3][0], y[3][0]), where(pick, x[3][1], y[3][1]), where(pick, x[3][2], y[3][2])
-    return least(x[0], y[0]), where(pick, x[1], y[1]), apart, edge
+    return minimum(x[0], y[0]), where(pick, x[1], y[1]), apart, edge
 
 
 @inline
@@ -190,33 +189,33 @@ def _packet_row(triangle: int) -> int:
 def _measure_packet(tree: Tree, scene: Scene, first: int) -> None:
     """Find the exact approaches of eight listed triangles to their links."""
     items, scale, per_mm = packet_items(scene, first), scene.scale, scene.per_mm
-    ax, ay, az, bx, by, bz, close, radius = load_columns(scene.asked, probe_rows(items, 2), 0)
+    ax, ay, az, bx, by, bz, close, radius = load_columns(scene.arguments, probe_rows(items, 2), 0)
     a, span = times(per_mm, (ax, ay, az)), times(per_mm, (bx - ax, by - ay, bz - az))
-    span_scale = 1.0 / most(dot(span, span), 1e-200)
+    span_scale = 1.0 / maximum(dot(span, span), 1e-200)
     (p, q, r), normal, edge_scales = packet_triangles(tree, items)
     edge1, a1, b1 = _edge(a, span, span_scale, p, q, edge_scales[0], normal)
     edge2, a2, b2 = _edge(a, span, span_scale, q, r, edge_scales[1], normal)
     edge3, a3, b3 = _edge(a, span, span_scale, r, p, edge_scales[2], normal)
     squared, along, apart, edge = _closer(_closer(edge1, edge2), edge3)
-    to_edge = root(squared)
+    to_edge = sqrt(squared)
 
     height_a = dot(normal, sub(a, p))
     height_b = height_a + dot(normal, span)
     size_a, size_b = abs(height_a), abs(height_b)
-    inside = least(least(a1 * size_b + b1 * size_a, a2 * size_b + b2 * size_a), a3 * size_b + b3 * size_a)
+    inside = minimum(minimum(a1 * size_b + b1 * size_a, a2 * size_b + b2 * size_a), a3 * size_b + b3 * size_a)
     pierces = (height_a * height_b < 0.0) & (inside > 0.0)
-    to_face = where(least(least(b1, b2), b3) > 0.0, scale * size_b, FAR)
-    to_start = where(least(least(a1, a2), a3) > 0.0, scale * size_a, FAR)
+    to_face = where(minimum(minimum(b1, b2), b3) > 0.0, scale * size_b, FAR)
+    to_start = where(minimum(minimum(a1, a2), a3) > 0.0, scale * size_a, FAR)
 
     rows, row = scene.packets, _packet_row(first)
-    store(rows, row + _DISTANCE, where(pierces, 0.0, least(least(scale * to_edge, to_face), to_start)))
+    store(rows, row + _DISTANCE, where(pierces, 0.0, minimum(minimum(scale * to_edge, to_face), to_start)))
     past_start = where((along > 0.0) | (dot(span, span) <= 0.0), scale * to_edge, FAR)
     on_edge = times(scale, sub(plus(a, along, span), apart))
     _store_places(rows, row + _ON_EDGE, (along, times(1.0 / to_edge, apart), on_edge, past_start, edge))
     on_face = plus((bx, by, bz), -scale * height_b, normal)
     side, zero = where(height_b > 0.0, 1.0, -1.0), doubles(0.0)
     _store_places(rows, row + _ON_FACE, (doubles(1.0), times(side, normal), on_face, to_face, (zero, zero, zero)))
-    store(rows, row + _NEARER, least(past_start, to_face))
+    store(rows, row + _NEARER, minimum(past_start, to_face))
     store(rows, row + _CLOSE_MM, close)
     store(rows, row + _RADIUS, radius)
 
@@ -228,7 +227,7 @@ def _note_nearest(scene: Scene, k: int) -> None:
     row, i = _packet_row(triangle), triangle & 7
     is_on_face = rows[row + _ON_FACE + _PLACE_DISTANCE, i] <= rows[row + _ON_EDGE + _PLACE_DISTANCE, i]
     nearest = _stored_place(rows, row + _ON_FACE * is_on_face, i)
-    is_wanted = (probe.nearest < _NO_PLACE) & (nearest[3] <= scene.asked[k, 8])
+    is_wanted = (probe.nearest < _NO_PLACE) & (nearest[3] <= scene.arguments[k, 8])
     if not probe.count:
         _set(probe.nearby[0], nearest)
         probe.count = is_wanted
@@ -290,9 +289,9 @@ def aim_around(scene: Scene, k: int, a: Vec, b: Vec, radius: float, close: float
         Boxes are opened up to this distance, or up to ``close`` if that is more. A good guess is the link's last
         clearance. More costs time, and less gives a looser clearance and may miss the nearest approach past ``close``.
     """
-    asked, probe = scene.asked[k], scene.probes[k]
-    asked[0], asked[1], asked[2], asked[3], asked[4], asked[5] = a + b
-    asked[6], asked[7], asked[8], asked[9] = close, radius, max(close, horizon), max(close, reach)
+    arguments, probe = scene.arguments[k], scene.probes[k]
+    arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5] = a + b
+    arguments[6], arguments[7], arguments[8], arguments[9] = close, radius, max(close, horizon), max(close, reach)
     store(probe.lowest, 0, singles(BEYOND))
     probe.count, probe.distance, probe.nearest = 0, FAR, _NO_PLACE
 
@@ -300,12 +299,12 @@ def aim_around(scene: Scene, k: int, a: Vec, b: Vec, radius: float, close: float
 @inline
 def _set_outlines(tree: Tree, scene: Scene, k: int) -> None:
     per_mm = scene.per_mm
-    ax, ay, az, bx, by, bz, close, _ = asked_from(scene, k, 0)
-    horizon, reach = asked_from(scene, k, 1)[:2]
+    ax, ay, az, bx, by, bz, close, _ = probe_arguments(scene, k, 0)
+    horizon, reach = probe_arguments(scene, k, 1)[:2]
     low, high, middle, half, margin = link_outline(tree, times(per_mm, (ax, ay, az)), times(per_mm, (bx, by, bz)))
     close, horizon, reach = times(per_mm * tree_units(tree), (close, horizon, reach))
-    set_outline(scene, BOX_LOW, k, (*low, *high, margin, least(reach * reach, BEYOND)))
-    set_outline(scene, _MIDDLE, k, (*middle, *half, close * close, least(horizon * horizon, BEYOND)))
+    set_outline(scene, BOX_LOW, k, (*low, *high, margin, minimum(reach * reach, BEYOND)))
+    set_outline(scene, _MIDDLE, k, (*middle, *half, close * close, minimum(horizon * horizon, BEYOND)))
 
 
 @inline
@@ -315,7 +314,7 @@ def _choose_triangles(tree: Tree, scene: Scene, leaf: int, k: int) -> int:
     link = *box, outline_vec(scene, _MIDDLE, k), outline_vec(scene, _HALF, k), outline(scene, MARGIN, k)
     bounds = triangle_bounds(tree, leaf, link)
     lowest = lower_row(probe.lowest, 0, smallest(bounds))
-    wanted = bounds <= least(most(lowest, outline(scene, _CLOSE, k)), outline(scene, _HORIZON, k))
+    wanted = bounds <= minimum(maximum(lowest, outline(scene, _CLOSE, k)), outline(scene, _HORIZON, k))
     lower_row(probe.skipped, 0, where(wanted, BEYOND, bounds))
     return bits(wanted)
 
@@ -364,27 +363,3 @@ def clearance_of(tree: Tree, scene: Scene, a: Vec, b: Vec, close: float) -> floa
     aim_around(scene, 0, a, b, 0.0, close, FAR, 1.2 * bound)
     search_around(tree, scene, 1)
     return max(bound, scene.probes[0].clearance)
-
-
-@kernel
-def nearest_surface(
-    tree: Tree, scene: Scene, a: Vec, b: Vec, radius: float, close: float, horizon: float
-) -> tuple[float, int]:
-    """`search_around` one link, whose places are left in ``scene.nearby``. Returns its clearance, and their count.
-
-    With a ``horizon`` of 0 the clearance falls short by at most 37%, however far away the mesh is.
-    """
-    probe = scene.probes[0]
-    aim_around(scene, 0, a, b, radius, close, horizon or FAR, math.sqrt(PRUNING) * horizon)
-    if not horizon:
-        aim_around(scene, 0, a, b, radius, close, FAR, 1.001 * bound_distance(tree, scene, a, b) / math.sqrt(PRUNING))
-    search_around(tree, scene, 1)
-    if not horizon and probe.clearance**2 < PRUNING * probe.distance**2:
-        aim_around(scene, 0, a, b, radius, math.sqrt(PRUNING) * probe.distance, 0.0, 0.0)
-        search_around(tree, scene, 1)
-    count = 0
-    for k in range(probe.count if probe.clearance else 0):
-        if probe.nearby[k].distance <= max(close, horizon):
-            scene.nearby[count] = probe.nearby[k]
-            count += 1
-    return probe.clearance, count

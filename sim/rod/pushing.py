@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sim.errors import SimulationError
+from sim.rod.bdf2 import Step, step_after
 from sim.rod.compiler import entry, inline
 from sim.rod.dynamics import centre_force, joint_torque
-from sim.rod.history import Step, step_after
 from sim.rod.scene import new_scene
 from sim.rod.state import LINK, Links, link_constants
 from sim.rod.stepping import HALVINGS, STILL, Rules, lay_at_rest, take_step

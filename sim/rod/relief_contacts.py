@@ -8,11 +8,20 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sim.rod.collision import THROUGH, hand_on
+from sim.rod.collision import THROUGH, pass_state_on
 from sim.rod.compiler import deep_kernel, inline
-from sim.rod.feeling import Pass, feel, keep, keep_minimum, nearest_ground, scan, set_planes, settle
 from sim.rod.proximity import aim_around, search_around
 from sim.rod.relief import Relief, relief_at
+from sim.rod.relief_search import (
+    LinkOverMesh,
+    add_contact,
+    add_minimum,
+    descend,
+    nearest_plane,
+    scan_link,
+    set_planes,
+    touch_at,
+)
 from sim.rod.scene import Scene
 from sim.rod.state import OPEN, SLIDING, Links
 from sim.rod.tree import FAR, Tree
@@ -37,48 +46,48 @@ def _close(scene: Scene, link: Any) -> float:
 def _survey(tree: Tree, scene: Scene, parent: Any, link: Any) -> None:
     """Find a link's clearance and, if it is near the mesh, whether all that it can touch there is one plane."""
     start, end, close = get(parent.node), get(link.node), _close(scene, link)
-    distance, ground = FAR, ZERO
+    distance, mesh_normal = FAR, ZERO
     if link.clearance < close:
-        distance, ground = nearest_ground(tree, scene, end, close)
+        distance, mesh_normal = nearest_plane(tree, scene, end, close)
     aim_around(scene, 0, start, end, 0.0, close, close, close + _REACH)
     search_around(tree, scene, 1)
     probe = scene.probes[0]
     link.clearance, link.stale = probe.clearance, 0.0
     link.is_near, link.is_flat = probe.clearance < close, False
-    if not link.is_near or ground == ZERO:
+    if not link.is_near or mesh_normal == ZERO:
         return
-    level = dot(ground, end) - distance
+    level = dot(mesh_normal, end) - distance
     for k in range(probe.count):
-        if dot(ground, get(probe.nearby[k].surface)) > level + _COPLANAR:
+        if dot(mesh_normal, get(probe.nearby[k].surface)) > level + _COPLANAR:
             return
     # The plane must also lie under the link's start, or under the point where the link rises out of reach.
-    rise = dot(ground, sub(start, end))
+    rise = dot(mesh_normal, sub(start, end))
     point = between(end, start, min((close - distance) / rise, 1.0) if rise > 0 else 1.0)
-    height = dot(ground, point) - level
-    link.is_flat = abs(nearest_ground(tree, scene, point, close + _MOST_STALE)[0] - height) < _COPLANAR
-    put(link.ground, ground)
-    link.ground_level = level
+    height = dot(mesh_normal, point) - level
+    link.is_flat = abs(nearest_plane(tree, scene, point, close + _MOST_STALE)[0] - height) < _COPLANAR
+    put(link.mesh_normal, mesh_normal)
+    link.mesh_level = level
 
 
 @deep_kernel
 def _find_contacts(tree: Tree, scene: Scene, relief: Relief, parent: Any, link: Any) -> None:
     """Follow a link's contacts to where they now are. After a survey, look along the whole link for others too."""
-    over = Pass(parent, link, link.is_flat, get(link.ground), link.ground_level, _close(scene, link))
+    over = LinkOverMesh(parent, link, link.is_flat, get(link.mesh_normal), link.mesh_level, _close(scene, link))
     known, link.count = link.count, 0
     for k in range(known):
         scene.alongs[k] = link.contacts[k].along
-    end = feel(tree, scene, relief, over, 1.0)
-    keep(scene, over, end)
+    end = touch_at(tree, scene, relief, over, 1.0)
+    add_contact(scene, over, end)
     for k in range(known):
         if scene.alongs[k] < 1:
-            keep_minimum(tree, scene, relief, over, feel(tree, scene, relief, over, scene.alongs[k]))
+            add_minimum(tree, scene, relief, over, touch_at(tree, scene, relief, over, scene.alongs[k]))
     if end.slope > 0:
-        keep_minimum(tree, scene, relief, over, end)
-    start = feel(tree, scene, relief, over, 0.0)
+        add_minimum(tree, scene, relief, over, end)
+    start = touch_at(tree, scene, relief, over, 0.0)
     if start.slope < 0:
-        keep_minimum(tree, scene, relief, over, start)
+        add_minimum(tree, scene, relief, over, start)
     if link.stale == 0:
-        scan(tree, scene, relief, over, end)
+        scan_link(tree, scene, relief, over, end)
 
 
 @deep_kernel
@@ -99,7 +108,7 @@ def _find_hollows(scene: Scene, relief: Relief, parent: Any, link: Any, contact:
     mean, spread = (a + c) / 2, math.sqrt((a - c) ** 2 / 4 + b * b)
     contact.hollows = int(mean + spread > 0) + int(mean - spread > 0)
     if contact.hollows:
-        angle, scale = math.atan2(2 * b, a - c) / 2, 1 / (apart * norm(sub(get(contact.ground), rise)))
+        angle, scale = math.atan2(2 * b, a - c) / 2, 1 / (apart * norm(sub(get(contact.mesh_normal), rise)))
         steepest = plus(times(math.cos(angle), first), math.sin(angle), second)
         put(contact.hollow[0], times(math.sqrt(scale * (mean + spread)), steepest))
         put(contact.hollow[1], times(math.sqrt(scale * max(mean - spread, 0.0)), cross(normal, steepest)))
@@ -109,16 +118,16 @@ def _find_hollows(scene: Scene, relief: Relief, parent: Any, link: Any, contact:
 def _inherit(links: Links, i: int, old: Any) -> float:
     """Hand a pressing contact's state to its successor on the same grain. Returns its gap, or FAR if there is none."""
     fixed = links[i].fixed
-    best, heir, arc = FAR, old, fixed.reach - (1 - old.along) * fixed.length
+    best, successor, arc = FAR, old, fixed.end_arc - (1 - old.along) * fixed.length
     for j in range(max(i - 1, 1), min(i + 2, len(links))):
         for k in range(links[j].count):
             contact = links[j].contacts[k]
-            apart = abs(links[j].fixed.reach - (1 - contact.along) * links[j].fixed.length - arc) / fixed.feature
+            apart = abs(links[j].fixed.end_arc - (1 - contact.along) * links[j].fixed.length - arc) / fixed.feature
             turned = 1 - dot(get(contact.normal), get(old.normal))
             unlike = apart + turned + 10 * max(contact.gap, 0.0) / fixed.feature
             if turned < 0.6 and apart < 0.75 and unlike < best:
-                best, heir = unlike, contact
-    return FAR if best == FAR else hand_on(old, heir)
+                best, successor = unlike, contact
+    return FAR if best == FAR else pass_state_on(old, successor)
 
 
 @deep_kernel
@@ -155,7 +164,7 @@ def renew_on_relief(tree: Tree, scene: Scene, relief: Relief, links: Links, slac
     for i in range(first, len(links)):
         for k in range(links[i].count):
             contact = links[i].contacts[k]
-            error = max(error, -contact.gap - contact.pressure / links[i].fixed.hardness)
+            error = max(error, -contact.gap - contact.pressure / links[i].fixed.contact_stiffness)
             if contact.state == OPEN and contact.gap < deepest:
                 deepest, deepest_link, deepest_slot = contact.gap, i, k
             if contact.pressure > 0:
@@ -172,10 +181,10 @@ def follow_relief(tree: Tree, scene: Scene, relief: Relief, links: Links) -> Non
         link, parent = links[i], links[i - 1]
         for k in range(link.count):
             contact = link.contacts[k]
-            over = Pass(parent, link, True, get(contact.ground), contact.ground_level, 0.0)
-            touch = feel(tree, scene, relief, over, contact.along)
+            over = LinkOverMesh(parent, link, True, get(contact.mesh_normal), contact.mesh_level, 0.0)
+            touch = touch_at(tree, scene, relief, over, contact.along)
             if contact.state != OPEN and contact.along < 1 and link.is_flat:
-                touch = settle(tree, scene, relief, over, touch)
+                touch = descend(tree, scene, relief, over, touch)
             set_planes(contact, over, touch)
             if contact.pressure > 0:
                 _find_hollows(scene, relief, parent, link, contact)

@@ -79,16 +79,16 @@ def record_sliding(scene: Scene, links: Links, progress: Progress, share: float,
         for k in range(links[i].count):
             contact = links[i].contacts[k]
             if contact.pressure > pressure:
-                ground = get(contact.ground) if scene.texture.is_present else get(contact.normal)
+                mesh_normal = get(contact.mesh_normal) if scene.texture.is_present else get(contact.normal)
                 pressure, progress.pressed_link, progress.pressed_along = contact.pressure, i, contact.along
-                is_held = scene.static_friction > 0 or dot(ground, get(contact.normal)) < _TILTED
-                put(progress.pressed_ground, ground)
+                is_held = scene.static_friction > 0 or dot(mesh_normal, get(contact.normal)) < _TILTED
+                put(progress.pressed_normal, mesh_normal)
     follicle, parent, link = links[0], links[progress.pressed_link - 1], links[progress.pressed_link]
     point = between(get(parent.node), get(link.node), progress.pressed_along)
     slid = sub(point, between(get(parent.start_node), get(link.start_node), progress.pressed_along))
     back = compose(get_quat(follicle.start_quat), inverse(get_quat(follicle.quat)))
     carried = sub(point, add(get(follicle.start_node), rotate(back, sub(point, get(follicle.node)))))
-    slid, carried = across(slid, get(progress.pressed_ground)), across(carried, get(progress.pressed_ground))
+    slid, carried = across(slid, get(progress.pressed_normal)), across(carried, get(progress.pressed_normal))
     for axis in range(3):
         sliding[SLID + axis] += slid[axis]
         sliding[CARRIED + axis] += carried[axis]

@@ -75,7 +75,7 @@ SCENE = np.dtype(
         _whole_pages("leaves", _LEAVES),
         _whole_pages("triangles", BATCH + 2 * SINGLE_WIDTH),
         ("probes", PROBE, PROBES),
-        ("asked", "f8", (PROBES, 2 * WIDTH)),  # each probe's arguments, in mm
+        ("arguments", "f8", (PROBES, 2 * WIDTH)),  # each probe's arguments, in mm
         ("outlines", "f4", (24, PROBES)),  # the same in tree units, as the bounds need them
         ("packets", "f8", (PACKET_ROWS * (BATCH + SINGLE_WIDTH) // WIDTH, WIDTH)),  # what was found for each triangle
         ("stack_distances", "f4", (DEPTH, SINGLE_WIDTH)),
@@ -86,7 +86,6 @@ SCENE = np.dtype(
         ("per_mm", "f8"),  # 1 / scale
         ("friction", "f8"),
         ("static_friction", "f8"),
-        ("nearby", PLACE, 48),
         ("texture", TEXTURE),
         ("alongs", "f8", WIDTH),  # where a link's contacts on relief were
     ],
@@ -100,7 +99,7 @@ Scene: TypeAlias = Any
 def new_scene(scale: float, friction: float, static_friction: float | None = None) -> Any:
     """A `SCENE` record in an array of one, with no texture."""
     scenes = aligned_bytes(SCENE.itemsize, _PAGE).view(SCENE)
-    scenes["asked"] = 0  # unused lanes are computed too, and stray bits could be numbers that are slow to work with
+    scenes["arguments"] = 0  # unused lanes are computed too, and stray bits could be numbers that are slow to work with
     scenes["scale"], scenes["per_mm"], scenes["friction"] = scale, 1 / scale, friction
     scenes["static_friction"] = friction if static_friction is None else static_friction
     scenes["texture"]["is_present"] = 0

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from sim.rod.compiler import inline
+from sim.rod.poses import Keys, StepClock, poses_at
 from sim.rod.proximity import clearance_of
 from sim.rod.scene import Scene
-from sim.rod.schedule import Keys, StepClock, poses_at
 from sim.rod.state import ASLEEP, DROWSY, QUIET_BEND, Links, Progress
 from sim.rod.tree import Tree
 from sim.rod.vectors import add, dot, get, rotate, sub
@@ -81,4 +81,4 @@ def fall_asleep(links: Links, progress: Progress) -> None:
     """Put a quiet whisker back in its resting shape, which lies only a little way off."""
     progress.mode = DROWSY
     for i in range(1, len(links)):
-        links[i].clearance -= QUIET_BEND * i * links[i].fixed.reach
+        links[i].clearance -= QUIET_BEND * i * links[i].fixed.end_arc

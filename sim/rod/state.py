@@ -35,8 +35,8 @@ CONTACT = np.dtype(
         # of its curvature.
         ("hollows", "i8"),
         ("hollow", "f8", (2, 3)),
-        ("ground", "f8", 3),
-        ("ground_level", "f8"),
+        ("mesh_normal", "f8", 3),
+        ("mesh_level", "f8"),
     ]
 )
 
@@ -48,7 +48,7 @@ CONSTANTS = np.dtype(
         ("home", "f8", 3),  # the distal end at rest, in the head frame
         ("rest", "f8", 3),  # from the proximal end to the distal
         ("arc", "f8"),  # from the base to the link's middle
-        ("reach", "f8"),  # from the base to the link's distal end
+        ("end_arc", "f8"),  # from the base to the link's distal end
         ("length", "f8"),
         ("radius", "f8"),  # on relief, the true one at the distal end
         ("cushion", "f8"),  # it touches nothing while its axis is further than this from the mesh
@@ -60,7 +60,7 @@ CONSTANTS = np.dtype(
         ("damping", "f8"),
         ("linear_drag", "f8"),
         ("angular_drag", "f8"),
-        ("hardness", "f8"),  # of its contacts
+        ("contact_stiffness", "f8"),  # in mN/mm
         ("quiet_bend", "f8"),
         ("weight", "f8"),  # of its joint's squared bend, in the mean square of the bending moments
         ("table", "f8"),  # on relief, which of the tables of heights suits its radius
@@ -87,7 +87,7 @@ LINK = np.dtype(
         ("mean_bend_rate", "f8", 3),
         ("spin", "f8"),  # about the axis, times the length
         ("mean_spin", "f8"),
-        ("spin_gain", "f8"),
+        ("spin_acceleration", "f8"),
         ("expected_bend", "f8", 3),  # at the end of the step, by extrapolation
         # Over one step, inertia and damping are springs towards where the link would coast to.
         ("coast_node", "f8", 3),
@@ -114,9 +114,9 @@ LINK = np.dtype(
         # On relief.
         ("leeway", "f8"),  # how far it should travel in this step, at most
         ("is_near", "?"),  # the mesh, when it was last searched for
-        ("is_flat", "?"),  # the mesh there is the plane ground · point = ground_level
-        ("ground", "f8", 3),
-        ("ground_level", "f8"),
+        ("is_flat", "?"),  # the mesh there is the plane mesh_normal · point = mesh_level
+        ("mesh_normal", "f8", 3),
+        ("mesh_level", "f8"),
         ("count", "i8"),
         ("start_count", "i8"),
         ("old_count", "i8"),
@@ -161,7 +161,7 @@ PROGRESS = np.dtype(
         # The point that was last pressed hardest, if there was one since it woke, and the mesh's normal there.
         ("pressed_link", "i8"),
         ("pressed_along", "f8"),
-        ("pressed_ground", "f8", 3),
+        ("pressed_normal", "f8", 3),
         # While it is vibrating.
         ("modes", "f8", (PROPAGATOR + 4, WIDTH)),
         ("mode_step", "f8"),  # that of the propagator
@@ -182,7 +182,7 @@ Progress: TypeAlias = Any
 
 
 # A contact's stiffness over that of its link's joint. A force that bends the joint by a radian makes a dent of 0.5 µm.
-_HARDNESS = 4000.0
+_CONTACT_STIFFNESS = 4000.0
 
 QUIET_BEND = 1e-4
 QUIET_MOMENT = 1e-4
@@ -198,24 +198,24 @@ _LEAST_BEND = 1e-3  # moments count as at least those that turn a whisker as thi
 
 
 @inline
-def hold_object(progress: Progress, pose: Pose) -> None:
+def store_object_pose(progress: Progress, pose: Pose) -> None:
     put(progress.object_pose[0], pose[0])
     put_quat(progress.object_pose[1], pose[1])
 
 
 @inline
-def held_object(progress: Progress) -> Pose:
+def stored_object_pose(progress: Progress) -> Pose:
     return get(progress.object_pose[0]), get_quat(progress.object_pose[1])
 
 
 @inline
-def hold_follicle(progress: Progress, pose: Pose) -> None:
+def store_follicle_pose(progress: Progress, pose: Pose) -> None:
     put(progress.follicle_pose[0], pose[0])
     put_quat(progress.follicle_pose[1], pose[1])
 
 
 @inline
-def held_follicle(progress: Progress) -> Pose:
+def stored_follicle_pose(progress: Progress) -> Pose:
     return get(progress.follicle_pose[0]), get_quat(progress.follicle_pose[1])
 
 
@@ -226,9 +226,9 @@ def progress_at_rest(whiskers: list[Any]) -> Any:
     progress["speed"] = 1e-9  # never zero, since clearances are divided by it
     for record, constants in zip(progress, whiskers, strict=True):
         links = constants[1:]
-        arms = np.maximum(links["arc"] - constants["reach"][:-1, None], 0)  # [joint, link]
+        arms = np.maximum(links["arc"] - constants["end_arc"][:-1, None], 0)  # [joint, link]
         record["period"] = np.sqrt((arms**2 @ links["mass"] / links["stiffness"]).sum())  # Dunkerley's estimate
-        record["least_moment"] = _LEAST_BEND * links[0]["stiffness"] * links[0]["arc"] / links[-1]["reach"]
+        record["least_moment"] = _LEAST_BEND * links[0]["stiffness"] * links[0]["arc"] / links[-1]["end_arc"]
     progress["tolerance_share"] = np.clip(progress["period"] / _SLOW_PERIOD, _LEAST_SHARE, 1)
     return progress
 
@@ -240,11 +240,11 @@ def link_constants(chain: Chain) -> Any:
     links = records[1:]
     links["rest"] = np.diff(chain.nodes, axis=0)
     links["length"] = length = np.linalg.norm(links["rest"], axis=1)
-    links["reach"] = np.cumsum(length)
-    links["arc"] = links["reach"] - length / 2
+    links["end_arc"] = np.cumsum(length)
+    links["arc"] = links["end_arc"] - length / 2
     links["weight"] = chain.stiffness**2 * length / length.sum()
     links["swing_mass"], links["spin_mass"] = chain.inertia / length**2, chain.axial_inertia / length**2
-    links["hardness"] = _HARDNESS * chain.stiffness / length**2
+    links["contact_stiffness"] = _CONTACT_STIFFNESS * chain.stiffness / length**2
     links["quiet_bend"] = np.minimum(QUIET_BEND, QUIET_MOMENT / chain.stiffness)
     for name in ("radius", "mass", "centre", "stiffness", "damping", "linear_drag", "angular_drag"):
         links[name] = getattr(chain, name)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from sim.rod.bdf2 import Step, begin_step, end_step
 from sim.rod.collision import block_crossings, follow_edges, renew_contacts
 from sim.rod.compiler import inline, kernel
 from sim.rod.contact_law import AGREED, SWITCHED, review_contacts
 from sim.rod.dynamics import eliminate, move, substitute
-from sim.rod.history import Step, begin_step, end_step
 from sim.rod.relief import Relief
 from sim.rod.relief_contacts import follow_relief, overreach, renew_on_relief, set_leeways
 from sim.rod.scene import Scene
@@ -39,8 +39,8 @@ from sim.rod.vectors import (
 _FORCE_TOLERANCE, _TURN_TOLERANCE = 0.05, 0.1
 
 # The next step closes what gap is left, which kicks the whisker. So the slack is a speed in mm/s times the step's
-# length, up to a limit in mm. It doubles with each solve past the patient ones, since contacts can take turns for ever.
-_KICK, _MOST_SLACK, _PATIENT = 2.0, 0.02, 8
+# length, up to a limit in mm. It doubles with each solve past the strict ones, since contacts can take turns for ever.
+_SLACK_SPEED, _MOST_SLACK, _STRICT_SOLVES = 2.0, 0.02, 8
 
 HALVINGS = 10
 """A step that cannot be solved is halved, at most this many times."""
@@ -97,7 +97,7 @@ def lay_at_rest(links: Links, follicle: Pose) -> None:
         put(link.load, ZERO)
         for rate in (link.velocity, link.mean_velocity, link.mean_acceleration, link.bend_rate, link.mean_bend_rate):
             put(rate, ZERO)
-        link.spin, link.mean_spin, link.spin_gain = 0.0, 0.0, 0.0
+        link.spin, link.mean_spin, link.spin_acceleration = 0.0, 0.0, 0.0
         link.travel, link.stale, link.count = 0.0, math.inf, 0
 
 
@@ -176,7 +176,7 @@ def take_step(
     begin_step(links, step)
     _predict(links, follicle, step, rules.guess)
     switches = crossings = 0
-    slack, most_slack, texture = _KICK * rules.slack_time, _MOST_SLACK, scene.texture
+    slack, most_slack, texture = _SLACK_SPEED * rules.slack_time, _MOST_SLACK, scene.texture
     if relief is not None:
         set_leeways(scene, links, rules.strictness**2)
         follow_relief(tree, scene, relief, links)
@@ -187,7 +187,7 @@ def take_step(
     else:
         follow_edges(links)
     for solves in range(_SOLVES):
-        slack = min(slack if solves < _PATIENT else 2 * slack, most_slack)
+        slack = min(slack if solves < _STRICT_SOLVES else 2 * slack, most_slack)
         eliminate(relief, links, scene.friction, step.length)
         turn = substitute(links, follicle[0])
         if turn == math.inf:
@@ -213,7 +213,7 @@ def take_step(
         gap = renew(tree, scene, relief, links, slack)
         if math.isnan(gap):
             break
-        is_agreed = verdict == AGREED or (rules.lenient and solves >= 2 * _PATIENT)
+        is_agreed = verdict == AGREED or (rules.lenient and solves >= 2 * _STRICT_SOLVES)
         if is_agreed and turn * rules.strictness < _TURN_TOLERANCE and gap < slack:
             end_step(links, step)
             return True, error, size

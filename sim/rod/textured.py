@@ -33,7 +33,7 @@ class TexturedBody:
         links["radius"] = radii = _true_radii(mechanics)
         links["cushion"] = np.maximum(radii, np.append(0, radii[:-1]) * (links["length"] > 0)) + tables.top
         links["table"], links["feature"] = tables.for_radii(radii)
-        links["hardness"] *= RESOLUTION.hardness
+        links["contact_stiffness"] *= RESOLUTION.hardness
         return links
 
     def describe_in(self, scene: Any, scale: float) -> None:

@@ -10,13 +10,13 @@ import math
 from typing import Any
 
 from sim.rod.compiler import entry, inline, kernel
-from sim.rod.control import step_links, wake
+from sim.rod.error_control import step_links, wake
 from sim.rod.handover import lay_out, try_modes, vibrate
 from sim.rod.modes import STIFFNESS
+from sim.rod.poses import Follicle, Keys, StepClock, follicle_at, locate, object_at, seen_from
 from sim.rod.relief import Relief
 from sim.rod.sampling import Output, accumulate, record_shape
 from sim.rod.scene import Scene
-from sim.rod.schedule import Follicle, Keys, StepClock, follicle_at, locate, object_at, seen_from
 from sim.rod.sleep import fall_asleep, follicle_hit, is_quiet, sleep
 from sim.rod.state import (
     AWAKE,
@@ -26,8 +26,8 @@ from sim.rod.state import (
     VIBRATING,
     Links,
     Progress,
-    held_object,
-    hold_object,
+    store_object_pose,
+    stored_object_pose,
 )
 from sim.rod.stepping import lay_at_rest, renew
 from sim.rod.tree import Tree
@@ -58,7 +58,7 @@ def _leave_rest(
     if math.isnan(renew(tree, scene, relief, links, 0.0)):
         return False
     wake(progress, clock)
-    hold_object(progress, body)
+    store_object_pose(progress, body)
     progress.disturbed = progress.driven  # until it is disturbed, its loads are rounding errors and read zero
     progress.loads[:] = 0.0
     if progress.driven and clock.has_modes:
@@ -118,7 +118,7 @@ def _follow(
         if len(out.nodes) and k % per_sample == 0:
             if progress.mode == VIBRATING:
                 lay_out(table, links, progress)
-            record_shape(links, held_object(progress), out.nodes[sample, w], out.contacts[sample, w])
+            record_shape(links, stored_object_pose(progress), out.nodes[sample, w], out.contacts[sample, w])
 
         if progress.mode == VIBRATING:
             if not progress.driven and progress.sway < QUIET_SWAY:
@@ -185,8 +185,8 @@ def run_whiskers(
             if progress.mode == UNCHECKED:
                 for i in range(len(links)):
                     links[i].fixed, links[i].clearance = constants[starts[w] + i], 0.0
-                    # A hard blow can drive a tip through a soft contact. Those on relief are hard from the start.
-                    links[i].fixed.hardness *= progress.finer**3 if relief is None else progress.finer
+                    # An impact can drive a tip through a soft contact. Those on relief are stiff from the start.
+                    links[i].fixed.contact_stiffness *= progress.finer**3 if relief is None else progress.finer
                 progress.mode = DROWSY
             has_modes = (progress.driven or sees_ringing) and tables[w, STIFFNESS, 0] > 0
             own_tolerance = tolerance * progress.tolerance_share / fineness**3

@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from sim.rod.compiler import inline, kernel
-from sim.rod.lanes import WIDTH, basis, lane, load, most, store
+from sim.rod.lanes import WIDTH, basis, lane, load, maximum, store
 from sim.rod.modes import DAMPING, FORCING, INPUTS, LOADS, PERIOD, STIFFNESS, SWAY
-from sim.rod.schedule import Follicle
+from sim.rod.poses import Follicle
 from sim.rod.state import AMPLITUDE, FORCE, PROPAGATOR, RATE, Progress
 from sim.rod.tree import load_vec
 from sim.rod.vectors import Quat, Vec, add, dot, get, inverse, plus, put, rotate, sub, times
@@ -46,7 +46,8 @@ def total(x: Any) -> float:
 
 @inline
 def _size(x: Any) -> Any:
-    return most(x, 0.0 - x)
+    """The absolute value in each lane."""
+    return maximum(x, 0.0 - x)
 
 
 @inline
@@ -76,7 +77,7 @@ def sway_of(table: Floats, amplitude: Any, rate: Any, balance: Any) -> float:
 
 
 @inline
-def hold_velocities(progress: Progress, follicle: Follicle) -> None:
+def store_velocities(progress: Progress, follicle: Follicle) -> None:
     put(progress.follicle_velocity, follicle.velocity)
     put(progress.follicle_spin, follicle.spin)
 
@@ -92,6 +93,7 @@ def forces_on_modes(
     table: Floats, progress: Progress, start: Follicle, middle: Quat, end: Follicle, step: float
 ) -> ModalForces:
     """The forces in a step that takes the follicle from ``start``, by way of the rotation ``middle``, to ``end``."""
+    # The jolt and the twitch are any jumps in the follicle's velocity and in its angular velocity.
     jolt = rotate(inverse(start.pose[1]), sub(start.velocity, get(progress.follicle_velocity)))
     twitch = sub(start.spin, get(progress.follicle_spin))
     rate = load(progress.modes, RATE) + _combined(table, FORCING, jolt) + _combined(table, FORCING + 3, twitch)

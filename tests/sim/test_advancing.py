@@ -15,7 +15,7 @@ from sim.bullet.whisker import WhiskerRun
 from sim.objects.generators import generate
 from sim.objects.solids import box, joined
 from sim.rod.engine import RodState
-from sim.rod.state import _HARDNESS
+from sim.rod.state import _CONTACT_STIFFNESS
 from sim.rod.timeline import UNSOLVED
 from tests.sim.rigs import FAR, peg, rat, shifts, straight
 from tests.sim.test_both_engines import tumbling, whisking
@@ -135,7 +135,7 @@ def test_a_follicle_may_begin_to_move_unplanned(engine):
 def test_a_retry_in_a_later_stretch_gives_what_a_run_with_finer_steps_gives(engine, monkeypatch, planned):
     body, mechanics = engine.prepare(peg(8, 0.2)), straight(10)
     with monkeypatch.context() as patch:  # the rod engine also hardens its contacts for a retry
-        patch.setattr("sim.rod.state._HARDNESS", 8 * _HARDNESS)
+        patch.setattr("sim.rod.state._CONTACT_STIFFNESS", 8 * _CONTACT_STIFFNESS)
         expected = type(engine)(refine=2).run(body, straight(10), TWO_TAPS, 50, True)
     solve, record = RodState.solve, WhiskerRun.record
 

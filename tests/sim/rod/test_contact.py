@@ -184,7 +184,7 @@ def test_a_whisker_that_fails_starts_over_with_finer_steps_and_the_others_go_on(
     mechanics, calls = rat("B1", "C2", "D2"), []
     coarse = run(sheet(), mechanics=mechanics)
     with monkeypatch.context() as patch:
-        patch.setattr("sim.rod.state._HARDNESS", 8 * state._HARDNESS)
+        patch.setattr("sim.rod.state._CONTACT_STIFFNESS", 8 * state._CONTACT_STIFFNESS)
         fine = run(sheet(), mechanics=replace(mechanics), refine=2)
 
     def failing_once(*arguments):

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 
+from sim.rod.bdf2 import step_after
 from sim.rod.compiler import inline, kernel
-from sim.rod.history import step_after
+from sim.rod.poses import Keys, StepClock, poses_at, seen_from
 from sim.rod.relief import Relief
 from sim.rod.sampling import Output, accumulate, read_loads, record_sliding
 from sim.rod.scene import Scene
-from sim.rod.schedule import Keys, StepClock, poses_at, seen_from
-from sim.rod.state import AWAKE, Links, Progress, held_object, hold_object
+from sim.rod.state import AWAKE, Links, Progress, store_object_pose, stored_object_pose
 from sim.rod.stepping import HALVINGS, PARABOLA, STILL, STRAIGHT, Rules, take_step
 from sim.rod.tree import Tree
 
@@ -52,7 +52,7 @@ def step_links(
     Returns the time that is left of the step if it cannot be solved, or else 0, and whether it ends in a touch.
     """
     w, sample = keys.whisker, k // clock.steps_per_sample - clock.first_sample
-    loads, body = progress.loads[: len(links) - 1], held_object(progress)
+    loads, body = progress.loads[: len(links) - 1], stored_object_pose(progress)
     left, touched, shortest = clock.step, False, clock.step / PARTS
     if relief is not None:
         shortest = min(shortest, scene.texture.shortest_s / clock.fineness)
@@ -92,5 +92,5 @@ def step_links(
             record_sliding(scene, links, progress, weight, out.sliding[sample, w])
         if progress.disturbed:
             accumulate(out.signals[sample, w], weight if is_short else weight / 2, loads)
-    hold_object(progress, body)
+    store_object_pose(progress, body)
     return 0.0, touched

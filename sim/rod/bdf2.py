@@ -70,7 +70,7 @@ def begin_step(links: Links, step: Step) -> None:
             centre_velocity = between(start_velocity, velocity, fixed.centre)
             put(link.coast_centre, plus(between(start_node, node, fixed.centre), glide, centre_velocity))
             put(link.coast_span, plus(sub(node, start_node), swing, sub(velocity, start_velocity)))
-            link.coast_spin = (link.spin + coast * link.spin_gain) / angular
+            link.coast_spin = (link.spin + coast * link.spin_acceleration) / angular
             link.twist = dot(carried, sub(end, start)) - coast * link.mean_spin - step.implicit * link.coast_spin
             link.centre_spring = fixed.mass * linear * rate**2
             link.span_spring = fixed.swing_mass * angular * rate**2
@@ -97,6 +97,6 @@ def end_step(links: Links, step: Step) -> None:
             put(link.bend_rate, times(rate, sub(get(link.bend), get(link.coast_bend))))
             put(link.mean_bend_rate, times(per_s, sub(get(link.bend), get(link.start_bend))))
             spin = link.coast_spin + rate * link.twist
-            link.spin_gain = per_s * (spin - link.spin)
+            link.spin_acceleration = per_s * (spin - link.spin)
             link.mean_spin += step.implicit * per_s * (spin - link.mean_spin)
             link.spin = spin

@@ -23,8 +23,8 @@ _SECANTS = 8
 _CURVED_SPACING = 0.1  # mm; the most between samples where the mesh is not flat
 
 
-class Pass(NamedTuple):
-    """A link as it passes over the mesh, which is the plane ``ground · point = level`` if it ``is_flat``.
+class LinkOverMesh(NamedTuple):
+    """A link as it passes over the mesh, which is the plane ``mesh_normal · point = level`` if it ``is_flat``.
 
     Otherwise the mesh is searched up to ``close`` mm from each point that is felt.
     """
@@ -32,7 +32,7 @@ class Pass(NamedTuple):
     parent: Any
     link: Any
     is_flat: bool
-    ground: Vec
+    mesh_normal: Vec
     level: float
     close: float
 
@@ -46,7 +46,7 @@ class Touch(NamedTuple):
         The clearance in mm, measured straight down to the mesh, and its change for each mm along the link.
     gap, normal
         The clearance from the relief's tangent plane, and that plane's normal.
-    distance, ground
+    distance, mesh_normal
         The distance from the axis to the mesh, and the mesh's normal.
     """
 
@@ -56,11 +56,11 @@ class Touch(NamedTuple):
     gap: float
     normal: Vec
     distance: float
-    ground: Vec
+    mesh_normal: Vec
 
 
 @deep_kernel
-def nearest_ground(tree: Tree, scene: Scene, point: Vec, close: float) -> tuple[float, Vec]:
+def nearest_plane(tree: Tree, scene: Scene, point: Vec, close: float) -> tuple[float, Vec]:
     """A point's distance from the mesh, and the normal. Past ``close`` they are a lower bound, and zero."""
     aim_around(scene, 0, point, point, 0.0, close, close, close)
     search_around(tree, scene, 1)
@@ -71,30 +71,30 @@ def nearest_ground(tree: Tree, scene: Scene, point: Vec, close: float) -> tuple[
 
 
 @deep_kernel
-def feel(tree: Tree, scene: Scene, relief: Relief, over: Pass, along: float) -> Touch:
+def touch_at(tree: Tree, scene: Scene, relief: Relief, over: LinkOverMesh, along: float) -> Touch:
     fixed, start, end = over.link.fixed, get(over.parent.node), get(over.link.node)
     point = between(start, end, along)
-    distance, ground = dot(over.ground, point) - over.level, over.ground
+    distance, mesh_normal = dot(over.mesh_normal, point) - over.level, over.mesh_normal
     if not over.is_flat:
-        distance, ground = nearest_ground(tree, scene, point, over.close)
-        if ground == ZERO:
+        distance, mesh_normal = nearest_plane(tree, scene, point, over.close)
+        if mesh_normal == ZERO:
             return Touch(along, FAR, 0.0, FAR, ZERO, distance, ZERO)
     lift, rise = relief_at(scene, relief, point, fixed.table)
     height = distance - lift - fixed.radius - (1 - along) * (over.parent.fixed.radius - fixed.radius)
-    gradient = sub(ground, rise)
+    gradient = sub(mesh_normal, rise)
     scale, slope = 1 / max(norm(gradient), 1e-9), dot(gradient, sub(end, start)) / fixed.length
-    return Touch(along, height, slope, scale * height, times(scale, gradient), distance, ground)
+    return Touch(along, height, slope, scale * height, times(scale, gradient), distance, mesh_normal)
 
 
 @inline
-def _spacing(scene: Scene, over: Pass) -> float:
+def _spacing(scene: Scene, over: LinkOverMesh) -> float:
     """How far apart a link is sampled, in mm."""
     spacing = scene.texture.spacing * over.link.fixed.feature
     return spacing if over.is_flat else min(spacing, _CURVED_SPACING)
 
 
 @deep_kernel
-def settle(tree: Tree, scene: Scene, relief: Relief, over: Pass, here: Touch) -> Touch:
+def descend(tree: Tree, scene: Scene, relief: Relief, over: LinkOverMesh, here: Touch) -> Touch:
     """Go downhill along the link to the nearest minimum, or to an end. The last stretch is by the Illinois method."""
     step, there = _spacing(scene, over) / over.link.fixed.length, here
     for _ in range(_WALK):
@@ -102,7 +102,7 @@ def settle(tree: Tree, scene: Scene, relief: Relief, over: Pass, here: Touch) ->
         along = min(max(here.along - math.copysign(step, here.slope), 0.0), 1.0)
         if along == here.along or abs(here.slope) < _LEVEL:
             return here
-        there = feel(tree, scene, relief, over, along)
+        there = touch_at(tree, scene, relief, over, along)
         if there.gap == FAR:
             return here
         if there.slope * here.slope <= 0:
@@ -114,7 +114,7 @@ def settle(tree: Tree, scene: Scene, relief: Relief, over: Pass, here: Touch) ->
         if abs(there.slope) < _LEVEL:
             break
         along = there.along + (other - there.along) * there.slope / (there.slope - other_slope)
-        middle = feel(tree, scene, relief, over, along)
+        middle = touch_at(tree, scene, relief, over, along)
         if middle.slope * there.slope < 0:
             other, other_slope = there.along, there.slope
         else:
@@ -124,14 +124,14 @@ def settle(tree: Tree, scene: Scene, relief: Relief, over: Pass, here: Touch) ->
 
 
 @inline
-def set_planes(contact: Any, over: Pass, touch: Touch) -> None:
+def set_planes(contact: Any, over: LinkOverMesh, touch: Touch) -> None:
     """Give a contact the tangent planes of the relief and of the mesh."""
     point = between(get(over.parent.node), get(over.link.node), touch.along)
     contact.along, contact.gap = touch.along, touch.gap
     contact.level = dot(touch.normal, point) - touch.gap
-    contact.ground_level = dot(touch.ground, point) - touch.distance
+    contact.mesh_level = dot(touch.mesh_normal, point) - touch.distance
     put(contact.normal, touch.normal)
-    put(contact.ground, touch.ground)
+    put(contact.mesh_normal, touch.mesh_normal)
 
 
 @inline
@@ -147,7 +147,7 @@ def _room(scene: Scene, link: Any) -> tuple[int, float]:
 
 
 @deep_kernel
-def keep(scene: Scene, over: Pass, touch: Touch) -> None:
+def add_contact(scene: Scene, over: LinkOverMesh, touch: Touch) -> None:
     """Make a touch one of the link's contacts, if it is near and new. The link before has the one at its start."""
     link = over.link
     slot, limit = _room(scene, link)
@@ -167,22 +167,22 @@ def keep(scene: Scene, over: Pass, touch: Touch) -> None:
 
 
 @deep_kernel
-def keep_minimum(tree: Tree, scene: Scene, relief: Relief, over: Pass, touch: Touch) -> None:
-    """`keep` the minimum that lies downhill of a touch, unless that is too far from the relief to bother."""
+def add_minimum(tree: Tree, scene: Scene, relief: Relief, over: LinkOverMesh, touch: Touch) -> None:
+    """Add a contact at the minimum that lies downhill of a touch, unless that is too far from the relief to bother."""
     if touch.gap < _room(scene, over.link)[1] + 0.5 * _spacing(scene, over):
-        keep(scene, over, settle(tree, scene, relief, over, touch))
+        add_contact(scene, over, descend(tree, scene, relief, over, touch))
 
 
 @deep_kernel
-def scan(tree: Tree, scene: Scene, relief: Relief, over: Pass, last: Touch) -> None:
+def scan_link(tree: Tree, scene: Scene, relief: Relief, over: LinkOverMesh, last: Touch) -> None:
     """Sample a link from the touch at its far end to its start, and keep the minima. Clear stretches are skipped."""
     fixed, spacing, is_falling = over.link.fixed, _spacing(scene, over), False
     descent = 1.0
     if over.is_flat:
-        descent = max(dot(over.ground, sub(get(over.link.node), get(over.parent.node))) / fixed.length, 1e-9)
+        descent = max(dot(over.mesh_normal, sub(get(over.link.node), get(over.parent.node))) / fixed.length, 1e-9)
     while last.along > 0:
         advance = max(spacing, (last.distance - fixed.cushion - spacing) / descent)
-        touch = feel(tree, scene, relief, over, max(last.along - advance / fixed.length, 0.0))
+        touch = touch_at(tree, scene, relief, over, max(last.along - advance / fixed.length, 0.0))
         if is_falling and touch.height > last.height:
-            keep_minimum(tree, scene, relief, over, last)
+            add_minimum(tree, scene, relief, over, last)
         is_falling, last = touch.height < last.height, touch
