@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -55,6 +56,17 @@ class _Library(JITCodeLibrary):
         if self.is_entry:
             for kernel in reversed(self.kernels):  # callers first, since only what is called gets copied
                 self._final_module.link_in(kernel._get_module_for_linking(), preserve=True)
+            self._keep_copies_private()
+
+    def _keep_copies_private(self) -> None:
+        """Make an entry call its own copies of the kernels, whatever else this process has compiled or loaded.
+
+        Each copy is optimised anew, and may round differently. If they were shared by name, the process that compiles
+        an entry would give other last bits than every process that loads it from the cache.
+        """
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
 
     def _verify_declare_only_symbols(self) -> None:
         if self.is_entry:

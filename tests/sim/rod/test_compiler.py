@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sim.rod.compiler import _jit, deep_kernel
+
 KERNEL = """
 from sim.rod.compiler import entry
 
@@ -58,3 +60,13 @@ def test_only_the_process_that_compiles_says_so_and_only_once(tmp_path):
         command = [sys.executable, "-c", LATER_RUN]
         run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
         assert run.stderr.count("is compiling") == notices
+
+
+def test_an_entry_calls_its_own_copy_of_a_kernel():
+    """A copy that is shared by name gives way to one that was compiled earlier, which may round differently."""
+    square = deep_kernel(lambda x: x * x)
+    function = _jit(lambda x: square(x) + 1)
+    assert function(3.0) == 10.0
+    (compiled,) = function.overloads.values()
+    definitions = [line for line in compiled.library.get_llvm_str().splitlines() if line.startswith("define")]
+    assert any("internal" in line for line in definitions) and not any("linkonce" in line for line in definitions)
