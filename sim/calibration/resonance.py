@@ -31,7 +31,7 @@ def read_ringing(path: str | Path, array: WhiskerArray, ignore: Ignore = ()) -> 
     table.refuse_unused(advice="The only optional column is damping_ratio.")
     if "damping_ratio" not in table:
         log.warning("%s has no column named damping_ratio, so only the frequencies are fitted.", path)
-    found = {}
+    found: dict[str, Ringing] = {}
     rows = zip(table.text("name"), table.numbers("frequency_hz"), table.numbers("damping_ratio", math.nan), strict=True)
     for row, (written, frequency, ratio) in enumerate(rows):
         names = [array.names[whisker] for whisker in array.find(written)]

@@ -180,7 +180,8 @@ class Loop:
         keys = self.samples * self.plan.keys_per_sample + 1
         activation, position = self.muscles[:keys, :, ACTIVATION], self.muscles[:keys, :, POSITION]
         moved = CubicHermiteSpline(planned.key_times[:keys], position, (activation - position) * self.plan.lags[:, 3])
-        options = planned.options | {"samples": self.samples}
+        options = planned.options
+        options["samples"] = self.samples
         return SteeredWhisking(**options, planned=planned, moved=moved)
 
     def bout(self, frame: str = "follicle") -> Bout:
