@@ -90,11 +90,12 @@ def test_command_lines_that_the_site_does_not_run_have_only_options_that_exist(p
                     COMMANDS[word].compose(job)
 
 
-@pytest.mark.parametrize("name", ["physics", "whisking"])
-def test_the_first_example_of_simulating_from_python_touches_its_object(name):
-    (_, example), *_ = blocks(ROOT / f"docs/{name}.md", "python")
+def test_the_first_example_of_simulating_from_python_touches_its_object(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, example), *_ = blocks(ROOT / "docs/tutorials/closed_loop.md", "python")
     exec(example, made := {})
-    assert made["trace" if name == "physics" else "bout"].touching.any()
+    made["plt"].close(made["figure"])
+    assert made["bout"].touching.any()
 
 
 def test_the_citation_and_the_changelog_name_this_release():
