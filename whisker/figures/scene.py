@@ -84,7 +84,10 @@ def placements_figure(scenes: Sequence[Scene], captions: Sequence[str], wrong: S
         part = figure.add_subfigure(cells[at])
         part.suptitle(caption, fontsize=8.5, color=_CONTACT if red else INK)
         for axes, name in zip(part.subplots(1, 2), ("From above", "From behind"), strict=True):
-            _View(axes, scene, name, _PIXELS // 2).show(peak_sample(scene))
+            view = _View(axes, scene, name, _PIXELS)
+            if not view.is_cropped:  # a panel this small would not show more
+                view.pixels //= 2
+            view.show(peak_sample(scene))
             axes.set_title(name, size=7, color=GREY, pad=1)
     _add_key(figure, scenes[0])
     return figure
@@ -181,6 +184,7 @@ class _View:
         low, high = np.clip(body.min(axis=0), low - reach, low), np.clip(body.max(axis=0), high, high + reach)
         low[1] -= 0.13 * (high - low).max()  # room for the compass
         centre, half = (low + high) / 2, 0.53 * (high - low).max()
+        self.is_cropped = np.ptp(body, axis=0).max() > 2 * half
 
         self.image = axes.imshow(np.zeros((1, 1, 4)), origin="lower", interpolation="antialiased", zorder=0)
         self.ghosts = LineCollection([], colors=GREY, linewidths=0.4, linestyles=":", alpha=0.7)
