@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sim.rod.compiler import inline, kernel
+from sim.rod.compiler import deep_kernel, inline, kernel
 from sim.rod.crossing import NEVER, aim_along, search_along
 from sim.rod.proximity import Spot, aim_around, hides, search_around, spot
 from sim.rod.scene import PROBES, Scene
@@ -203,7 +203,7 @@ def block_crossings(tree: Tree, scene: Scene, links: Links) -> bool:
     return deepest_link > 0
 
 
-@kernel
+@deep_kernel
 def renew_contacts(tree: Tree, scene: Scene, links: Links, slack: float) -> float:
     """Take the present pose as safe, and find the contacts of the links that may be near the mesh.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import logging
 from collections.abc import Callable
@@ -56,23 +57,34 @@ def entry(function: Function) -> Function:
     return compiled
 
 
-class _CompilingNotice(event.Listener):
-    """Explains the wait, once in a process. Numba sends this event only when the cache does not have the code."""
+class _WhileCompiling(event.Listener):
+    """Explains the wait, once in a process. Numba sends this event only when the cache does not have the code.
+
+    It also pauses Python's garbage collector, which would search through the compiler's objects again and again.
+    """
 
     given = False
+    paused_for: Any = None
 
     def on_start(self, started: event.Event) -> None:
-        if self.given or not started.data["dispatcher"].py_func.__qualname__.endswith(_SOURCES):
+        dispatcher = started.data["dispatcher"]
+        if not dispatcher.py_func.__qualname__.endswith(_SOURCES):
             return
-        self.given = True
-        # Python shows a warning even when no logging has been set up.
-        log.warning("Vibrissa is compiling its numerical code for this computer. This takes up to a minute, once.")
+        if gc.isenabled():
+            gc.disable()
+            self.paused_for = dispatcher
+        if not self.given:
+            self.given = True
+            # Python shows a warning even when no logging has been set up.
+            log.warning("Vibrissa is compiling its numerical code for this computer. This takes up to a minute, once.")
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        if ended.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
 
 
-event.register("numba:compile", _CompilingNotice())
+event.register("numba:compile", _WhileCompiling())
 
 
 class _NamedByContent(IndexDataCacheFile):

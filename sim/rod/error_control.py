@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from sim.rod.bdf2 import step_after
-from sim.rod.compiler import inline, kernel
+from sim.rod.compiler import deep_kernel, inline
 from sim.rod.poses import Keys, StepClock, poses_at, seen_from
 from sim.rod.relief import Relief
 from sim.rod.sampling import Output, accumulate, read_loads, record_sliding
@@ -35,7 +35,7 @@ def wake(progress: Progress, clock: StepClock) -> None:
     progress.pressed_link = 0
 
 
-@kernel
+@deep_kernel
 def step_links(
     tree: Tree,
     scene: Scene,

@@ -1,15 +1,17 @@
-"""Optimising deep kernels once.
+"""Compiling each kernel no more often than it must be.
 
 Numba copies all that a function calls into it, and optimises the whole again, so a search that lies ten calls deep is
 optimised eleven times. So a deep kernel is only declared to its callers. An entry takes in the finished kernels after
 it has been optimised itself, so it is still complete when it is cached. All other functions are linked as usual.
+
+Numba also makes machine code for every function, though only that of the entries is ever run. Here only entries get it.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, parse_assembly
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -36,6 +38,8 @@ class DeclaredOnly(Linking):
 
 class _Library(JITCodeLibrary):
     """The machine code of one function. ``kernels`` are the deep ones that it reaches, with callers last."""
+
+    _final_module: Any
 
     def __init__(self, codegen: Any, name: str, is_deep: bool, is_entry: bool) -> None:
         super().__init__(codegen, name)
@@ -68,6 +72,11 @@ class _Library(JITCodeLibrary):
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
 
-    def _verify_declare_only_symbols(self) -> None:
-        if self.is_entry:
-            super()._verify_declare_only_symbols()
+    def _finalize_final_module(self) -> None:
+        if not self.is_entry:
+            self._finalized = True
+            self._get_module_for_linking()  # which keeps the code for the callers
+            # Numba writes to each function's environment variable, so that alone goes to the machine.
+            variables = [str(each) for each in self._final_module.global_variables if "NumbaEnv" in each.name]
+            self._final_module = parse_assembly("\n".join(variables))
+        super()._finalize_final_module()

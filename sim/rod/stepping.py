@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sim.rod.bdf2 import Step, begin_step, end_step
 from sim.rod.collision import block_crossings, follow_edges, renew_contacts
-from sim.rod.compiler import inline, kernel
+from sim.rod.compiler import deep_kernel, inline, kernel
 from sim.rod.contact_law import AGREED, SWITCHED, review_contacts
 from sim.rod.dynamics import eliminate, move, substitute
 from sim.rod.relief import Relief
@@ -164,7 +164,7 @@ def renew(tree: Tree, scene: Scene, relief: Relief | None, links: Links, slack: 
     return renew_contacts(tree, scene, links, slack)
 
 
-@kernel
+@deep_kernel
 def take_step(
     tree: Tree, scene: Scene, relief: Relief | None, links: Links, follicle: Pose, step: Step, rules: Rules
 ) -> tuple[bool, float, float]:

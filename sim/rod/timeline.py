@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from sim.rod.compiler import entry, inline, kernel
+from sim.rod.compiler import deep_kernel, entry, inline
 from sim.rod.error_control import step_links, wake
 from sim.rod.handover import lay_out, try_modes, vibrate
 from sim.rod.modes import STIFFNESS
@@ -79,7 +79,7 @@ def _leave_modes(
     return not math.isnan(renew(tree, scene, relief, links, 0.0))
 
 
-@kernel
+@deep_kernel
 def _follow(
     tree: Tree,
     scene: Scene,

@@ -1,9 +1,10 @@
+import gc
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-from sim.rod.compiler import _jit, deep_kernel
+from sim.rod.compiler import _jit, deep_kernel, entry
 
 KERNEL = """
 from sim.rod.compiler import entry
@@ -70,3 +71,12 @@ def test_an_entry_calls_its_own_copy_of_a_kernel():
     (compiled,) = function.overloads.values()
     definitions = [line for line in compiled.library.get_llvm_str().splitlines() if line.startswith("define")]
     assert any("internal" in line for line in definitions) and not any("linkonce" in line for line in definitions)
+
+
+def test_only_an_entry_gets_machine_code_and_the_collector_is_back_afterwards(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    halve = deep_kernel(lambda x: x / 2)
+    function = entry(lambda x: halve(x) + 1)
+    assert function(3.0) == 2.5 and gc.isenabled()
+    (inner,), (outer,) = halve.overloads.values(), function.overloads.values()
+    assert not list(inner.library.get_defined_functions()) and list(outer.library.get_defined_functions())
