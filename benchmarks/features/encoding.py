@@ -131,8 +131,8 @@ CASES = [
     ),
     _case(
         "afferent",
-        Size(FRAMES, "ms of bending, 1 cell, solved", study=15),
-        lambda scale: bending(FRAMES * scale),
+        Size(5 * FRAMES, "ms of bending, 1 cell, solved", study=3),
+        lambda scale: bending(5 * FRAMES * scale),
         {"model": "afferent"},
     ),
     job_case("train", "variables", Size(TRIALS, f"tracked trials, {SESSION_UNITS} neurons, solved", 10), _variables),
