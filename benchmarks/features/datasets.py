@@ -28,6 +28,13 @@ def sweeps(folder: Path, scale: int) -> None:
 
 
 @made
+def upright(folder: Path) -> None:
+    """The same `OBJECTS` shapes, which stand upright, so that a network learns them in seconds."""
+    objects = {"objects.per_class": OBJECTS // 10, "objects.hold_out": False, "protocol": "upright"}
+    run("simulate", objects | {"groups": {"train": 3, "val": 1}, "protocol.turns": 1}, folder)
+
+
+@made
 def repeated_sweeps(folder: Path, times: int) -> None:
     write_repeated(Manifest.read(sweeps(1)), folder, times)
 

@@ -1,4 +1,4 @@
-"""The runs and recordings that the analyses are timed on. How well the runs learned makes no difference."""
+"""The runs and recordings that the analyses are timed on."""
 
 import shutil
 from dataclasses import replace
@@ -15,18 +15,22 @@ from whisker.analysis.wall_mice import KEPT
 from whisker.runs.run import Run
 from whisker.shards.manifest import Manifest
 
-MODELS = ("temporal_spatial", "rnn_feedback")
+MODELS = ("temporal_spatial", "spatiotemporal")
 MICE, UNITS = 4, 50
 
 
-def _one_step(folder: Path, model: str, data: Path) -> None:
+def _one_step(folder: Path, data: Path) -> None:
     options = {"trainer.max_steps": 1, "trainer.limit_val_batches": 1.0, "test": True, "batch_size": 4}
-    run("train", BRIEF | options | {"model": model, "dataset.path": data}, folder)
+    run("train", BRIEF | options | {"model": "temporal_spatial", "dataset.path": data}, folder)
 
 
 @made
 def classifier(folder: Path, model: str) -> None:
-    _one_step(folder, model, datasets.sweeps(1))
+    """It must learn, since several analyses leave out a run that did not, and would then take no time."""
+    options = {"model": "temporal_spatial", "dataset.path": datasets.upright(), "trainer.max_epochs": 5, "batch_size": 32}
+    problem = run("train", options, folder).problem
+    if problem:
+        raise RuntimeError(problem)
 
 
 @made
@@ -40,17 +44,17 @@ def seeds(folder: Path, count: int) -> None:
 
 @made
 def mouse_classifier(folder: Path) -> None:
-    _one_step(folder, "temporal_spatial", datasets.trials(1))
+    _one_step(folder, datasets.trials(1))
 
 
 @made
 def session_classifier(folder: Path, scale: int) -> None:
-    _one_step(folder, "temporal_spatial", datasets.replayed(scale))
+    _one_step(folder, datasets.replayed(scale))
 
 
 @made
 def texture_classifier(folder: Path) -> None:
-    _one_step(folder, "temporal_spatial", datasets.textures())
+    _one_step(folder, datasets.textures())
 
 
 @made
@@ -60,7 +64,7 @@ def scaffold(folder: Path, neurons: int) -> None:
 
 @made
 def mice(folder: Path, stimuli: int) -> None:
-    labels = [record.id for record in Manifest.read(datasets.sweeps(1)).objects[:stimuli]]
+    labels = [record.id for record in Manifest.read(datasets.upright()).objects[:stimuli]]
     for mouse in range(MICE):
         recordings.write_npz(folder / f"mouse{mouse}.npz", recordings.responses(labels, 4, UNITS, mouse))
 
