@@ -27,7 +27,7 @@ def _one_step(folder: Path, data: Path) -> None:
 @made
 def classifier(folder: Path, model: str) -> None:
     """It must learn, since several analyses leave out a run that did not, and would then take no time."""
-    options = {"model": "temporal_spatial", "dataset.path": datasets.upright(), "trainer.max_epochs": 5, "batch_size": 32}
+    options = {"model": model, "dataset.path": datasets.upright(), "trainer.max_epochs": 5, "batch_size": 32}
     problem = run("train", options, folder).problem
     if problem:
         raise RuntimeError(problem)
