@@ -127,9 +127,13 @@ def _loads(scale: int) -> dict[str, Any]:
     return {"task": "tracking", "task.path": _file("nwb", scale), "task.angle_zero": "caudal"}
 
 
+def _inspecting(scale: int) -> list[str]:
+    return ["-m", "whisker.cli.inspect", str(_file("nwb", scale)), "angle_zero=caudal"]
+
+
 CASES = [
     *(Case(kind, _SIZE, call=_cleaning(kind)) for kind in FORMATS),
     Case("named variables", _SIZE, call=_variables),
     Case("loads in air", _SIZE._replace(study=10), command("simulate", _loads)),
-    Case("inspect", _SIZE, lambda scale: ["-m", "whisker.cli.inspect", str(_file("nwb", scale))]),
+    Case("inspect", _SIZE, _inspecting),
 ]
