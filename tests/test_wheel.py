@@ -113,9 +113,9 @@ def test_a_browser_typesets_every_equation(site, tmp_path):
     """They are gathered on a copy of one page, so that the browser starts once."""
     browser = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
     equations = [str(each) for name in page_names(DOCS) for each in article(site, name).select(".math")]
-    head = (site / "html/methods/mechanics.html").read_text("utf-8").partition("<body")[0]
+    before, _, after = re.split("</?article[^>]*>", (site / "html/methods/mechanics.html").read_text("utf-8"))
     gathered = site / "html/methods/equations.htm"
-    gathered.write_text(f"{head}<body>{''.join(equations)}</body></html>", "utf-8")
+    gathered.write_text("".join([before, *equations, after]), "utf-8")
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     command = [browser, *flags, f"--user-data-dir={tmp_path}", "--virtual-time-budget=20000", "--dump-dom"]
     typeset = subprocess.run([*command, gathered.as_uri()], capture_output=True, encoding="utf-8", check=True).stdout
