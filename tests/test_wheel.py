@@ -136,6 +136,7 @@ def test_the_tutorial_on_meshes_recognises_new_objects(site):
     assert (dataset["objects"], dataset["skipped"], dataset["sweeps"]) == (40, 0, 1296)
     assert metrics(result.folder / "outputs/touch/1")["test/top1"] > 0.6
     assert metrics(report)["performance/temporal_spatial/top1"] > 0.85 and pictures(report) >= 3
+    assert "Next: whisker-train dataset.path=data/upright" in article(site, "tutorials/meshes").text
     assert re.search(r"^(\w+)/\d+\.stl feels like a \1$", article(site, "tutorials/meshes").text, re.MULTILINE)
 
 

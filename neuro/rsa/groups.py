@@ -31,7 +31,8 @@ class GroupTest:
     control
         The same test of the control's distances, if there are any.
     p_beyond_control
-        The p-value of the groups differing, and by more than their controls do. NaN without a control.
+        The p-value of the groups differing, and by more than their controls do. NaN without a control, and 1
+        unless both groups have three runs or more.
     """
 
     between: float
@@ -107,12 +108,10 @@ def compare_groups(
         _regrouped(each, first, second, level, permutations, seed)
         for each in (distances, control, distances - control, log_ratio)
     )
-    p_values = [plain.p_value, as_difference.p_value, as_ratio.p_value]
-    if min(len(first), len(second)) >= FEWEST_FOR_JACKKNIFE:
-        # Groups that differ just as much as their controls cannot be exchanged, and regrouping alone then errs in about
-        # one case in ten. The jackknife does not assume that they can.
-        p_values += [_jackknife_p(each, first, second) for each in (distances - control, log_ratio)]
-    p_value = np.max(p_values)
+    # Groups that differ just as much as their controls cannot be exchanged, and regrouping alone then errs in about one
+    # case in ten. The jackknife does not assume that they can.
+    by_jackknife = [_jackknife_p(each, first, second) for each in (distances - control, log_ratio)]
+    p_value = np.max([plain.p_value, as_difference.p_value, as_ratio.p_value, *by_jackknife])
     return replace(plain, control=controlled, p_beyond_control=float(p_value))
 
 
@@ -195,7 +194,9 @@ def _jackknife_margin(distances: np.ndarray, given: np.ndarray, level: float) ->
 
 
 def _jackknife_p(distances: np.ndarray, first: Sequence[int], second: Sequence[int]) -> float:
-    """One-sided, for the groups lying further apart than the runs within them."""
+    """One-sided, for the groups lying further apart than the runs within them. Too few runs can show nothing."""
+    if min(len(first), len(second)) < FEWEST_FOR_JACKKNIFE:
+        return 1.0
     runs = [*first, *second]
     among, given = distances[np.ix_(runs, runs)], np.arange(len(runs)) < len(first)
     np.fill_diagonal(among, 0)

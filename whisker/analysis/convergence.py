@@ -68,4 +68,7 @@ def _finding(trained: ModelPair, untrained: ModelPair | None, level: float) -> s
         return f"{finding} There are no RDMs of the untrained networks, which might do the same."
     if untrained.p_beyond_control <= level:
         return f"{finding} So do those of the untrained networks ({p_text(untrained.p_beyond_control)})."
-    return f"{finding} In the untrained networks that is not seen ({p_text(untrained.p_beyond_control)})."
+    return (
+        f"{finding} In the untrained networks that is not seen ({p_text(untrained.p_beyond_control)}), though the two "
+        "results were not tested against each other."
+    )

@@ -49,7 +49,7 @@ def help_page(app: Hydra, name: str, overrides: Sequence[str], program: str) -> 
     options = {
         f"{key}={_written(value)}": comments.get(key, "")
         for key, value in _leaves(values)
-        if not key.startswith("network.") and not key.endswith("._target_") and key not in groups
+        if not key.startswith("network.") and not key.endswith(("._target_", "._partial_")) and key not in groups
     }
     sections = {"Choices": choices, "Options (add a choice before --help to see its own)": options, "Flags": _FLAGS}
     usage = f"Usage: {program} [GROUP=CHOICE ...] [OPTION=VALUE ...]"
