@@ -122,6 +122,14 @@ def test_a_bootstrap_of_few_subjects_gives_the_t_interval():
     assert np.isnan(neuro.bootstrap(model, data[0], over="subjects").interval()).all()
 
 
+def test_two_runs_are_too_few_to_exceed_a_control():
+    rng = np.random.default_rng(0)
+    untrained, *groups = runs(rng, 2, 5, shift=8)
+    trained, *_ = runs(rng, 2, 5, shift=30)
+    test = neuro.compare_groups(trained, *groups, control=untrained)
+    assert (test.p_value, test.p_beyond_control) == (1 / 21, 1)
+
+
 def test_only_what_exceeds_the_control_as_a_difference_and_as_a_ratio_counts():
     rng = np.random.default_rng(0)
     untrained, *groups = runs(rng, 5, 5, shift=8)
