@@ -55,6 +55,7 @@ def test_the_product_imports_only_what_a_plain_install_has_on_every_machine():
     needed = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"])
     renamed = {
         "dracopy": "DracoPy",
+        "fonttools": "fontTools",
         "hydra-core": "hydra",
         "pillow": "PIL",
         "pyyaml": "yaml",

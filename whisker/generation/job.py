@@ -48,7 +48,6 @@ log = logging.getLogger(__name__)
 
 _PHYSICS = frozenset(
     [
-        "the release",
         "simulator.revision",
         "array",
         "mechanics",
@@ -185,7 +184,7 @@ def _begin_or_resume(plan: DatasetPlan, folder: Path) -> DatasetPlan:
     # The first part's numbers hold for all: another processor may have computed other last bits.
     array, mechanics = earlier["recipe"]["array"], earlier["recipe"]["mechanics"]
     recipe = replace(plan.recipe, array=WhiskerArray.from_dict(array), mechanics=Mechanics.from_dict(mechanics))
-    return replace(plan, recipe=recipe)
+    return replace(plan, recipe=replace(recipe, release=earlier["recipe"]["vibrissa"]))
 
 
 def _check_space(plan: DatasetPlan, folder: Path) -> None:

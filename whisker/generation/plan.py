@@ -169,11 +169,14 @@ class DatasetPlan(ABC):
 
 
 def _as_options(plan: dict[str, Any]) -> dict[str, Any]:
-    """A plan's settings under the names that the command line gives them. Where its files lie is not one."""
+    """A plan's settings under the names that the command line gives them.
+
+    Where its files lie is not one. Nor is the release, since a change of physics raises the engine's revision.
+    """
     recipe, layout = plan["recipe"], plan["layout"]
     objects = [[source.get(name) for name in ("id", "label", "split")] for source in plan["objects"]]
     digest = data_digest([plan["classes"], objects], 8)
-    options = {"seed": recipe.get("seed"), "the release": recipe.get("vibrissa")}
+    options = {"seed": recipe.get("seed")}
     options["objects"] = f"{len(objects)} in {len(plan['classes'])} classes ({digest})"
     for part in ("groups", "protocol", "simulator"):
         options |= {f"{part}.{name}": value for name, value in recipe.get(part, {}).items()}

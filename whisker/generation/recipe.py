@@ -108,6 +108,7 @@ class Recipe(Generic[P]):
     engine: Engine
     variation: Variation = field(default_factory=Variation)
     longest: int = 0
+    release: str = VERSION  # the one that began the dataset
 
     def __post_init__(self) -> None:
         self.mechanics.check_made_for(self.array)
@@ -162,7 +163,7 @@ class Recipe(Generic[P]):
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, which `from_dict` reads back exactly."""
         parts: dict[str, Any] = {
-            "vibrissa": VERSION,
+            "vibrissa": self.release,
             "protocol": {"type": type(self.protocol).__name__} | self.protocol.to_dict(),
             "simulator": {"type": type(self.engine).__name__} | asdict(self.engine),
             "array": self.array.to_dict(),

@@ -105,6 +105,7 @@ def test_a_title_in_words_means_the_same(tmp_path):
 
 def test_angles_from_a_direction_are_not_taken_from_rest_in_silence(tmp_path, caplog):
     array = sim.mouse_array(whiskers=NAMES)
+    caplog.clear()  # after any command, the mouse's assumptions are logged
     lateral = np.degrees(array.theta) - 90 + 10 * np.sin(50 * TIMES)[:, None]
     np.savetxt(tmp_path / "two.csv", np.c_[TIMES, lateral], delimiter=",", header="time_s,C1,C2", comments="")
     with pytest.raises(sim.InputError, match=r"seem to count from a direction.*angle_zero"):

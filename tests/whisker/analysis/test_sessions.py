@@ -14,7 +14,7 @@ from benchmarks.nulls.sessions import fit_of_short_trials
 from benchmarks.sessions import AS_MADE
 from sim.calibration import taper
 from sim.calibration.bending import Replay, Shape
-from whisker.analysis import tracking
+from whisker.analysis import replays
 from whisker.analysis.behaviour import Choices
 from whisker.generation.session import SimulatedSession
 from whisker.shards.batches import SweepBatches
@@ -91,9 +91,9 @@ def test_the_planted_whisker_is_found_and_the_next_simulation_can_use_it(made):
 
 def test_a_search_goes_on_from_a_taper_at_which_the_whisker_nearly_slips_past_the_pole(made):
     session = SimulatedSession(Manifest.read(made[0] / "data"))
-    recipe = tracking.replaying_recipe(session)
+    recipe = replays.replaying_recipe(session)
     replay = Replay.of(recipe.protocol, recipe.rig, 0, (0, 3))
-    errors = taper._Errors(replay, tracking._films(session, replay, session.tracking(smooth_hz=0), 0)[9:11])
+    errors = taper._Errors(replay, replays._films(session, replay, session.tracking(smooth_hz=0), 0)[9:11])
     shapes = (Shape(each, 0.014) for each in np.arange(TAPER, 0.94, 0.02))
     holds = next(a for a, b in pairwise(shapes) if np.abs(errors(b) - errors(a)).max() > 0.02)
     assert holds.taper > 1.1 * TAPER

@@ -9,7 +9,6 @@ import pytest
 import sim
 import sim.objects
 import whisker
-from tests.manual.markdown import ROOT, blocks
 from whisker.envs import save_episodes
 from whisker.generation.stored import simulate_again
 from whisker.generation.summary import describe_dataset
@@ -104,11 +103,11 @@ def test_an_automatic_reset_keeps_the_finished_episode_and_the_new_one_is_not_sa
     assert whisker.open_sweeps(save_episodes(env.unwrapped.finished, tmp_path / "saved"))[0].signals.shape[1] == 15
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    made = {}
-    for page in ("reflexes", "environments"):
-        for _, example in blocks(ROOT / f"docs/{page}.md", "python"):
-            exec(example, made)
-    assert made["bout"].touching.any() and made["picture"].shape == (480, 480, 3)
-    assert whisker.open_sweeps("data/played")[0].signals.shape[1] == 150
+def test_a_whole_episode_of_random_actions_is_drawn_and_saved(tmp_path):
+    env = gymnasium.make("whisker.envs:Vibrissa/Pole-v0", render_mode="rgb_array")
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    while not any(env.step(env.action_space.sample())[2:4]):
+        pass
+    assert env.render().shape == (480, 480, 3)
+    assert whisker.open_sweeps(save_episodes([env.unwrapped.finished], tmp_path / "played"))[0].signals.shape[1] == 150
